@@ -1,0 +1,28 @@
+"""Turn a policy trained outside Unity into one ONNX file that ML-Agents plays correctly.
+
+The names in `__all__` are the public interface. Everything else may change between releases.
+They are imported on first use, so that `mla-adapt --help` needs no numpy.
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from .errors import BridgeError
+from .version import __version__
+
+if TYPE_CHECKING:
+    from .spec.model import Spec
+
+_HOMES = {
+    "Spec": "spec.model",
+}
+
+__all__ = ["BridgeError", "Spec", "__version__"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f".{_HOMES[name]}", __name__), name)

@@ -1,0 +1,1 @@
+"""Read a finished model and return findings. Nothing here shares code with the compiler."""

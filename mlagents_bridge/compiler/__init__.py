@@ -1,0 +1,1 @@
+"""Source graph and complete spec in, core forms out."""

@@ -1,0 +1,1 @@
+"""ONNX mechanics, with no Unity in them."""

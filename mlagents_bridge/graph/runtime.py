@@ -1,0 +1,55 @@
+"""Run a model in onnxruntime. This is the only module that imports it."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read once, as onnxruntime loads
+
+import numpy as np
+import onnxruntime
+
+from ..errors import ModelError
+from ..text import plain
+from .model import Model
+
+onnxruntime.disable_telemetry_events()  # older Windows builds ignore the variable
+
+
+class RunError(ModelError):
+    """onnxruntime cannot load or run a model. The message is its reason alone."""
+
+
+class Session:
+    """One thread and no graph optimisations, so that what runs is what the file says."""
+
+    def __init__(self, model: Model) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.log_severity_level = 4
+        options.enable_cpu_mem_arena = False
+        self._weights = dict(model.weights)
+        self.outputs = [value.name for value in model.proto.graph.output]
+        try:
+            self._session = onnxruntime.InferenceSession(
+                model.proto.SerializeToString(), options, providers=["CPUExecutionProvider"], enable_fallback=0
+            )
+        except Exception as error:  # onnxruntime's exceptions share no base class
+            raise RunError(_reason(error)) from None
+
+    def run(self, feeds: Mapping[str, np.ndarray], outputs: Sequence[str] | None = None) -> dict[str, np.ndarray]:
+        names = self.outputs if outputs is None else list(outputs)
+        try:
+            return dict(zip(names, self._session.run(names, {**self._weights, **feeds}), strict=True))
+        except Exception as error:
+            raise RunError(_reason(error)) from None
+
+
+def _reason(error: Exception) -> str:
+    """onnxruntime's message without its status code and the C++ location."""
+    text = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : ", "", " ".join(str(error).split()))
+    text = re.sub(r"\S+\.(cc|h):\d+ .*?\)( const)?( \[with .*?\])? ", "", text)
+    return plain(text[:400])

@@ -1,0 +1,1 @@
+"""Complete a spec from the structure of the graph."""

@@ -1,0 +1,9 @@
+"""Sizes past which an input is refused. Each is far above real use; docs/limits.md lists them."""
+
+MODEL_BYTES = 1024**3  # an ONNX file with its side files, or a checkpoint
+NODES = 100_000  # in a model, with local functions and loops written out
+LOOP_TRIPS = 4096  # of one Loop or Scan, or steps of one recurrent layer
+TENSOR_ELEMENTS = 2**26  # of one tensor that is computed, for one agent
+NESTING = 32  # of subgraphs, local functions, YAML and prefabs
+SPEC_BYTES = 4 * 1024**2
+SPEC_VALUES = 1_000_000  # in a YAML file, with aliases expanded

@@ -1,0 +1,1 @@
+"""Anything that holds a policy, read into one kind of source graph."""

@@ -1,0 +1,1 @@
+"""The spec format: its data, its YAML, and its shapes."""

@@ -1,0 +1,1 @@
+"""Facts about Unity and ML-Agents, and readers for its files."""
