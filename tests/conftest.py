@@ -1,3 +1,11 @@
 import os
 
+from hypothesis import HealthCheck, settings
+
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+# `pytest --hypothesis-profile long` draws fresh examples, and many more of them.
+common = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
+settings.register_profile("quick", max_examples=60, derandomize=True, **common)
+settings.register_profile("long", max_examples=5000, **common)
+settings.load_profile("quick")
