@@ -1,0 +1,54 @@
+"""The inference engines that ML-Agents has shipped with, and the ONNX operators that each one imports.
+
+`engines.json` lists them oldest first, each with the operators that it adds to the one before, and those it drops.
+That an operator imports does not mean that every form of it is computed correctly: `checks/` knows the exceptions.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from .targets import Target
+
+
+class Engine(NamedTuple):
+    key: str
+    family: Target
+    name: str
+    ml_agents: str  # the version of com.unity.ml-agents that it serves
+    operators: frozenset[str]
+
+    def __repr__(self) -> str:
+        return self.key
+
+
+def _read() -> Iterator[Engine]:
+    with open(os.path.join(os.path.dirname(__file__), "engines.json"), encoding="utf-8") as file:
+        rows = json.load(file)
+    operators: frozenset[str] = frozenset()
+    for row in rows:
+        operators = operators.union(row["adds"]).difference(row["drops"])
+        yield Engine(row["key"], row["family"], row["name"], row["ml_agents"], operators)
+
+
+ENGINES = tuple(_read())
+BARRACUDA_2_0, BARRACUDA_3_0, SENTIS_1_2, SENTIS_2_1, INFERENCE_2_2, INFERENCE_2_4 = ENGINES
+
+
+def engines_of(target: Target) -> tuple[Engine, ...]:
+    return tuple(engine for engine in ENGINES if target in ("any", engine.family))
+
+
+def whitelist(target: Target) -> frozenset[str]:
+    """The operators that every engine of the target imports."""
+    return frozenset.intersection(*(engine.operators for engine in engines_of(target)))
+
+
+def describe(engines: Iterable[Engine]) -> str:
+    """As in "Barracuda 2.0, Sentis 2.1 (ML-Agents 2.0, 3.0)": users know the package's version, not the engine's."""
+    chosen = sorted(set(engines), key=ENGINES.index)
+    releases = dict.fromkeys(engine.ml_agents for engine in chosen)
+    return f"{', '.join(engine.name for engine in chosen)} (ML-Agents {', '.join(releases)})"
