@@ -1,0 +1,78 @@
+"""Find and open the files of a spec: the user's own, the shipped ones, and those that a spec points to."""
+
+from __future__ import annotations
+
+import os
+import unicodedata
+from pathlib import Path
+
+from .. import limits
+from ..errors import LimitError, SpecError
+from ..text import decode, plain, quoted
+from .tree import Node
+
+_PACKAGE = Path(__file__).resolve().parent.parent
+
+
+def shipped_specs() -> dict[str, Path]:
+    """By name, without ".yaml". A checkout keeps them beside the package, and a wheel inside it."""
+    in_checkout = (_PACKAGE.parent / "pyproject.toml").is_file() and (_PACKAGE.parent / "specs").is_dir()
+    folder = (_PACKAGE.parent if in_checkout else _PACKAGE) / "specs"
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+
+
+def find_spec(given: str) -> Path:
+    """A file if there is one, and otherwise the shipped spec of that name."""
+    path = _existing(given, Path())
+    if os.path.exists(path) and not os.path.isdir(path):
+        return path
+    shipped = shipped_specs()
+    if name := shipped.get(given.removesuffix(".yaml").removesuffix(".yml").replace("_", "-")):
+        return name
+    problem = "is a folder, not a spec file" if given and os.path.isdir(path) else "does not exist"
+    hidden = f" There is a {quoted(path.name + '.txt')}: rename it." if os.path.isfile(f"{path}.txt") else ""
+    raise SpecError(
+        f"The spec {quoted(given)} {problem}.{hidden} Give the path of a YAML file, or a shipped spec: "
+        f"{', '.join(f'{name}.yaml' for name in shipped)}."
+    )
+
+
+def read_spec_text(path: Path) -> str:
+    name = plain(path.name)
+    try:
+        with path.open("rb") as file:
+            data = file.read(limits.SPEC_BYTES + 1)
+    except OSError as error:
+        raise SpecError(f"{name} cannot be read: {error.strerror}. Check the path and its permissions.") from None
+    if len(data) > limits.SPEC_BYTES:
+        raise LimitError(
+            f"{name} is larger than {limits.SPEC_BYTES // 1024**2} MiB, which is the limit for a spec. "
+            "Check that this is the YAML spec and not the model."
+        )
+    if data.startswith(b"version https://git-lfs"):
+        raise SpecError(f"{name} is a Git LFS pointer, not the spec itself. Run `git lfs pull` in its repository.")
+    if data.startswith(b"{\\rtf"):
+        raise SpecError(f"{name} was saved as rich text. Save it as plain text (TextEdit: Format > Make Plain Text).")
+    for zeros, encoding in ((data[1:8:2], "utf-16-le"), (data[0:8:2], "utf-16-be")):
+        if zeros == bytes(4) and data[:2] != bytes(2):  # UTF-16 without its byte-order mark
+            data = data.decode(encoding, errors="replace").encode()
+            break
+    return decode(data)
+
+
+def read_path(node: Node, key: str, folder: Path) -> Path:
+    """A path written in a spec, which is relative to the spec's `folder`."""
+    text = node.text(key, "the path of a file")
+    if not text.isprintable():
+        raise node.expected(key, "the path of a file", "Use forward slashes.")
+    return _existing(text, folder)
+
+
+def _existing(text: str, folder: Path) -> Path:
+    """Specs travel between systems, which differ in their slashes and in how they store an accent."""
+    forward = text.replace("\\", "/")
+    spellings = (text, forward, unicodedata.normalize("NFC", forward), unicodedata.normalize("NFD", forward))
+    for spelling in (*spellings, os.path.expanduser(forward) if forward.startswith("~/") else forward):
+        if os.path.exists(folder / spelling):
+            return folder / spelling
+    return folder / forward

@@ -1,0 +1,119 @@
+"""Stable-Baselines3's saved observation statistics, read without it and without running code from the file."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .. import limits
+from ..errors import LimitError, ModelError
+from ..graph.pickles import Inert, load_inert
+from ..graph.reading import read_file
+from ..text import plain, quoted
+from .steps import Normalize
+
+
+@dataclass(frozen=True)
+class VecNormalize:
+    """`statistics` has every key of the observation (None, if it is no dictionary): (mean, var), or None if unused."""
+
+    name: str
+    statistics: dict[str | None, tuple[np.ndarray, np.ndarray] | None]
+    epsilon: float
+    clip: float
+
+    def step(self, key: str | None, place: str) -> Normalize | None:
+        """What training did to the observation `key`. None if it left it alone."""
+        if key is None and len(self.statistics) == 1:
+            key = next(iter(self.statistics))
+        if key not in self.statistics:
+            raise ModelError(self._wrong_key(key))
+        if (found := self.statistics[key]) is None:
+            return None
+        mean, var = found
+        if not (np.all(np.abs(mean) < 1e38) and np.all((var >= 0) & (var < 1e76))):
+            raise ModelError(f"{self.name} holds NaN or impossible statistics: training diverged. Use an earlier save.")
+        std = np.sqrt(var + self.epsilon)
+        if not np.all(std > 1e-37):
+            raise ModelError(f"{self.name} has a variance of zero and no epsilon. Add epsilon: 1e-8 beside file.")
+        clip = self.clip if self.clip < 1e38 else None
+        return Normalize(tuple(mean.tolist()), tuple(std.tolist()), clip, place=place)
+
+    def _wrong_key(self, key: str | None) -> str:
+        if None in self.statistics:
+            return f"{self.name} is for an observation that is not a dictionary. Remove key."
+        keys = ", ".join(quoted(name) for name in list(self.statistics)[:20])
+        found = "is for a dictionary of observations" if key is None else f"has no observation {quoted(key)}"
+        return f"{self.name} {found}. Set key to one of: {keys}."
+
+
+def read_vecnormalize(path: Path) -> VecNormalize:
+    name = plain(path.name)
+    fields = _fields(load_inert(read_file(path, "saved statistics"), name))
+    epsilon, clip = _number(fields.get("epsilon")), _number(fields.get("clip_obs"))
+    if not (0 <= epsilon < 1e38 and clip > 0):
+        raise _not_statistics(name)
+    saved, spaces = fields.get("obs_rms"), _fields(fields.get("observation_space")).get("spaces")
+    used, keys = fields.get("norm_obs", True), fields.get("norm_obs_keys")
+    if not isinstance(used, (int, np.bool_)):
+        raise _not_statistics(name)
+    if not isinstance(spaces, dict) and not isinstance(saved, dict):
+        return VecNormalize(name, {None: _moments(saved, name) if used else None}, epsilon, clip)
+    saved = saved if isinstance(saved, dict) else {}
+    every = _names(spaces if isinstance(spaces, dict) else saved, name)
+    chosen = set(_names(keys, name) if keys is not None else every) if used else set()
+    if (
+        sum(np.size(_fields(saved.get(key)).get("mean")) for key in chosen if _sound(saved.get(key)))
+        > limits.SPEC_VALUES
+    ):
+        raise _too_large(name)
+    statistics = {key: _moments(saved.get(key), name) if key in chosen else None for key in every}
+    return VecNormalize(name, {str(key): value for key, value in statistics.items()}, epsilon, clip)
+
+
+def _fields(value: Any) -> dict[Any, Any]:
+    return value.fields if isinstance(value, Inert) else {}
+
+
+def _number(value: Any) -> float:
+    sound = isinstance(value, (float, np.number)) or (isinstance(value, int) and value.bit_length() < 1000)
+    return float(value) if sound else float("nan")
+
+
+def _names(keys: Any, name: str) -> list[str | int]:
+    if not isinstance(keys, (list, tuple, dict, set)) or not all(isinstance(key, (str, int)) for key in keys):
+        raise _not_statistics(name)
+    return list(keys)
+
+
+def _sound(running: Any) -> bool:
+    mean, var = (_fields(running).get(key) for key in ("mean", "var"))
+    if not (isinstance(mean, (np.ndarray, np.number)) and isinstance(var, (np.ndarray, np.number))):
+        return False
+    return mean.shape == var.shape and mean.size > 0
+
+
+def _moments(running: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
+    if not _sound(running):
+        raise _not_statistics(name)
+    mean, var = running.fields["mean"], running.fields["var"]
+    if mean.size > limits.SPEC_VALUES:
+        raise _too_large(name)
+    return np.ravel(mean).astype(np.float64), np.ravel(var).astype(np.float64)
+
+
+def _not_statistics(name: str) -> ModelError:
+    return ModelError(
+        f"{name} does not hold the statistics of a Stable-Baselines3 VecNormalize. Give the file that "
+        "VecNormalize.save wrote, or write the numbers out: {normalize: {mean: [...], var: [...]}}."
+    )
+
+
+def _too_large(name: str) -> LimitError:
+    return LimitError(
+        f"{name} has statistics for more than {limits.SPEC_VALUES:,} values, which is the limit. "
+        "Export the policy with the normalisation inside it."
+    )

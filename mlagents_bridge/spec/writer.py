@@ -1,0 +1,175 @@
+"""Write a spec, or a part of one, so that the loader reads the same back."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import re
+from collections.abc import Mapping
+from pathlib import PurePath
+from typing import Any
+
+from .model import Agent, Checkpoint, Continuous, Discrete, Feed, GymWrapper, Selection, Spec
+from .steps import Clip, History, Normalize, Numbers, Offset, Reorder, Rescale, Scale, Simple, Step
+
+_PLAIN = re.compile(r"[A-Za-z_/][A-Za-z0-9_./-]*")
+_YAML_WORDS = {"true", "false", "yes", "no", "on", "off", "null", "inf", "infinity", "nan"}
+_MISREAD = re.compile(r".*\[[-0-9 ]*:[-0-9 ]*\]|[-+]?[0-9.]+[eE]-[0-9]+", re.S)  # as a slice, or as a number
+
+
+def spec_to_dict(spec: Spec) -> dict[str, Any]:
+    """The spec in the file's form, as plain data. Keys that were left out stay out."""
+    actions = _given(sample=spec.sample, continuous=spec.continuous, discrete=spec.discrete)
+    return _given(
+        version=1,
+        target=spec.target,
+        agent=spec.agent_file or _data(spec.agent) or None,
+        inputs=spec.inputs or None,
+        memory=spec.memory or None,
+        episode_start=spec.episode_start,
+        actions=actions or None,
+        checkpoint=_data(spec.checkpoint) or None,
+        gym_wrapper=spec.gym_wrapper,
+    )
+
+
+def flow(value: Any) -> str:
+    """Any part of a spec, a name or numbers, as one line of ASCII YAML that is safe as a key or inside braces."""
+    return _yaml(_data(value))
+
+
+def describe_step(step: Step) -> str:
+    """A few words for a report."""
+    match step:
+        case Scale(factor):
+            return f"scale by {_brief(factor)}"
+        case Offset(amount):
+            return f"add {_brief(amount)}"
+        case Clip(low, high):
+            return f"clip to {_brief(low)}..{_brief(high)}"
+        case Rescale(low, high):
+            return f"rescale to {_brief(low)}..{_brief(high)}"
+        case Normalize(mean, std, clip):
+            limit = "" if clip is None else f", clip {clip:g}"
+            return f"normalize (mean {_brief(mean)}, std {_brief(std)}{limit})"
+        case Reorder(order):
+            return f"reorder {_brief(order)}"
+        case History(frames, start):
+            return f"history of {frames} frames" + (", starting as the first" if start == "first" else "")
+    return step.name
+
+
+def _brief(values: Numbers) -> str:
+    if len(values) == 1:
+        return f"{values[0]:g}"
+    if len(values) <= 4:
+        return f"[{', '.join(f'{value:.4g}' for value in values)}]"
+    return f"[{values[0]:.4g}, {values[1]:.4g}, ... {len(values)} values]"
+
+
+def _given(**entries: Any) -> dict[str, Any]:
+    return {key: _data(value) for key, value in entries.items() if value is not None}
+
+
+def _one_or_all(values: Any) -> Any:
+    """A list of one is written as its entry, and an empty one is left out."""
+    if not isinstance(values, tuple):
+        return values
+    return values[0] if len(values) == 1 else values or None
+
+
+def _data(value: Any) -> Any:
+    match value:
+        case Spec():
+            return spec_to_dict(value)
+        case Selection():
+            return f"{value}[:]" if value.whole and _MISREAD.fullmatch(value.name) else str(value)
+        case Feed():
+            return _feed(value)
+        case Continuous(outputs, std, log_std, then, deterministic):
+            noise = _given(std=_one_or_all(std), log_std=_one_or_all(log_std), deterministic=_one_or_all(deterministic))
+            return _given(**{"from": _one_or_all(outputs)}, **noise, then=then or None)
+        case Discrete(outputs, kind, flattened):
+            return _given(**{"from": _one_or_all(outputs)}, kind=kind, flattened=flattened or None)
+        case Agent() | Checkpoint() | GymWrapper():
+            names = (field.name for field in dataclasses.fields(value) if field.name != "place")
+            return _given(**{name: getattr(value, name) for name in names})
+        case PurePath():
+            return value.as_posix()
+        case Mapping():
+            return {key: _data(entry) for key, entry in value.items()}
+        case list() | tuple():
+            return [_data(entry) for entry in value]
+    if isinstance(value, Step):
+        return _data(_step(value))
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _feed(feed: Feed) -> Any:
+    if feed.constant is not None:
+        return _given(constant=_one_or_all(feed.constant), then=feed.then or None)
+    single = len(feed.parts) == 1 and isinstance(feed.parts[0], Selection)
+    if single and not feed.then:
+        return _data(feed.parts[0])
+    return _given(**{"from": feed.parts[0] if single else [_part(part) for part in feed.parts]}, then=feed.then or None)
+
+
+def _part(part: Selection | Feed) -> Any:
+    """A nested feed keeps its braces even when it has no steps, so that it is read back as a feed."""
+    data = _data(part)
+    return {"from": data} if isinstance(part, Feed) and isinstance(data, str) else data
+
+
+def _step(step: Step) -> Any:
+    match step:
+        case Scale(factor):
+            return {"scale": _one_or_all(factor)}
+        case Offset(amount):
+            return {"offset": _one_or_all(amount)}
+        case Clip(low, high):
+            return {"clip": [_one_or_all(low), _one_or_all(high)]}
+        case Rescale(low, high):
+            return {"rescale": [_one_or_all(low), _one_or_all(high)]}
+        case Normalize(mean, std, clip):
+            return {"normalize": _given(mean=_one_or_all(mean), std=_one_or_all(std), clip=clip)}
+        case Reorder(order):
+            return {"reorder": order}
+        case History(frames, start):
+            return {"history": frames if start == "zeros" else {"frames": frames, "start": start}}
+        case Simple(name):
+            return name
+
+
+def _yaml(data: Any) -> str:
+    if isinstance(data, dict):
+        return "{" + ", ".join(f"{_yaml(key)}: {_yaml(value)}" for key, value in data.items()) + "}"
+    if isinstance(data, list):
+        return "[" + ", ".join(map(_yaml, data)) + "]"
+    if isinstance(data, str):
+        return _text(data)
+    if data is None or isinstance(data, bool):
+        return {None: "~", True: "true", False: "false"}[data]
+    return _number(data)
+
+
+def _number(value: float) -> str:
+    if not math.isfinite(value):
+        return str(value).replace("inf", ".inf").replace("nan", ".nan")
+    if value == int(value) and abs(value) < 1e15:
+        return str(int(value))
+    return re.sub(r"^(-?[0-9]+)e", r"\1.0e", repr(value))  # other YAML readers take 1e-08 for text
+
+
+def _text(text: str) -> str:
+    if _PLAIN.fullmatch(text) and text.lower() not in _YAML_WORDS:
+        return text
+    if text.isascii() and text.isprintable() and '"' not in text:
+        return "'" + text.replace("'", "''") + "'"
+    return '"' + "".join(map(_escaped, text)) + '"'
+
+
+def _escaped(character: str) -> str:
+    code = ord(character)
+    if 32 <= code < 127 and character not in '"\\':
+        return character
+    return f"\\x{code:02x}" if code < 0x100 else f"\\u{code:04x}" if code < 0x10000 else f"\\U{code:08x}"
