@@ -1,0 +1,125 @@
+"""Play an adapted model, fed as ML-Agents would feed it, and print the mean and spread of its return.
+
+  mla-adapt play out.onnx --gym CartPole-v1    is the file right?
+  mla-adapt play out.onnx --editor             is the scene right? Start this, then press Play.
+
+The model runs in onnxruntime. --gym needs the "gym" extra; --build and --editor need the "unity" extra.
+"""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import math
+import os
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from . import console
+
+if TYPE_CHECKING:
+    from ..playing.scores import PlayReport
+
+_TIMEOUT = 60.0
+_ONLY_WITH = {
+    "episode_start": ("gym",),
+    "behavior": ("build", "editor"),
+    "timeout": ("build", "editor"),
+    "port": ("build", "editor"),
+    "time_scale": ("build", "editor"),
+    "no_graphics": ("build",),
+}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", type=Path, help="an adapted model, or one that ML-Agents trained")
+    where = parser.add_mutually_exclusive_group(required=True)
+    where.add_argument("--gym", metavar="ID", help="a Gymnasium id; module:ID imports the module first")
+    where.add_argument("--build", metavar="PATH", type=Path, help="a Unity player to start")
+    where.add_argument("--editor", action="store_const", const=True, help="wait for Play in the Unity Editor")
+    add = parser.add_argument
+    add("--episodes", metavar="N", type=_number(int, 1), default=10, help="how many to play (default: 10)")
+    add("--seed", metavar="N", type=_number(int, 0, 2**31 - 1), default=0, help="for episodes and noise (default: 0)")
+    add("--deterministic", action="store_true", help="as with Deterministic Inference in Behavior Parameters")
+    add("--max-steps", metavar="N", type=_number(int, 1), help="count an episode up to this many decisions")
+    add("--json", action="store_true", help="print one JSON object")
+    add = parser.add_argument_group("in Gymnasium").add_argument
+    add("--episode-start", metavar="VALUE", help="supply the spec's episode_start flag, such as 'obs_0[4:5]'")
+    add = parser.add_argument_group("in Unity").add_argument
+    add("--behavior", metavar="NAME", help="the behavior to play, if the model fits several")
+    add("--timeout", metavar="SECONDS", type=_number(float, 0.1), help="how long to wait for Unity (default: 60)")
+    add("--port", metavar="N", type=_number(int, 1, 65535), help="default: 5004 for the Editor, a free one for a build")
+    add("--time-scale", metavar="X", type=_number(float, 0.01, 100), help="run the scene this many times faster")
+    add("--no-graphics", action="store_const", const=True, help="start the build without a window; cameras see nothing")
+    parser.set_defaults(usage_error=parser.error)
+
+
+def run(args: argparse.Namespace) -> int:
+    for option, places in _ONLY_WITH.items():
+        if getattr(args, option) is not None and all(getattr(args, place) is None for place in places):
+            args.usage_error(f"--{option.replace('_', '-')} needs " + " or ".join(f"--{place}" for place in places))
+    with contextlib.redirect_stdout(sys.stderr):  # environments print, and standard output is for the result
+        report = _play(args)
+    if args.json:
+        console.say_json(report.to_dict())
+    else:
+        console.say_findings(report.findings)
+        console.say(_summary(report))
+    return 0
+
+
+def _play(args: argparse.Namespace) -> PlayReport:
+    from ..playing.policy import Policy
+    from ..playing.runner import play
+
+    if args.gym is None:
+        Policy(args.model, args.deterministic)  # a bad file is refused before anyone waits for Unity
+    names = ("episodes", "seed", "deterministic", "behavior", "episode_start", "max_steps")
+    with _environment(args) as env, console.Progress() as progress:
+        return play(args.model, env, progress=progress, **{name: getattr(args, name) for name in names})
+
+
+@contextlib.contextmanager
+def _environment(args: argparse.Namespace) -> Iterator[Any]:
+    if args.gym is not None:
+        if ":" in args.gym:
+            sys.path.append(os.getcwd())  # where `python` would find the user's module; an installed command does not
+        yield args.gym
+        return
+    from ..unity.live import connect
+
+    def ask_for_play(port: int) -> None:
+        console.say(f"Listening on 127.0.0.1:{port}. Press Play in the Unity Editor.", sys.stderr)
+
+    with connect(
+        args.build,
+        args.timeout or _TIMEOUT,
+        args.port,
+        seed=args.seed,
+        graphics=not args.no_graphics,
+        time_scale=args.time_scale,
+        on_listening=ask_for_play if args.editor else None,
+    ) as env:
+        yield env
+
+
+def _summary(report: PlayReport) -> str:
+    count = len(report.returns)
+    return (
+        f"Return over {count} episode{'s' * (count != 1)}: {report.mean:.5g} +- {report.std:.3g} "
+        f"(lowest {min(report.returns):.5g}, highest {max(report.returns):.5g}; "
+        f"{sum(report.lengths) / count:.0f} decisions on average)"
+    )
+
+
+def _number(kind: type[int] | type[float], least: float, most: float = math.inf) -> Callable[[str], float]:
+    def parse(text: str) -> float:
+        with contextlib.suppress(ValueError):
+            if least <= (value := kind(text)) <= most:
+                return value
+        span = f"from {least} " + ("up" if most == math.inf else f"to {most}")
+        raise argparse.ArgumentTypeError(f"{text!r} is not a {'whole ' * (kind is int)}number {span}")
+
+    return parse

@@ -1,1 +1,0 @@
-"""An adapted model as an agent, in Gymnasium or in Unity."""

@@ -1,0 +1,72 @@
+"""Start and stop a built Unity player.
+
+mlagents-envs can do this too, but it cuts ".app" and ".exe" out of the middle of a path, reads brackets as a pattern,
+and lets the player write to our standard output.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+
+from ..errors import AgentError
+from ..text import plain, quoted
+
+_SUFFIXES = (".x86_64", ".x86", ".exe", ".app")
+_SECONDS_TO_QUIT = 5
+
+
+def find_player(build: Path) -> Path:
+    """The program for a path as people give it: with or without its suffix, a macOS bundle, or the build's folder."""
+    try:
+        found = _programs(build.absolute())
+    except (OSError, ValueError) as error:
+        raise AgentError(f"{plain(build)} cannot be read: {getattr(error, 'strerror', error)}.", "no-build") from None
+    if len(found) == 1:
+        return found[0]
+    if found:
+        names = ", ".join(quoted(path.name) for path in found)
+        raise AgentError(f"{plain(build)} could mean several programs: {names}. Give the path of one.", "no-build")
+    raise AgentError(
+        f"There is no Unity player at {plain(build)}. Give the program that Unity's Build command wrote: "
+        "Game.exe, Game.x86_64 or Game.app.",
+        "no-build",
+    )
+
+
+def _programs(path: Path) -> list[Path]:
+    if path.is_file():
+        return [path]
+    if (bundled := path / "Contents" / "MacOS").is_dir():
+        return [file for file in sorted(bundled.iterdir()) if file.is_file() and not file.name.startswith(".")]
+    named = [other for suffix in _SUFFIXES if (other := Path(f"{path}{suffix}")).exists()]
+    if not named and path.is_dir():
+        named = [file for file in sorted(path.iterdir()) if file.suffix in _SUFFIXES]
+    wanted = [file for file in named if not file.name.startswith(("UnityCrashHandler", "."))]
+    return [program for file in wanted for program in _programs(file)]
+
+
+@contextlib.contextmanager
+def running(program: Path, port: int, graphics: bool) -> Iterator[subprocess.Popen[bytes]]:
+    """The player, told to call `port`. On leaving, it gets a moment to quit by itself."""
+    command = [str(program), "--mlagents-port", str(port), *(() if graphics else ("-nographics", "-batchmode"))]
+    quiet = subprocess.DEVNULL
+    try:
+        process = subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet)
+    except OSError as error:
+        advice = (
+            "Make it executable with chmod +x."
+            if isinstance(error, PermissionError) and os.name == "posix"
+            else "It must be a player built for this operating system."
+        )
+        raise AgentError(f"{plain(program)} cannot be started: {error.strerror}. {advice}", "no-build") from None
+    try:
+        yield process
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(_SECONDS_TO_QUIT)
+    finally:
+        process.kill()
+        process.wait()
