@@ -25,7 +25,7 @@ def read_file(path: Path, what: str) -> bytes:
         raise ModelError(f"{quoted(path)} does not exist. Check the path, and quote it if it has spaces.") from None
     except OSError as error:
         raise ModelError(
-            f"{quoted(path)} cannot be read: {error.strerror}. Check its permissions, and that no program is writing it."
+            f"{quoted(path)} cannot be read: {error.strerror}. Check its permissions, and that it is not in use."
         ) from None
     _refuse_stand_in(data, name, what)
     return data

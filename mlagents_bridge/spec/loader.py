@@ -28,7 +28,7 @@ _SLICE = re.compile(r"(.+)\[ *(-?[0-9]{1,18})? *: *(-?[0-9]{1,18})? *\]", re.S)
 
 
 def load_spec(given: Spec | Mapping[str, Any] | str | os.PathLike[str] | None) -> Spec:
-    """A spec from a path, the name of a shipped spec, or a dictionary, whose paths are relative to the working folder."""
+    """A spec from a path, the name of a shipped spec, or a dictionary (its paths start at the working folder)."""
     if given is None:
         return Spec()
     if isinstance(given, Spec):

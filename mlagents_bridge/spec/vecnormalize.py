@@ -65,10 +65,7 @@ def read_vecnormalize(path: Path) -> VecNormalize:
     saved = saved if isinstance(saved, dict) else {}
     every = _names(spaces if isinstance(spaces, dict) else saved, name)
     chosen = set(_names(keys, name) if keys is not None else every) if used else set()
-    if (
-        sum(np.size(_fields(saved.get(key)).get("mean")) for key in chosen if _sound(saved.get(key)))
-        > limits.SPEC_VALUES
-    ):
+    if sum(saved[key].fields["mean"].size for key in chosen if _sound(saved.get(key))) > limits.SPEC_VALUES:
         raise _too_large(name)
     statistics = {key: _moments(saved.get(key), name) if key in chosen else None for key in every}
     return VecNormalize(name, {str(key): value for key, value in statistics.items()}, epsilon, clip)
