@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Protocol, runtime_checkable
 
 from ..errors import AgentError
-from .behavior import Behavior, Sensor
+from .behavior import Behavior, Sensor, split_team
 from .contract import sensor_name
 from .image_order import channels_first, settle_image_order
 
@@ -49,7 +49,8 @@ def behavior_from_spec(name: str, behavior_spec: BehaviorSpec) -> Behavior:
         Sensor(str(getattr(spec, "name", "") or sensor_name(index)), channels_first(shape) if last else shape)
         for index, (spec, shape) in enumerate(zip(specs, shapes, strict=True))
     )
-    return Behavior(without_team(name), sensors, continuous, branches, findings=findings)
+    name, teams = split_team(name)
+    return Behavior(name, sensors, continuous, branches, findings=findings, teams=teams)
 
 
 def images_come_last(behavior_spec: BehaviorSpec) -> bool:
@@ -59,7 +60,7 @@ def images_come_last(behavior_spec: BehaviorSpec) -> bool:
 
 
 def without_team(name: str) -> str:
-    return name.partition("?team=")[0]
+    return split_team(name)[0]
 
 
 def _image_evidence(behavior_spec: BehaviorSpec) -> tuple[list[tuple[int, ...]], bool]:

@@ -1,0 +1,1 @@
+"""Read the .demo files that ML-Agents' Demonstration Recorder writes."""

@@ -1,0 +1,160 @@
+"""The Unity project round a file, and the target that its ML-Agents package calls for."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from ..errors import AgentError
+from ..text import decode, plain
+from .targets import Target
+
+PACKAGE = "com.unity.ml-agents"
+_MANIFEST = "Packages/manifest.json"
+_LOCK = "Packages/packages-lock.json"
+_VERSION = r"[0-9]{1,3}\.[0-9]+\.[0-9]+(?:-[A-Za-z0-9.]+)?"
+_ENGINES: dict[str, Target] = {
+    "com.unity.barracuda": "barracuda",
+    "com.unity.sentis": "sentis",
+    "com.unity.ai.inference": "sentis",
+}
+# The first git tag `release_N` that holds each major version of the package, newest first.
+_FIRST_RELEASES = ((23, 4), (21, 3), (17, 2), (0, 1))
+
+
+def project_root(path: Path) -> Path | None:
+    """The nearest folder above `path` that has a package manifest. `path` need not exist."""
+    for start in (os.path.abspath(path), os.path.realpath(path)):
+        for folder in Path(start).parents:
+            if os.path.isfile(folder / _MANIFEST):
+                return folder
+    return None
+
+
+def project_target(path: Path) -> tuple[Target, str] | None:
+    """The target and the reason for it. None outside a project, or where it shows no version of ML-Agents."""
+    root = project_root(path)
+    if root is None:
+        return None
+    for folder in _folders(root / "Packages"):  # an embedded package wins over the manifest
+        if version := _package_version(folder):
+            return _choose(root, version, f"embedded in Packages/{folder.name}")
+    wanted = _dependencies(_read_manifest(root)).get(PACKAGE)
+    if not isinstance(wanted, str):
+        return _from_lock(root, None)
+    if re.fullmatch(_VERSION, wanted.strip()):
+        return _choose(root, wanted.strip(), f"in {_MANIFEST}")
+    return _from_reference(root, wanted) or _from_lock(root, wanted) or _from_cache(root)
+
+
+def local_packages(root: Path) -> list[Path]:
+    """The folders that the manifest adds from disk."""
+    references = _dependencies(_read_json(root / _MANIFEST)).values()
+    folders = [_local_folder(root, reference) for reference in references if isinstance(reference, str)]
+    return [folder for folder in folders if folder]
+
+
+def _from_reference(root: Path, reference: str) -> tuple[Target, str] | None:
+    """A folder on disk, a tarball named for its version, or a git address that ends in a tag."""
+    folder = _local_folder(root, reference)
+    if folder and (version := _package_version(folder)):
+        return _choose(root, version, f"at {reference} in {_MANIFEST}")
+    if named := re.search(rf"-({_VERSION})\.(?:tgz|tar\.gz)$|#(?:v|{PACKAGE}_)?({_VERSION})$", reference):
+        return _choose(root, named[1] or named[2], f"in {_MANIFEST}")
+    if release := re.search(r"#release_([0-9]{1,3})(?:_\w+)?$", reference):
+        major = next(major for first, major in _FIRST_RELEASES if int(release[1]) >= first)
+        return _choose(root, f"{major}.x", f"(release {release[1]}) in {_MANIFEST}")
+    return None
+
+
+def _from_lock(root: Path, reference: str | None) -> tuple[Target, str] | None:
+    """What Unity resolved, unless the manifest has changed since."""
+    entry = _dependencies(_read_json(root / _LOCK)).get(PACKAGE)
+    if not isinstance(entry, dict):
+        return None
+    version = str(entry.get("version"))
+    removed = reference is None and entry.get("depth") == 0
+    if removed or reference not in (None, version):
+        return None
+    if re.fullmatch(_VERSION, version):
+        return _choose(root, version, f"in {_LOCK}")
+    for engine, target in _ENGINES.items():
+        if engine in _dependencies(entry):
+            return target, f"{PACKAGE} uses {engine} in {_LOCK}"
+    return None
+
+
+def _from_cache(root: Path) -> tuple[Target, str] | None:
+    folders = [folder for folder in _folders(root / "Library/PackageCache") if folder.name.startswith(f"{PACKAGE}@")]
+    version = _package_version(folders[0]) if len(folders) == 1 else None
+    return _choose(root, version, "in Library/PackageCache") if version else None
+
+
+def _choose(root: Path, version: str, where: str) -> tuple[Target, str]:
+    reason = plain(f"{PACKAGE} {version} {where}")
+    major = int(version.partition(".")[0])
+    if major < 2:
+        raise AgentError(
+            f"{plain(root)}: this Unity project has {reason}, and adapted models need 2.0 or later. Upgrade ML Agents "
+            "in Unity's Package Manager, or pass --target any to write the file all the same.",
+            "old-package",
+        )
+    return "barracuda" if major == 2 else "sentis", reason
+
+
+def _local_folder(root: Path, reference: str) -> Path | None:
+    if not reference.startswith("file:"):
+        return None
+    folder = root / "Packages" / reference.removeprefix("file:").replace("\\", "/")
+    return folder if os.path.isdir(folder) else None
+
+
+def _package_version(folder: Path) -> str | None:
+    package = _read_json(folder / "package.json")
+    version = str(package.get("version"))
+    return version if package.get("name") == PACKAGE and re.fullmatch(_VERSION, version) else None
+
+
+def _folders(parent: Path) -> list[Path]:
+    try:
+        return sorted(path for path in parent.iterdir() if path.is_dir())
+    except OSError:
+        return []
+
+
+def _dependencies(data: dict[str, Any]) -> dict[str, Any]:
+    found = data.get("dependencies")
+    return found if isinstance(found, dict) else {}
+
+
+def _read_manifest(root: Path) -> dict[str, Any]:
+    try:
+        return _parse_json(root / _MANIFEST)
+    except (OSError, ValueError, RecursionError) as error:
+        raise AgentError(
+            f"{plain(root / _MANIFEST)} cannot be read ({plain(error)}), so the project's ML-Agents version is "
+            "unknown. Repair the file, or pass --target.",
+            "bad-manifest",
+        ) from error
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    """Empty for a file that is missing or broken: Unity writes these again, so they only ever add evidence."""
+    try:
+        return _parse_json(path) if os.path.isfile(path) else {}
+    except (OSError, ValueError, RecursionError):
+        return {}
+
+
+def _parse_json(path: Path) -> dict[str, Any]:
+    import json
+
+    text = decode(path.read_bytes())
+    if re.search(r"^<{7} ", text, re.MULTILINE):
+        raise ValueError("it has an unresolved merge conflict")
+    data = json.loads(text)
+    if not isinstance(data, dict):
+        raise ValueError("it is not a JSON object")
+    return data
