@@ -55,7 +55,7 @@ class Masks:
 
     def _per_branch(self, allowed: np.ndarray) -> list[np.ndarray]:
         table = allowed.reshape(self._branches)
-        parts = [np.moveaxis(table, axis, 0).reshape(size, -1).any(1) for axis, size in enumerate(self._branches)]
+        parts = [np.isin(np.arange(size), used) for size, used in zip(self._branches, table.nonzero(), strict=True)]
         if not np.array_equal(functools.reduce(np.logical_and.outer, parts), table):
             self._refuse("forbids a combination of actions, and ML-Agents can only mask each branch by itself")
         return parts

@@ -73,7 +73,7 @@ class Sensors:
 
 def _match(parts: Sequence[Leaf], wanted: dict[int, Shape]) -> dict[int, _Reading] | None:
     """Each sensor takes the first free part that fits it. Failing that, vectors are joined or split."""
-    vectors = {index: shape for index, shape in wanted.items() if len(shape) == 1}
+    vectors: dict[int, Shape] = {index: shape for index, shape in wanted.items() if len(shape) == 1}
     free = list(parts)
     readings = {index: _take(free, shape) for index, shape in wanted.items() if index not in vectors}
     left = list(free)
