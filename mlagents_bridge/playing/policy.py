@@ -18,6 +18,7 @@ from ..unity import contract
 
 Shape = tuple[int, ...]
 _OTHER_INPUTS = (contract.ACTION_MASKS, contract.RECURRENT_IN, contract.EPSILON)
+_OLD_INPUTS = ("vector_observation", "visual_observation_")
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,12 @@ class Policy:
                 f"{self.name} is not an ML-Agents model: it has no {contract.VERSION_NUMBER} output. "
                 "Adapt it first, with `mla-adapt IN OUT`, and play OUT.",
                 "not-adapted",
+            )
+        if any(port.name.startswith(_OLD_INPUTS) for port in model.inputs):
+            raise ModelError(
+                f"{self.name} is in the format of ML-Agents 1.x. Unity may still run it, but play takes the format "
+                "of 2.0 and later, which `mla-adapt` writes.",
+                "cannot-play",
             )
         shapes = {}
         for port in model.inputs:

@@ -224,7 +224,7 @@ class _Link:
                 message = f"{silence}: the build quit with status {status}. Its Player.log says why. {advice}"
                 raise AgentError(message, "unity-stopped")
             if not time.monotonic() < deadline:
-                message = f"{silence} within {self._timeout:g} seconds. {advice} --timeout allows more time."
+                message = f"{silence} within {self._timeout:g} s. {advice} --timeout allows more time."
                 raise AgentError(message, "unity-timeout")
         if call.header.status != _OK:
             raise AgentError("Unity left Play mode or quit before the run was over.", "unity-stopped")

@@ -106,6 +106,7 @@ FAULTS = {
     "fails on a batch of 2": {"batch": 1},
     "does not have 3 as its version_number": {"version": 2},
     'an input "state"': {"inputs": {"obs_0": [1], "state": [1]}},
+    "format of ML-Agents 1.x": {"inputs": {"obs_0": [1], "vector_observation": [1]}},
     "has no input obs_1": {"inputs": {"obs_0": [1], "obs_2": [1]}},
     "fixed sizes": {"inputs": {"obs_0": ["K"]}},
     "declares no actions": {"continuous": 0},

@@ -71,7 +71,7 @@ def test_the_server_listens_on_loopback_only():
                     address = ipaddress.ip_address(words.tobytes())
                     listening.append(str(getattr(address, "ipv4_mapped", None) or address))
 
-    with pytest.raises(BridgeError, match=r"did not connect to 127\.0\.0\.1:\d+ within 0\.2 seconds.*press Play"):
+    with pytest.raises(BridgeError, match=r"did not connect to 127\.0\.0\.1:\d+ within 0\.2 s.*press Play"):
         read_live_behaviors(None, 0.2, ANY_PORT, look)
     assert listening == ["127.0.0.1"]
 
@@ -88,7 +88,7 @@ def test_a_port_in_use_is_named_and_a_port_is_free_again_afterwards():
 @pytest.mark.parametrize(
     ("script", "timeout", "message"),
     [
-        (scene(None), 2, "connected, but then sent nothing within 2 seconds"),
+        (scene(None), 2, "connected, but then sent nothing within 2 s"),
         (scene([[row(1, ZERO)]], 1, then="quit"), PATIENT, "left Play mode"),
         (scene([[row(1, sensor([np.nan]))]], 1), PATIENT, "NaN"),
         (scene([[]]), PATIENT, "No agent asked for a decision"),
