@@ -1,0 +1,183 @@
+"""Brax's and MuJoCo Playground's PPO and SAC policies."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ...errors import SpecError
+from ...spec.model import Checkpoint, Continuous, Selection, Spec
+from ...spec.steps import Simple
+from ...spec.tree import shown
+from ...text import plain
+from ..policy import Actions, Notes, Policy
+from ..settings import Settings
+from . import activations, agreement, layers
+from .activations import Activation
+from .brax_files import Saved
+from .network import Network, Vector
+from .weights import Weights
+
+_POLICY = "1.params."
+_KEYS = (
+    *("activation", "distribution_type", "hidden_layer_sizes", "policy_hidden_layer_sizes", "policy_obs_key"),
+    *("init_noise_std", "noise_std_type", "state_dependent_std", "mean_clip_scale", "policy_network_layer_norm"),
+    *(
+        "value_hidden_layer_sizes",
+        "value_obs_key",
+        "q_network_layer_norm",
+        "use_distributional_critic",
+        "num_quantiles",
+    ),
+)
+
+
+def read(saved: Saved, spec: Spec) -> Policy:
+    notes, net, weights = saved.notes, Network(), Weights(saved.arrays, saved.path.name)
+    config = _config(saved, spec.checkpoint)
+    options = config.section("network_factory_kwargs")
+    options.only(*_KEYS, *(key for key in options.names() if "kernel_init" in key))
+    squashed = f"{_POLICY}hidden_0.kernel" in weights
+    body = _POLICY if squashed else f"{_POLICY}MLP_0."
+    if weights.under(f"{_POLICY}CNN") or weights.under(f"{_POLICY}Vision"):
+        raise weights.unknown("it is a vision network")
+    size = weights.shape(f"{body}hidden_0.kernel", 2)[0]
+    kind = "tanh_normal" if squashed else "normal"
+    if options.choice("distribution_type", ("tanh_normal", "normal"), kind) != kind:
+        raise options.mismatch("distribution_type", f"is not {kind}, as the checkpoint's layers are")
+    x = _observation(net, weights, size, config, spec.checkpoint, notes)
+    x, sizes = _mlp(net, weights, body, x, _activation(saved, options, spec.checkpoint), last_is_plain=squashed)
+    for key in ("policy_hidden_layer_sizes", "hidden_layer_sizes"):
+        agreement.check_sizes(options, key, sizes)
+    actions = _tanh_normal(net, weights, x, notes) if squashed else _normal(net, weights, x, options, notes)
+    if config.number("action_size") not in (None, actions.size):
+        raise config.mismatch("action_size", f"is not {actions.size}, as the checkpoint's last layer has it")
+    weights.finish()
+    agreement.note_environment(notes)
+    return Policy(saved.path.name, "Brax checkpoint", net.finish(), actions, notes)
+
+
+def _config(saved: Saved, stated: Checkpoint) -> Settings:
+    """The JSON that Brax writes into a checkpoint's folder; empty if there is none."""
+    own = [saved.path / name for name in ("ppo_network_config.json", "sac_network_config.json", "config.json")]
+    others = sorted(saved.path.glob("*_network_config.json")) if saved.path.is_dir() else []
+    path = stated.config or next((file for file in own if file in others or file.is_file()), None)
+    if path is None and others:
+        raise Weights({}, saved.path.name).unknown(f"it was trained by {shown(others[0].name.partition('_')[0])}")
+    if path is None:
+        return Settings(saved.path, {})
+    config = Settings.load(path)
+    if config.get("normalize_observations") is None:
+        raise config.refuse("normalize_observations", "is missing, so this is not Brax's network config")
+    saved.notes.files.append(path)
+    saved.notes.note("settings", f"The training settings come from {plain(path.name)}. checkpoint.config changes that.")
+    return config
+
+
+def _activation(saved: Saved, options: Settings, stated: Checkpoint) -> Activation:
+    if stated.activation is not None or options.get("activation") is not None:
+        return activations.choose(stated, options, activations.JAX, saved.notes)
+    if not saved.has_value_network:
+        raise SpecError(
+            f"{plain(saved.path.name)} does not record its activation, nor which trainer saved it. Add checkpoint: "
+            "{activation: relu} to the spec for SAC's default, or {activation: swish} for that of an older PPO."
+        )
+    message = "The activation is not recorded, so PPO's default, swish, is assumed."
+    saved.notes.warn("assumed", f"{message} checkpoint.activation changes or confirms that.")
+    return activations.JAX["swish"]
+
+
+def _observation(
+    net: Network, weights: Weights, size: int, config: Settings, stated: Checkpoint, notes: Notes
+) -> Vector:
+    key = _key(weights, size, config.section("network_factory_kwargs"), stated, notes)
+    x, suffix = net.input(key or "obs", size), f".{key}" if key else ""
+    mean, std = weights.take(f"0.mean{suffix}", size), weights.take(f"0.std{suffix}", size)
+    weights.discard("0.")
+    agreement.refuse_statistics_file(stated)
+    wanted = config.switch("normalize_observations", True)
+    if stated.normalize is None and not config.names():
+        message = "Training is assumed to have used normalize_observations=True: statistics are saved either way."
+        notes.warn("assumed", f"{message} checkpoint.normalize changes or confirms that.")
+    elif config.names() and stated.normalize not in (None, wanted):
+        notes.warn("settings-overridden", f"checkpoint.normalize overrides {config.place('normalize_observations')}.")
+    if not (wanted if stated.normalize is None else stated.normalize):
+        notes.note("not-normalized", "Observations are not normalised. checkpoint.normalize changes that.")
+        return x
+    agreement.note_normalizer(x.name, "(x - mean) / std", notes)
+    return net.standardize(x, mean, layers.positive(std, weights))
+
+
+def _key(weights: Weights, size: int, options: Settings, stated: Checkpoint, notes: Notes) -> str | None:
+    """Which entry of a dictionary observation the policy reads."""
+    keys = [name.removeprefix("0.mean.") for name in weights.under("0.mean.")]
+    if not keys:
+        if stated.observation_key is not None:
+            raise SpecError(f"{stated.place}: the observation is no dictionary. Remove checkpoint.observation_key.")
+        return None
+    fitting = [key for key in keys if weights.shape(f"0.mean.{key}") == (size,)]
+    key = stated.observation_key or options.text("policy_obs_key", "")
+    guess = "state" if "state" in fitting or len(fitting) != 1 else fitting[0]
+    if (key or guess) not in fitting:
+        raise SpecError(
+            f"The policy in {weights.name} takes {size} values, which the observation {shown(key or guess)} does not "
+            f"have. Set checkpoint.observation_key to one that does: {', '.join(map(shown, fitting[:10])) or 'none'}."
+        )
+    if not key:
+        message = (
+            f"The policy is taken to read the observation {shown(guess)}. checkpoint.observation_key changes that."
+        )
+        (notes.warn if len(fitting) > 1 else notes.note)("assumed", message)
+    return key or guess
+
+
+def _dense(net: Network, weights: Weights, prefix: str, x: Vector) -> Vector:
+    kernel = weights.take(f"{prefix}.kernel", x.size, None)
+    return net.dense(x, np.ascontiguousarray(kernel.T), weights.take(f"{prefix}.bias", kernel.shape[1]))
+
+
+def _mlp(
+    net: Network, weights: Weights, prefix: str, x: Vector, activation: Activation, last_is_plain: bool
+) -> tuple[Vector, list[int]]:
+    """The result, and the sizes of the activated layers."""
+    sizes: list[int] = []
+    while f"{prefix}hidden_{len(sizes)}.kernel" in weights:
+        x = _dense(net, weights, f"{prefix}hidden_{len(sizes)}", x)
+        if last_is_plain and f"{prefix}hidden_{len(sizes) + 1}.kernel" not in weights:
+            break
+        x, norm = activation(net, x), f"{prefix}LayerNorm_{len(sizes)}"
+        if f"{norm}.scale" in weights:
+            scale, bias = weights.take(f"{norm}.scale", x.size), weights.take(f"{norm}.bias", x.size)
+            x = net.op("LayerNormalization", x, scale, bias, axis=-1, epsilon=1e-6)  # flax's epsilon
+        sizes.append(x.size)
+    return x, sizes
+
+
+def _tanh_normal(net: Network, weights: Weights, x: Vector, notes: Notes) -> Actions:
+    if x.size % 2:
+        raise weights.unknown("its last layer cannot be halved into a mean and a spread")
+    mean, spread = net.split(x, 2)
+    outputs = (Selection(net.output("mean", mean)),)
+    std = Selection(net.output("std", net.op("Add", net.op("Softplus", spread), 0.001)))
+    notes.note("action-bounds", "Actions go through tanh, as in Brax, and so lie in -1..1.")
+    return Actions(Continuous(outputs, std=std, then=(Simple("tanh"),)), mean.size)
+
+
+def _normal(net: Network, weights: Weights, x: Vector, options: Settings, notes: Notes) -> Actions:
+    mean = _dense(net, weights, f"{_POLICY}Dense_0", x)
+    if not options.names():
+        message = "mean_clip_scale and noise_std_type are not recorded, so Brax's defaults are assumed."
+        notes.warn("assumed", f"{message} checkpoint.config names a network config that has them.")
+    if scale := options.number("mean_clip_scale"):
+        mean = net.op("Mul", activations.JAX["soft_sign"](net, mean), scale)
+    outputs = (Selection(net.output("mean", mean)),)
+    notes.note("action-bounds", "Actions are not bounded, as in training. A clip step in continuous.then does that.")
+    if (key := f"{_POLICY}std_param.value") in weights:
+        return Actions(Continuous(outputs, std=tuple(np.abs(weights.take(key, mean.size)).tolist())), mean.size)
+    if (key := f"{_POLICY}std_logparam.log_value") in weights:
+        return Actions(Continuous(outputs, log_std=tuple(weights.take(key, mean.size).tolist())), mean.size)
+    spread = _dense(net, weights, f"{_POLICY}Dense_1", x)
+    if spread.size != mean.size:
+        raise weights.unknown("its mean and spread differ in size")
+    as_log = options.choice("noise_std_type", ("scalar", "log"), "scalar") == "log"
+    std = Selection(net.output("std", net.op("Exp" if as_log else "Abs", spread)))
+    return Actions(Continuous(outputs, std=std), mean.size)

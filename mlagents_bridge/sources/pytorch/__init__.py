@@ -1,0 +1,1 @@
+"""Live torch modules. Only this package and `sb3` import torch."""

@@ -1,0 +1,75 @@
+"""Run other people's modules without changing them, or the process."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import io
+import logging
+import random
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+
+
+@contextlib.contextmanager
+def undisturbed() -> Iterator[None]:
+    """Silent and seeded inside. Afterwards every random generator and torch switch is as it was."""
+    states = random.getstate(), np.random.get_state(), torch.get_rng_state()
+    checks, disabled = torch.distributions.Distribution._validate_args, logging.root.manager.disable
+    fast_attention = torch.backends.mha.get_fastpath_enabled()
+    sink = io.StringIO()
+    try:
+        with warnings.catch_warnings(), contextlib.redirect_stdout(sink), contextlib.redirect_stderr(sink):
+            warnings.simplefilter("ignore")
+            logging.disable(logging.CRITICAL)
+            torch.default_generator.manual_seed(0)  # torch.manual_seed would also seed every GPU
+            torch.distributions.Distribution.set_default_validate_args(False)  # the checks cannot be exported
+            torch.backends.mha.set_fastpath_enabled(False)  # nor can the fused attention kernels
+            with torch.inference_mode(False), torch.no_grad(), torch.autocast("cpu", enabled=False):
+                yield
+    finally:
+        random.setstate(states[0])
+        np.random.set_state(states[1])
+        torch.set_rng_state(states[2])
+        torch.distributions.Distribution.set_default_validate_args(checks)
+        torch.backends.mha.set_fastpath_enabled(fast_attention)
+        logging.disable(disabled)
+
+
+def private_copy(module: Any) -> Any:
+    """A copy in evaluation mode, in float32 on the CPU, without the wrappers for compiling and parallel training."""
+    parallel = (torch.nn.DataParallel, torch.nn.parallel.DistributedDataParallel)
+    while isinstance(module, parallel) or hasattr(module, "_orig_mod"):
+        module = module.module if isinstance(module, parallel) else module._orig_mod
+    attributes = [value for part in module.modules() for value in vars(part).values()]
+    shared = {id(value): value for value in attributes if isinstance(value, torch.optim.Optimizer)}
+    with _CopyToCpu():
+        try:
+            duplicate = copy.deepcopy(module, dict(shared))
+        except Exception:  # it holds an open file, a lock or an environment: such things are shared, not copied
+            parts = {id(part): part for part in module.modules()}
+            shared.update({id(value): value for value in attributes if not _can_copy(value, {**parts, **shared})})
+            duplicate = copy.deepcopy(module, shared)
+    duplicate.cpu().float().eval()  # an overridden train() need not return the module
+    return duplicate
+
+
+def _can_copy(value: object, memo: dict[int, Any]) -> bool:
+    try:
+        copy.deepcopy(value, memo)
+    except Exception:
+        return False
+    return True
+
+
+class _CopyToCpu(torch.overrides.TorchFunctionMode):
+    """deepcopy refuses tensors left over from a training step, such as the last distribution's."""
+
+    def __torch_function__(self, function: Callable, types: Any, args: tuple = (), kwargs: dict | None = None) -> Any:
+        if function is torch.Tensor.__deepcopy__:
+            return args[0].detach().to("cpu", copy=True)
+        return function(*args, **(kwargs or {}))

@@ -1,0 +1,63 @@
+"""From a zip or a live model to a graph of its actor. torch is imported only once it is known to be needed."""
+
+from __future__ import annotations
+
+import importlib
+from pathlib import Path
+from typing import Any
+
+from ...errors import MissingExtraError, ModelError
+from ...spec.model import Spec
+from ..archive import Archive, reason
+from ..policy import Notes, Policy, refuse_unused
+from .training import Training, beside_zip, of_live_model
+
+_CPU_TORCH = "On Linux, install a CPU build of torch first, or pip fetches several gigabytes of CUDA libraries."
+
+
+def read_zip(archive: Archive, spec: Spec) -> Policy:
+    refuse_unused(spec.checkpoint, "a Stable-Baselines3 model", "activation", "observation_key")
+    saved, weights = archive.read("data"), archive.read("policy.pth")
+    _require("stable_baselines3")
+    if b'"sb3_contrib.' in saved:
+        _require("sb3_contrib")
+    from ..pytorch.isolation import undisturbed
+    from .loading import load_policy
+
+    notes = Notes(files=[archive.path])
+    with undisturbed():
+        policy, attributes = load_policy(saved, weights, archive)
+        training = beside_zip(archive.path, attributes, spec, notes)
+        return _convert(policy, policy.predict, training, spec, notes, archive.path)
+
+
+def read_live(model: Any, spec: Spec) -> Policy:
+    """`model` is an algorithm, or its policy alone."""
+    refuse_unused(spec.checkpoint, "a live Stable-Baselines3 model", "activation", "observation_key", "config")
+    from ..pytorch.isolation import private_copy, undisturbed
+
+    notes = Notes()
+    with undisturbed():
+        policy = private_copy(getattr(model, "policy", model))
+        predict = policy.predict
+        if hasattr(model, "policy"):  # predict switches a policy's mode, so it gets a model that holds the copy
+            stand_in = object.__new__(type(model))
+            vars(stand_in).update(vars(model), policy=policy)
+            predict = stand_in.predict
+        return _convert(policy, predict, of_live_model(model, spec, notes), spec, notes, None)
+
+
+def _convert(policy: Any, predict: Any, training: Training, spec: Spec, notes: Notes, path: Path | None) -> Policy:
+    from .actor import convert
+
+    return convert(policy, predict, training, spec, notes, path.name if path else "the model")
+
+
+def _require(package: str) -> None:
+    try:
+        importlib.import_module(package)
+    except ModuleNotFoundError as error:
+        missing = (error.name or package).replace("_", "-")
+        raise MissingExtraError("Reading a Stable-Baselines3 zip", missing, "sb3", _CPU_TORCH) from None
+    except Exception as error:
+        raise ModelError(f"{package} is installed, but cannot be imported: {reason(error)}. Reinstall it.") from None

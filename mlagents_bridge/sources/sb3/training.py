@@ -1,0 +1,172 @@
+"""What lay between the environment and the policy in training. A zip records none of it, so it is looked for."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...errors import ModelError, SpecError
+from ...spec.model import Spec
+from ...spec.steps import Normalize
+from ...spec.vecnormalize import VecNormalize, read_vecnormalize
+from ...text import plain
+from ..policy import Notes
+from ..settings import Settings
+
+_USUAL_NAMES = ("vecnormalize.pkl", "vec_normalize.pkl")
+_SET_IT = "Set checkpoint.normalize to the file that VecNormalize.save wrote, or to false if only rewards were scaled."
+_HANDLED = {"VecNormalize", "VecFrameStack", "VecTransposeImage", "VecMonitor", "VecCheckNan", "VecVideoRecorder"}
+
+
+@dataclass(frozen=True)
+class Training:
+    """`frames` is VecFrameStack's count, and `stacked_first` the keys (None for no dictionary) it joined on axis 0."""
+
+    statistics: VecNormalize | None = None
+    frames: int = 1
+    stacked_first: frozenset[str | None] = frozenset()
+
+
+def beside_zip(path: Path, attributes: dict[str, Any], spec: Spec, notes: Notes) -> Training:
+    folders = _folders(path)
+    zoo = _zoo_settings(folders, spec, notes)
+    used = _used_normalizer(attributes)
+    if zoo is not None:
+        setting = zoo.get("normalize")
+        off = setting is None or (isinstance(setting, str) and setting.lower() == "false")
+        used = not off and not re.search(r"norm_obs\W+False", setting if isinstance(setting, str) else "")
+        used = used and zoo.section("normalize").switch("norm_obs", True)
+    candidates = _statistics_files(path, folders)
+    statistics = _statistics(next(candidates, None), used, path.name, spec, notes)
+    if statistics is None and spec.checkpoint.normalize is None and used is None:
+        _mention_others(path, notes)
+    frames = zoo.number("frame_stack") if zoo and zoo.text("frame_stack", "0") != "0" else 1
+    return Training(statistics, int(min(frames or 1, 2**31)))
+
+
+def of_live_model(model: Any, spec: Spec, notes: Notes) -> Training:
+    wrappers: dict[str | None, Any] = {}
+    env: Any = getattr(model, "env", None)
+    while hasattr(env, "venv"):
+        kind = next((base.__name__ for base in type(env).__mro__ if base.__name__ in _HANDLED), None)
+        if kind != type(env).__name__ or (kind in wrappers and kind in ("VecNormalize", "VecFrameStack")):
+            _warn_of_wrapper(type(env).__name__, notes)
+        wrappers[kind], env = env, env.venv
+    for name in _gym_wrappers(env):
+        _warn_of_wrapper(name, notes)
+    if "VecNormalize" in wrappers and spec.checkpoint.normalize in (None, True):
+        statistics: VecNormalize | None = _live_statistics(wrappers["VecNormalize"])
+    else:
+        used = _used_normalizer(vars(model)) if env is None else False
+        statistics = _statistics(None, used, "the model", spec, notes)
+    if "VecFrameStack" not in wrappers:
+        return Training(statistics)
+    stack = wrappers["VecFrameStack"].stacked_obs
+    parts = getattr(stack, "sub_stacked_observations", {None: stack})
+    return Training(statistics, stack.n_stack, frozenset(key for key, part in parts.items() if part.channels_first))
+
+
+def _used_normalizer(attributes: dict[str, Any]) -> bool | None:
+    """An on-policy algorithm that has trained keeps an unnormalised observation only under VecNormalize."""
+    if "gae_lambda" not in attributes or not attributes.get("num_timesteps"):
+        return None
+    return attributes.get("_last_original_obs") is not None
+
+
+def _statistics(found: Path | None, used: bool | None, name: str, spec: Spec, notes: Notes) -> VecNormalize | None:
+    """`used` is what the model or its settings say about VecNormalize, if anything."""
+    stated, name = spec.checkpoint.normalize, plain(name)
+    if stated is False:
+        notes.note("not-normalized", "Observations are not normalised, as checkpoint.normalize says.")
+        return None
+    if isinstance(stated, Path):
+        found = stated
+    elif found is None and stated:
+        raise SpecError(f"{spec.checkpoint.place}: no VecNormalize statistics were found for {name}. {_SET_IT}")
+    elif found is None:
+        by_hand = any(isinstance(step, Normalize) for feed in spec.inputs.values() for step in feed.steps())
+        if used and not by_hand:
+            raise ModelError(f"{name} was trained under VecNormalize, but its statistics were not found. {_SET_IT}")
+        return None
+    elif used is False and not stated and any(read_vecnormalize(found).statistics.values()):
+        message = f"{plain(found.name)} is not used, because {name} was trained without it."
+        notes.warn("not-normalized", f"{message} checkpoint: {{normalize: true}} uses it all the same.")
+        return None
+    notes.files.append(found)
+    return read_vecnormalize(found)
+
+
+def _folders(path: Path) -> list[Path]:
+    """RL Zoo keeps settings and statistics in a folder that is named after the environment, beside its zips."""
+    folder = path.absolute().parent
+    inner = [folder / path.stem] if (folder / path.stem).is_dir() else []
+    inner = inner or [folder / name for name in [re.sub(r"_(\d+|[0-9a-f-]{36})$", "", folder.name)] if name]
+    inner = [one for one in inner if one.is_dir()] or [file.parent for file in folder.glob("*/args.yml")]
+    return [*inner, folder] if len(inner) == 1 else [folder]
+
+
+def _statistics_files(path: Path, folders: list[Path]) -> Iterator[Path]:
+    names = [f"{path.stem}_{name}" for name in _USUAL_NAMES]
+    if numbered := re.fullmatch(r"(.*)_(\d+_steps)", path.stem):  # CheckpointCallback's
+        names.append(f"{numbered[1]}_vecnormalize_{numbered[2]}.pkl")
+    paths = [path.with_name(name) for name in names] + [folder / name for folder in folders for name in _USUAL_NAMES]
+    return (candidate for candidate in paths if candidate.is_file())
+
+
+def _mention_others(path: Path, notes: Notes) -> None:
+    others = sorted(file.name for file in path.absolute().parent.glob("*.pkl") if "norm" in file.name.lower())
+    if others:
+        message = f"{plain(others[0])} is not used, since its name does not tie it to {plain(path.name)}."
+        notes.warn("not-normalized", f"{message} If it belongs to it, set checkpoint.normalize to its path.")
+    else:
+        message = "No VecNormalize statistics lie beside the zip, so observations are taken as they are."
+        notes.note("not-normalized", f"{message} checkpoint.normalize names such a file.")
+
+
+def _zoo_settings(folders: list[Path], spec: Spec, notes: Notes) -> Settings | None:
+    path = spec.checkpoint.config or next((f / "config.yml" for f in folders if (f / "config.yml").is_file()), None)
+    if path is None:
+        return None
+    settings = Settings.load(path)
+    if not spec.checkpoint.config and not {"policy", "n_timesteps"} <= set(settings.names()):
+        return None
+    notes.files.append(path)
+    for key in ("env_wrapper", "vec_env_wrapper"):
+        given = settings.get(key) or []
+        for entry in (given if isinstance(given, list) else [given])[:20]:
+            name = next(iter(entry), "") if isinstance(entry, dict) else entry
+            _warn_of_wrapper(f"{name[:200] if isinstance(name, str) else key} ({settings.place(key)})", notes)
+    return settings
+
+
+def _live_statistics(wrapper: Any) -> VecNormalize:
+    keys = getattr(wrapper.observation_space, "spaces", None) or [None]
+    statistics: dict[str | None, Any] = dict.fromkeys(keys)
+    if wrapper.norm_obs:
+        for key in wrapper.norm_obs_keys if isinstance(wrapper.obs_rms, dict) else [None]:
+            running = wrapper.obs_rms if key is None else wrapper.obs_rms[key]
+            statistics[key] = np.array(running.mean, float).ravel(), np.array(running.var, float).ravel()
+    return VecNormalize("the model's VecNormalize", statistics, float(wrapper.epsilon), float(wrapper.clip_obs))
+
+
+def _gym_wrappers(vec_env: Any) -> Iterator[str]:
+    """Gymnasium wrappers that change observations or actions, where the environments are in this process."""
+    env = vars(vec_env)["envs"][0] if vec_env is not None and "envs" in vars(vec_env) else None
+    while env is not None:
+        kinds = {base.__name__ for base in type(env).__mro__}
+        if kinds & {"ObservationWrapper", "ActionWrapper", "FrameStackObservation", "NormalizeObservation"}:
+            yield type(env).__name__
+        env = vars(env).get("env")
+
+
+def _warn_of_wrapper(name: str, notes: Notes) -> None:
+    notes.warn(
+        "unknown-wrapper",
+        f"Training ran through {plain(name)}, which is not part of the model. If it changes observations or actions, "
+        'the agent must do the same, or the spec under "then".',
+    )

@@ -1,0 +1,168 @@
+"""Training settings, looked up by key and checked as they are used."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from .. import limits
+from ..errors import BridgeError, ModelError
+from ..spec.tree import shown
+from ..text import plain
+from .settings_file import load_tree
+
+_REFERENCE = re.compile(r"\$\{(\.*)(\w+(?:\.\w+)*)\}")  # Hydra's ${task.env.x} and ${..x}
+_SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The section `keys` of a file. A missing section is empty, and a null counts as missing."""
+
+    path: Path
+    root: dict[str, Any]
+    keys: tuple[str, ...] = ()
+
+    @staticmethod
+    def load(path: Path) -> Settings:
+        return Settings(path, load_tree(path))
+
+    def section(self, dotted: str) -> Settings:
+        return Settings(self.path, self.root, (*self.keys, *dotted.split(".")))
+
+    def names(self) -> list[str]:
+        value = self._look_up(self.keys)
+        return list(value) if isinstance(value, dict) else []
+
+    def get(self, key: str) -> Any:
+        """Isaac Lab writes an empty mapping for a setting that was never given."""
+        value = self._look_up((*self.keys, key))
+        return None if isinstance(value, dict) and not value else value
+
+    def text(self, key: str, default: str | None = None) -> str:
+        value = self.get(key)
+        if value is None and default is not None:
+            return default
+        if not isinstance(value, str):
+            raise self.refuse(key, "is missing" if value is None else "must be one word or number")
+        if "${" in value:
+            raise self.refuse(key, f"is {shown(value)}, which only the trainer can work out. Write its value there")
+        return value
+
+    def switch(self, key: str, default: bool = False) -> bool:
+        word = self.text(key, str(default))
+        if word.lower() not in _SWITCHES:
+            raise self.refuse(key, f"is {shown(word)}, but must be true or false")
+        return _SWITCHES[word.lower()]
+
+    def number(self, key: str) -> float | None:
+        """A number above zero, infinity included."""
+        word = self.text(key, "None")
+        return None if word == "None" else self._positive(key, word)
+
+    def numbers(self, key: str) -> list[float] | None:
+        value = self.get(key)
+        if value is not None and not (isinstance(value, list) and all(isinstance(word, str) for word in value)):
+            raise self.refuse(key, "must be a list of numbers")
+        return None if value is None else [self._float(key, word) for word in value]
+
+    def choice(self, key: str, known: Collection[str], default: str | None = None) -> str:
+        word = self.text(key, default)
+        if word not in known:
+            raise self.unsupported(key, f"is {shown(word)}; this reader knows {', '.join(known)}")
+        return word
+
+    def only(self, *known: str) -> None:
+        """Refuse a setting that the reader does not know, since it may change what the network computes."""
+        for key in self.names():
+            if key not in known and self.get(key) not in (None, "None", "false", "False"):
+                raise self.unsupported(key, "is a setting that this reader does not know")
+
+    def place(self, key: str) -> str:
+        return plain(f"{self.path.name}: {'.'.join((*self.keys, key[:80]))}")
+
+    def refuse(self, key: str, problem: str) -> ModelError:
+        return ModelError(f"{self.place(key)} {problem}.", "bad-settings")
+
+    def unsupported(self, key: str, problem: str) -> ModelError:
+        way_out = "Export the policy to ONNX with the trainer, and adapt that file."
+        return ModelError(f"{self.place(key)} {problem}. {way_out}", "unknown-architecture")
+
+    def mismatch(self, key: str, problem: str) -> ModelError:
+        way_out = "These are the settings of another run: set checkpoint.config to the right file."
+        return ModelError(f"{self.place(key)} {problem}. {way_out}", "mismatched-settings")
+
+    def _positive(self, key: str, word: str) -> float:
+        if (value := self._float(key, word)) <= 0:
+            raise self.refuse(key, f"is {shown(word)}, but must be above zero")
+        return value
+
+    def _float(self, key: str, word: str) -> float:
+        try:
+            value = float(word.lower().replace(".inf", "inf"))
+        except ValueError:
+            value = math.nan
+        if math.isnan(value):
+            raise self.refuse(key, f"is {shown(word)}, but must be a number")
+        return value if abs(value) < 3e38 else math.copysign(math.inf, value)
+
+    def _look_up(self, keys: tuple[str, ...]) -> Any:
+        for _ in range(limits.NESTING):
+            value: Any = self.root
+            for key in keys:
+                value = value.get(key) if isinstance(value, dict) else None
+            reference = _REFERENCE.fullmatch(value) if isinstance(value, str) else None
+            if reference is None:
+                return value
+            keys = (*(keys[: -len(reference[1])] if reference[1] else ()), *reference[2].split("."))
+            if not self._has(keys):
+                break
+        return value
+
+    def _has(self, keys: tuple[str, ...]) -> bool:
+        value: Any = self.root
+        for key in keys:
+            if not isinstance(value, dict) or key not in value:
+                return False
+            value = value[key]
+        return True
+
+
+def find_settings(
+    checkpoint: Path, stated: Path | None, fits: Callable[[Settings], bool], kind: str
+) -> Settings | None:
+    """The stated file, or the nearest that `fits`: beside the checkpoint, or where Isaac Lab and Isaac Gym save it."""
+    if stated is not None:
+        if not fits(settings := Settings.load(stated)):
+            raise ModelError(f"{plain(stated.name)} does not hold the settings of {kind}.", "bad-settings")
+        return settings
+    folder = checkpoint.absolute().parent
+    places = [folder / "params", folder]
+    if folder.name in ("nn", "checkpoints"):
+        places += [folder.parent / "params", folder.parent]
+    for place in places:
+        paths = sorted(path for pattern in ("*.yaml", "*.yml") for path in place.glob(pattern) if path.is_file())
+        found = list(_fitting(paths, fits))
+        found = [one for one in found if one.path.stem == checkpoint.stem] or found
+        if len(found) > 1:
+            names = " and ".join(plain(one.path.name) for one in found[:3])
+            raise ModelError(f"{names} each hold settings of {kind}. Set checkpoint.config to this run's file.")
+        if found:
+            return found[0]
+    return None
+
+
+def _fitting(paths: Iterable[Path], fits: Callable[[Settings], bool]) -> Iterable[Settings]:
+    for path in paths:
+        try:
+            settings = Settings.load(path)
+        except BridgeError:
+            if path.stem in ("agent", "config"):  # any other file may be no business of ours
+                raise
+            continue
+        if fits(settings):
+            yield settings
