@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import argparse
 import math
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -50,13 +51,12 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _ask_unity(args: argparse.Namespace) -> tuple[Behavior, ...]:
-    import sys
-
     from ..unity.live import read_live_behaviors
 
-    if args.editor:
-        console.say(f"Press Play in the Unity Editor. Waiting up to {args.timeout:g} s.", sys.stderr)
-    return read_live_behaviors(args.build, args.timeout, args.port)
+    def prompt(port: int) -> None:
+        console.say(f"Press Play in the Unity Editor. Waiting up to {args.timeout:g} s on port {port}.", sys.stderr)
+
+    return read_live_behaviors(args.build, args.timeout, args.port, prompt if args.editor else None)
 
 
 def _show(label: str, behavior: Behavior) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,8 +18,13 @@ from ..unity.files import read_start
 _MODELS = (".onnx", ".nn", ".sentis")
 
 
-def read_behaviors(given: str | os.PathLike[str] | Behavior | BehaviorSpec) -> tuple[Behavior, ...]:
-    """The behaviors in a prefab, scene, .demo recording, working model, or BehaviorSpec of mlagents-envs."""
+def read_behaviors(
+    given: str | os.PathLike[str] | Behavior | BehaviorSpec | Mapping[str, BehaviorSpec],
+) -> tuple[Behavior, ...]:
+    """The behaviors in a prefab, scene, .demo recording or working model; or in mlagents-envs' `behavior_specs`,
+    or one of its values."""
+    if isinstance(given, Mapping):
+        return tuple(behavior_from_spec(str(name), each) for name, each in given.items())
     if isinstance(given, Behavior):
         return (given,)
     if not isinstance(given, str | os.PathLike):
@@ -65,7 +70,7 @@ def choose_behavior(behaviors: Sequence[Behavior], name: str | None) -> Behavior
     if len({each.sensors for each in chosen}) > 1:
         lists = "; ".join(", ".join(quoted(sensor.name) for sensor in each.sensors) for each in chosen)
         message = f"The agents of {quoted(chosen[0].name)} have the same shapes under other sensor names: {lists}."
-        if len(chosen[0].sensors) > 1:
+        if len(set(chosen[0].shapes)) < len(chosen[0].shapes):  # only sensors of one shape can swap unseen
             findings.append(
                 Finding("warning", "sensor-names-differ", f"{message} Check that the order means the same.")
             )

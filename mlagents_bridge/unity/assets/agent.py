@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from ... import limits
-from ...errors import LimitError
+from ...errors import AgentError, LimitError
 from ...report import Finding
 from ...text import quoted
 from ..behavior import Behavior
@@ -33,8 +33,14 @@ _WHO_KNOWS = (
 
 def describe(survey: Survey, parameters: Component, scripts: Scripts) -> Behavior:
     fields = parameters.fields(survey.agent)
-    if "m_BrainParameters" not in fields.values:
-        raise fields.refuse("m_BrainParameters", "missing", "there; the file may be cut short")
+    if not any(path.startswith(_BRAIN) for path in fields.values):
+        raise AgentError(
+            f"{fields.place}: Behavior Parameters has no sizes, so the file is damaged or cut short. Restore it, or "
+            "save it again in Unity.",
+            "damaged-asset",
+        )
+    if "m_BehaviorName" not in fields.values:  # Unity writes it after the sizes
+        survey.unknowns.append("its Behavior Parameters end early, as in a file that is cut short")
     _survey_components(survey, fields, scripts)
     if size := fields.number(_BRAIN + "VectorObservationSize", 1):
         survey.add(f"VectorSensor_size{size}", (size,), fields.number(_BRAIN + "NumStackedVectorObservations", 1))
@@ -69,13 +75,15 @@ def _survey_components(survey: Survey, fields: Fields, scripts: Scripts) -> None
     for node in survey.agent.active_nodes():
         own = node is survey.agent
         if node.gap and (own or child_sensors):
-            message = f"A part of the agent cannot be seen, and may hold sensors. {node.gap.message}"
-            survey.findings.append(Finding("warning", HIDDEN_PART, message))
+            message = f"A part of the agent cannot be seen, and may hold sensors. {node.gap.message} {node.gap.remedy}"
+            survey.findings.append(Finding("warning", HIDDEN_PART, message.rstrip()))
+        if node.may_be_off and child_sensors and not own and _holds_sensor(node):
+            survey.unknowns.append("a sensor hangs inside an imported model, and may be below a part that is off")
         for component in node.components:  # an unticked component counts too
             if component.saved.script in SENSORS:
                 if own or child_sensors:
                     SENSORS[component.saved.script](survey, component.fields(node), node)
-                if len(survey.sensors) > SENSOR_COUNT:
+                if len(survey.sensors) + len(survey.unknowns) > SENSOR_COUNT:
                     raise LimitError(f"{fields.place}: the agent has more than the limit of {SENSOR_COUNT} sensors.")
                 continue
             role, name = scripts.judge(component.saved)
@@ -87,6 +95,10 @@ def _survey_components(survey: Survey, fields: Fields, scripts: Scripts) -> None
     if unread:
         message = "Some scripts on the agent were not found. They are taken to add no sensors or actions."
         survey.findings.append(Finding("note", UNREAD_SCRIPTS, message))
+
+
+def _holds_sensor(top: Node) -> bool:
+    return any(component.saved.script in SENSORS for node in top.active_nodes() for component in node.components)
 
 
 def _script_reason(role: str, name: str, owner: Node) -> str:

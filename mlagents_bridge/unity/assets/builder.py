@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from ...errors import AgentError
+from ...errors import AgentError, LimitError
 from ...text import plain
 from . import physics
 from .documents import (
@@ -28,6 +28,8 @@ from .instances import Instance, stand_in
 # Given a GUID and an instance of it: the prefab; or why it cannot be seen; or None for an imported model.
 Source = Callable[[str, Document], Prefab | Gap | None]
 
+INSTANCE_PARTS = 20_000_000  # children and components that the instances in one file cannot share
+
 _NAME = re.compile(r"\n( +)m_Name:(.*(?:\n\1 +\S.*)*)")
 _INACTIVE = re.compile(r" m_IsActive: +0")
 _PARTS = re.compile(r" m_(?:Component|Children): *((?:\n +- .*)+)")
@@ -43,6 +45,7 @@ class Builder:
         self._instances: dict[int, Instance] = {}
         self._stripped: dict[int, tuple[int, int]] = {}  # id: its instance, and its id in the source prefab
         self._parents: dict[Node, int] = {}
+        self._copied = 0
 
     def build(self, nested: bool) -> list[Node]:
         """The objects at the top. `nested` says that other files will refer to this one's objects."""
@@ -94,8 +97,17 @@ class Builder:
                 prefab = self._source(wanted, document)
                 if not isinstance(prefab, Prefab):
                     prefab = stand_in(document, mentioned.get(document.id, []), prefab)
-                self._instances[document.id] = Instance(document, prefab)
-                self._parents[self._instances[document.id].root] = file_id(braces(document.text, "m_TransformParent"))
+                self._add_instance(document, Instance(document, prefab))
+
+    def _add_instance(self, document: Document, instance: Instance) -> None:
+        self._instances[document.id] = instance
+        self._parents[instance.root] = file_id(braces(document.text, "m_TransformParent"))
+        self._copied += instance.copied
+        if self._copied > INSTANCE_PARTS:
+            raise LimitError(
+                f"{plain(self._path)}: its prefab instances have more than the limit of {INSTANCE_PARTS:,} parts. "
+                "Read the agent's own prefab."
+            )
 
     def _source_guid(self, text: str) -> str:
         """Empty for the entry by which an old prefab describes itself."""

@@ -61,6 +61,8 @@ def _read_text(path: Path) -> str:
             "in Unity.",
             "merge-conflict",
         )
+    if any(ending in text for ending in ("\n\n", "\t\n", "} \n")):  # an editor or a conversion has added these
+        text = "\n" + "\n".join(filter(None, (line.rstrip(" \t") for line in text.split("\n"))))
     return text
 
 

@@ -32,7 +32,7 @@ _FORMER_NAMES = {
     "renderTexture": "m_RenderTexture",
 }
 # A key or list item, with the deeper lines that continue a value which starts on the key's own line.
-_ENTRY = re.compile(r"^( {1,64})(?:-(?= |$)|(\w+):(?: *$| +(\S.*(?:\n+\1 +\S.*)*)))", re.MULTILINE)
+_ENTRY = re.compile(r"^( {1,64})(?:-(?= |$)|(\w+):(?: *$| +(\S.*(?:\n\1 +\S.*)*)))", re.MULTILINE)
 _ESCAPE = re.compile(r"\\(x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U000[0-9a-fA-F]{5}|.)")
 _NAMED_ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "0": "\0", "e": "\x1b", "_": "\xa0", "N": "\x85"}
 

@@ -7,7 +7,7 @@ costs little more than one, and a tree must not be changed once its file is load
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -29,15 +29,17 @@ class Serialized:
         return parse_fields(self.text)
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(frozen=True, slots=True)
 class Component:
     id: int
     saved: Serialized
-    overrides: Mapping[str, str] = field(default_factory=dict)
+    overrides: tuple[tuple[str, str], ...] = ()  # the last for a field wins
 
     def fields(self, owner: Node) -> Fields:
         place = f"{plain(self.saved.file)}, object {quoted(owner.name)}"
-        return Fields({**self.saved.values, **self.overrides}, place + (" with its overrides" * bool(self.overrides)))
+        return Fields(
+            {**self.saved.values, **dict(self.overrides)}, place + (" with its overrides" * bool(self.overrides))
+        )
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ class Gap:
 
     code: str
     message: str
+    remedy: str = ""
 
 
 @dataclass(eq=False, slots=True)
@@ -66,12 +69,11 @@ class Node:
     gap: Gap | None = None
     # An object inside an imported model or a missing prefab: its own descendants are not known.
     unplaced: bool = False
+    # Such an object, where the instance switches off or removes another that may be above it.
+    may_be_off: bool = False
 
     def copy(self) -> Node:
-        components, children = list(self.components), list(self.children)
-        return Node(
-            self.id, self.transform, self.name, self.active, self.salt, components, children, self.gap, self.unplaced
-        )
+        return replace(self, components=list(self.components), children=list(self.children))
 
     def active_nodes(self) -> Iterator[Node]:
         """What GetComponentsInChildren searches, once this object is active."""
@@ -93,7 +95,7 @@ def children_first(root: Node, done: Mapping[Node, object]) -> Iterator[Node]:
             yield node
         else:
             pending.append((node, True))
-            pending.extend((child, False) for child in node.children)
+            pending += [(child, False) for child in reversed(node.children) if child not in done]
 
 
 class Prefab:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from .documents import Document, file_id, file_ids
 from .fields import scalar, with_current_names
-from .hierarchy import Gap, Node, Place, Prefab
+from .hierarchy import Component, Gap, Node, Place, Prefab
 
 # Most overrides move, colour or tune something. These are the fields that can change a sensor or an action.
 _OVERRIDE = re.compile(
@@ -16,9 +16,10 @@ _OVERRIDE = re.compile(
     r"|RaysPerDirection|AlternatingRayOrder|Width|Height|Grayscale|RenderTexture|GridSize|MaxNumObservables"
     r"|ArticulationJointType|Twist|Swing)|TeamId|sensorName|detectableTags|raysPerDirection|observationStacks"
     r"|width|height|grayscale|renderTexture|RootBody|VirtualRoot|Settings\.Use)[\w.\[\]]*"
-    r")['\"]?[ \t]*\n( +)value:(.*(?:\n+\2 +\S.*)*)(?:\s+objectReference: *(\{[^{}]*\}))?"
+    r")['\"]?[ \t]*\n( +)value:(.*(?:\n\2 +\S.*)*)(?:\s+objectReference: *(\{[^{}]*\}))?"
 )
 _REMOVED = re.compile(r"m_Removed(?:Components|GameObjects): *((?:\n *- *\{[^{}]*\})+)")
+_NODE_COST = 20  # a copied node takes about as much time and memory as this many references
 _MODEL_ROOT = 919132149155446097  # the id of the top GameObject in a model that Unity 2019 or later imported
 
 
@@ -43,6 +44,7 @@ class Instance:
         self._copies: dict[Place, Node] = {}
         self._removed: list[Node] = []
         self.root = prefab.root.copy()
+        self.copied = len(self.root.children) + len(self.root.components)
         self.root.salt ^= document.id
         for target, values in read_overrides(document.text).items():
             self._override(target, values)
@@ -66,6 +68,7 @@ class Instance:
         for step in reversed(path):
             node.children[step.index] = self._copies[step] = step.node.copy()
             node = self._copies[step]
+            self.copied += _NODE_COST + len(node.children) + len(node.components)
         return node, place.salt ^ self._id
 
     def rename(self, target: int, number: int) -> None:
@@ -86,8 +89,8 @@ class Instance:
             node.active = values.get("m_IsActive", str(int(node.active))) != "0"
         for index, component in enumerate(node.components):
             if component.id == own:
-                overrides = {**component.overrides, **with_current_names(values)}
-                node.components[index] = replace(component, overrides=overrides)
+                overrides = (*component.overrides, *with_current_names(values).items())
+                node.components[index] = Component(own, component.saved, overrides)
 
     def _remove(self, target: int) -> None:
         if not (found := self.edit(target)):
@@ -118,4 +121,7 @@ def stand_in(document: Document, stripped: list[tuple[bool, int]], gap: Gap | No
     root = Node(id=top, gap=gap)
     root.children = [Node(id=target, unplaced=True, gap=gap) for target in sorted(objects - {top})]
     root.children += [Node(transform=target) for is_object, target in stripped if not is_object]
+    off = {target for target, values in overrides.items() if values.get("m_IsActive") == "0"} - {top}
+    for child in root.children:
+        child.may_be_off = bool(off) or "m_RemovedGameObjects:\n" in document.text
     return Prefab(root)

@@ -79,12 +79,12 @@ class Loader:
     def _missing(self, wanted: str, instance: Document) -> Gap:
         names = [values["m_Name"] for values in read_overrides(instance.text).values() if "m_Name" in values]
         name = f"{quoted(names[0])} " if names else ""
-        message = (
-            f"{plain(self._open[-1].name)} uses a nested prefab {name}(GUID {wanted}) that is missing from "
-            f"{plain(self._assets.top)}. Read the file where it lies in its Unity project, or put that prefab and its "
-            ".meta file beside it."
+        return Gap(
+            MISSING,
+            f"{plain(self._open[-1].name)} uses a nested prefab {name}with GUID {wanted}, which is missing.",
+            "Read the file where it lies in its Unity project, or put each missing prefab and its .meta file in "
+            f"{plain(self._assets.top)}.",
         )
-        return Gap(MISSING, message)
 
     def _count(self, root: Node, path: Path) -> None:
         for node in children_first(root, self._sizes):

@@ -27,9 +27,20 @@ def read_values(steps: Sequence[Message], shape: Shape, channels_last: bool) -> 
     if any(len(chunk) != 4 * math.prod(shape) for chunk in chunks):
         raise ValueError("the number of values does not fit its shape")
     values = np.frombuffer(b"".join(chunks), "<f4")
-    if len(shape) == 3 and channels_last:
-        return values.reshape(len(steps), *shape[1:], shape[0]).transpose(0, 3, 1, 2).astype(np.float32, order="C")
-    return values.reshape(len(steps), *shape).astype(np.float32)
+    as_labelled = values.reshape(len(steps), *shape)
+    if len(shape) != 3:
+        return as_labelled.astype(np.float32)
+    by_pixel = values.reshape(len(steps), *shape[1:], shape[0]).transpose(0, 3, 1, 2)
+    # ML-Agents 3.0 labels an uncompressed image channels first, but still fills it pixel by pixel. That was put right
+    # after 4.0.0, and a recording does not name its package. Read the wrong way, a picture turns to noise.
+    use_pixels = channels_last or not _roughness(as_labelled) < _roughness(by_pixel)
+    return (by_pixel if use_pixels else as_labelled).astype(np.float32, order="C")
+
+
+def _roughness(images: np.ndarray) -> float:
+    """The difference between neighbouring pixels, in all."""
+    with np.errstate(all="ignore"):
+        return sum(float(np.nansum(np.abs(np.diff(images, axis=axis)), dtype=np.float64)) for axis in (2, 3))
 
 
 def _read_images(steps: Sequence[Message], shape: Shape) -> np.ndarray:

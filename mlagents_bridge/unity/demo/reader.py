@@ -115,6 +115,12 @@ def _with_sensors(behavior: Behavior, steps: Sequence[Message], path: Path) -> B
     if not any(each.text(NAME) for each in first):
         message = "The recording has no sensor names, so it predates ML-Agents 2.0. The agent may have changed since."
         behavior = _noting(behavior, Finding("note", "old-demo", message))
+    if not last and any(len(s) == 3 and s[0] > 1 and not e.data(IMAGES) for e, s in zip(first, shapes, strict=True)):
+        message = (
+            "Releases of ML-Agents differ in how they lay out the pixels of an uncompressed image. The recorded values "
+            "were read in the layout that gives the smoother picture. The shapes do not depend on this."
+        )
+        behavior = _noting(behavior, Finding("note", "pixel-layout", message))
     return _with_observations(behavior, recorded[: VALUES // max(size, 1)], last)
 
 
@@ -125,7 +131,10 @@ def _image_order(first: Sequence[Message], shapes: Sequence[Shape]) -> tuple[boo
         if len(shape) == 3 and (size == shape[:2]) != (size == shape[1:]):
             return size == shape[:2], ()
     properties = [each.numbers(DIMENSION_PROPERTIES) for each in first]
-    return settle_image_order(shapes, properties, likely_last=not any(properties))
+    last, guessed = settle_image_order(shapes, properties, likely_last=not any(properties))
+    if last and not any(properties):  # every package that puts channels first writes the properties
+        return last, tuple(replace(finding, level="note") for finding in guessed)
+    return last, guessed
 
 
 def _with_observations(behavior: Behavior, recorded: Sequence[Sequence[Message]], last: bool) -> Behavior:
