@@ -62,7 +62,7 @@ def side_files(path: Path) -> tuple[Path, ...]:
     with contextlib.suppress(OSError, ValueError, BridgeError, wire.Damaged):
         if os.path.isfile(path) and os.path.getsize(path) <= limits.MODEL_BYTES:
             with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-                locations = wire.survey(data, path.name) if data.find(b"\n\x08location\x12") >= 0 else []
+                locations = wire.side_locations(data, path.name)
     found = []
     with contextlib.suppress(BridgeError):
         for location in dict.fromkeys(locations):

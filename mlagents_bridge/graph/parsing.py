@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import warnings
 from pathlib import Path
 
 import onnx
@@ -40,7 +41,8 @@ def parse(data: bytes, path: Path) -> onnx.ModelProto:
     try:
         if len(data) > _SURVEY_FROM:
             wire.survey(data, name)
-        with contextlib.suppress(DecodeError, UnicodeDecodeError):
+        with contextlib.suppress(DecodeError, UnicodeDecodeError, RuntimeWarning), warnings.catch_warnings():
+            warnings.simplefilter("error", RuntimeWarning)  # protobuf 3 only warns when it stops half way
             proto = onnx.ModelProto.FromString(data)
             if proto.HasField("graph") and (proto.ir_version > 0 or proto.graph.node):
                 return proto

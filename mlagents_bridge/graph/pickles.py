@@ -21,7 +21,7 @@ from .pickled_arrays import Inert
 
 __all__ = ["Inert", "load_inert", "load_inert_from"]
 
-PICKLE_STEPS = 1_000_000  # instructions in one pickle; a checkpoint takes about 30 for each tensor
+PICKLE_STEPS = 500_000  # instructions in one pickle; a checkpoint takes about 30 for each tensor
 
 Known = Mapping[tuple[str, str], Any]
 _NOTHING: Known = MappingProxyType({})

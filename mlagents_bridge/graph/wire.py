@@ -13,9 +13,10 @@ import onnx
 from .. import limits
 from ..errors import LimitError
 
-FIELDS = 2_000_000  # names, sizes, attributes and the like in one file; a node has 10 to 40
+FIELDS = 1_000_000  # names, sizes, attributes and the like in one file; a node has 10 to 40
 
 DEEPEST = 3 * limits.NESTING + 3  # a subgraph lies three messages down: node, attribute, graph
+_LOCATION = b"\n\x08location\x12"  # the key "location", and the tag of its value
 _PACKED_INTEGERS = (3, 4, 5)  # protobuf's int64, uint64 and int32, which grow up to eightfold when parsed
 
 
@@ -27,14 +28,16 @@ class CutShort(Damaged):
     """The file ends before its contents do."""
 
 
-def survey(data: bytes | mmap.mmap, name: str) -> list[bytes]:
-    """Refuse a file that is past a limit. Returns the locations of its external data, as written."""
-    walk = _Walk(data, name)
-    try:
-        walk.message(onnx.ModelProto.DESCRIPTOR, 0, len(data), 0)
-    except IndexError:
-        raise CutShort from None
-    return walk.locations
+def survey(data: bytes, name: str) -> None:
+    """Refuse a file that is past a limit."""
+    _Walk(data, name, skip=()).run()
+
+
+def side_locations(data: mmap.mmap, name: str) -> list[bytes]:
+    """The locations of the file's external data, as written."""
+    if data.find(_LOCATION) < 0:
+        return []
+    return _Walk(data, name, skip=("input", "output", "value_info", "metadata_props")).run()
 
 
 def too_many_nodes(name: str) -> LimitError:
@@ -52,17 +55,26 @@ def too_deep(name: str) -> LimitError:
 
 
 class _Walk:
-    def __init__(self, data: bytes | mmap.mmap, name: str) -> None:
-        self._data, self._name = data, name
+    def __init__(self, data: bytes | mmap.mmap, name: str, skip: tuple[str, ...]) -> None:
+        self._data, self._name, self._skip = data, name, skip
         self._fields = self._nodes = self._integer_bytes = 0
         self._layouts: dict[Any, dict[int, Any]] = {}
-        self.locations: list[bytes] = []
+        self._locations: list[bytes] = []
 
-    def message(self, descriptor: Any, at: int, end: int, depth: int) -> None:
+    def run(self) -> list[bytes]:
+        try:
+            self._message(onnx.ModelProto.DESCRIPTOR, 0, len(self._data), 0)
+        except IndexError:
+            raise CutShort from None
+        return self._locations
+
+    def _message(self, descriptor: Any, at: int, end: int, depth: int) -> None:
         if depth > DEEPEST:
             raise too_deep(self._name)
         if descriptor not in self._layouts:
-            self._layouts[descriptor] = {field.number: field for field in descriptor.fields}
+            self._layouts[descriptor] = {
+                field.number: field for field in descriptor.fields if field.name not in self._skip
+            }
         layout, data = self._layouts[descriptor], self._data
         while at < end:
             self._fields += 1
@@ -77,7 +89,7 @@ class _Walk:
                 continue
             size, at = (data[at], at + 1) if data[at] < 0x80 else self._varint(at)
             if kind == 2:
-                if size and at + size <= end and (field := layout.get(tag >> 3)):
+                if at + size <= end and (field := layout.get(tag >> 3)):
                     self._contents(field, at, at + size, depth)
                 at += size
         if at > end:
@@ -94,10 +106,11 @@ class _Walk:
             self._nodes += 1
             if self._nodes > limits.NODES:
                 raise too_many_nodes(self._name)
-        elif field.name == "external_data" and self._data[at : at + 11] == b"\n\x08location\x12":
-            size, start = self._varint(at + 11)
-            self.locations.append(self._data[start : min(start + size, end)])
-        self.message(inner, at, end, depth + 1)
+        elif field.name == "external_data" and self._data[at : at + len(_LOCATION)] == _LOCATION:
+            size, start = self._varint(at + len(_LOCATION))
+            self._locations.append(self._data[start : min(start + size, end)])
+        if at < end:
+            self._message(inner, at, end, depth + 1)
 
     def _varint(self, at: int) -> tuple[int, int]:
         value = 0

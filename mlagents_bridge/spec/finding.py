@@ -53,11 +53,17 @@ def read_spec_text(path: Path) -> str:
         raise SpecError(f"{name} is a Git LFS pointer, not the spec itself. Run `git lfs pull` in its repository.")
     if data.startswith(b"{\\rtf"):
         raise SpecError(f"{name} was saved as rich text. Save it as plain text (TextEdit: Format > Make Plain Text).")
+    return _decode(data)
+
+
+def _decode(data: bytes) -> str:
     for zeros, encoding in ((data[1:8:2], "utf-16-le"), (data[0:8:2], "utf-16-be")):
         if zeros == bytes(4) and data[:2] != bytes(2):  # UTF-16 without its byte-order mark
-            data = data.decode(encoding, errors="replace").encode()
-            break
-    return decode(data)
+            return decode(data.decode(encoding, errors="replace").encode())
+    if data.isascii() or b"\0" in data:
+        return decode(data)
+    # Line by line, so that one comment pasted in Windows-1252 does not garble the UTF-8 names and paths of the rest.
+    return "\n".join(line.decode() if line.isascii() else decode(line) for line in data.splitlines())
 
 
 def read_path(node: Node, key: str, folder: Path) -> Path:

@@ -24,7 +24,7 @@ VERSION = 1
 _KEYS = ("version", "target", "agent", "inputs", "memory", "episode_start", "actions", "checkpoint", "gym_wrapper")
 _SENSOR = re.compile(r"obs_(0|[1-9][0-9]{0,5})")
 _OTHER_SOURCES = ("action_masks", PREVIOUS_ACTION, "epsilon")
-_SLICE = re.compile(r"(.+)\[ *(-?[0-9]{1,18})? *: *(-?[0-9]{1,18})? *\]", re.S)
+_SLICE = re.compile(r"(.+)\[ ?(-?[0-9]{1,18})? ?: ?(-?[0-9]{1,18})? ?\]", re.S)
 
 
 def load_spec(given: Spec | Mapping[str, Any] | str | os.PathLike[str] | None) -> Spec:
@@ -75,9 +75,9 @@ def _spec(root: Node, name: str, folder: Path) -> Spec:
 
 
 def _check_version(node: Node) -> None:
-    if node.whole("version", 1) != VERSION:
+    if (version := node.whole("version", 1)) != VERSION:
         raise node.refuse(
-            f"this spec is version {node.value}, and this release reads version {VERSION}. "
+            f"this spec is version {version}, and this release reads version {VERSION}. "
             f"Update mlagents_bridge, or write version: {VERSION}. (This is the spec format's version, not Unity's.)"
         )
 
@@ -98,7 +98,7 @@ def _sensors(node: Node) -> tuple[tuple[int, ...], ...]:
     if not entries:
         raise node.expected("sensors", "a list of shapes, such as [[8]]")
     if len(entries) in (2, 3) and all(entry.numeric for entry in entries):
-        sizes = [str(entry.value) for entry in entries]
+        sizes = [str(entry.whole("a sensor's size", 1)) for entry in entries]
         raise node.refuse(
             f"sensors can be read in two ways. Write [[{', '.join(sizes)}]] for one sensor of that shape, "
             f"or [[{'], ['.join(sizes)}]] for {len(sizes)} vector sensors."

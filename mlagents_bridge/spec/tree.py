@@ -18,7 +18,9 @@ from ..errors import LimitError, SpecError
 from ..text import plain, quoted
 from .steps import Numbers
 
-_NUMBER = re.compile(r"[-+]?(([0-9]+(_[0-9]+)*(\.[0-9]*)?|\.[0-9]+)(e[-+]?[0-9]+)?|\.?inf|infinity|\.?nan)", re.I)
+_NUMBER = re.compile(
+    r"[-+]?(([0-9]+(_[0-9]+)*(\.[0-9]*)?|\.[0-9]+)(e[-+]?[0-9]+)?|\.?inf|infinity|\.?nan)", re.I | re.A
+)
 _SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _FLOAT32_MAX = 3.4028235e38
 
@@ -140,7 +142,7 @@ def suggest(word: str, known: Iterable[str]) -> str:
         return _COLON
     if word.isdigit():
         return _COMMA
-    near = difflib.get_close_matches(word[:80].lower(), choices, n=1)
+    near = difflib.get_close_matches(word[:80].lower(), choices, n=1, cutoff=0.55)
     return (f"Did you mean {quoted(near[0])}? " if near else "") + f"The choices are: {', '.join(choices)}."
 
 
@@ -151,10 +153,12 @@ def too_deep(place: str) -> LimitError:
     )
 
 
-def too_many(place: str) -> LimitError:
+def too_many(
+    place: str, limit: int = limits.SPEC_VALUES, how: str = " with its aliases and files expanded"
+) -> LimitError:
     return LimitError(
-        f"{place}: the spec holds more than {limits.SPEC_VALUES:,} values with its aliases expanded, which is the "
-        "limit. Give one number for all columns, or keep statistics in a file: {normalize: {file: ...}}."
+        f"{place}: the spec holds more than {limit:,} values{how}, which is the limit. "
+        "Give one number for all columns, or keep statistics in a file: {normalize: {file: ...}}."
     )
 
 

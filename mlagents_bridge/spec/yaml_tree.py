@@ -12,6 +12,8 @@ from ..errors import SpecError
 from ..text import plain
 from .tree import Node, shown, too_deep, too_many
 
+WRITTEN_VALUES = 250_000  # in the file itself, where each takes far longer to read than one that an alias repeats
+
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)  # the C parser is twenty times as fast
 _TAGS = {f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null", "seq", "map", "python/tuple")}
 _QUOTED_PATH = re.compile(r'(\b(?:file|agent|config|normalize)"?: +")([^"\n]*)"')
@@ -26,6 +28,8 @@ def from_yaml(text: str, name: str) -> Node:
     try:
         return _Builder(parser, name).document()
     except yaml.MarkedYAMLError as error:
+        if "nesting depth" in str(error.problem):  # the parser reads ahead, and can meet its own limit first
+            raise too_deep(name) from None
         raise _explain(error, text.split("\n"), name) from None
     except (yaml.YAMLError, ValueError, OverflowError) as error:  # an escape that is no character
         raise SpecError(f"{name} is not valid YAML: {plain(error)}") from None
@@ -34,8 +38,11 @@ def from_yaml(text: str, name: str) -> Node:
 
 
 def _printable(text: str, name: str) -> str:
-    """Text pasted from a web page is spaced with no-break spaces, which YAML would take as part of a key."""
-    text = re.sub("[\xa0\u2007\u202f]", " ", text.rstrip("\x00\x1a")).replace("\ufeff", "")
+    """`text` without what nobody can see in an editor, but YAML would refuse or take as part of a key."""
+    text = re.sub("[\xa0\u2007\u202f]", " ", text.rstrip("\x00\x1a"))  # no-break spaces, pasted from a web page
+    text = re.sub("[\ufeff\u200b]", "", text)
+    if "\t" in text:
+        text = "\n".join(line.lstrip() if line.lstrip()[:1] == "#" else line.rstrip(" \t") for line in text.split("\n"))
     if not _UNPRINTABLE.search(text):
         return text
     lines = text.split("\n")
@@ -61,7 +68,7 @@ class _Builder:
     def __init__(self, parser: Any, name: str) -> None:
         self._next, self._name = parser.get_event, name
         self._anchors: dict[str, tuple[Node, int, int]] = {}  # with the values and the levels that each holds
-        self._count = self._deepest = 0
+        self._count = self._read = self._deepest = 0
         self._line, self._last_place = -1, name
 
     def document(self) -> Node:
@@ -90,6 +97,9 @@ class _Builder:
 
     def _node(self, event: Any, depth: int) -> Node:
         place = self._place(event)
+        self._read += 1
+        if self._read > WRITTEN_VALUES:
+            raise too_many(place, WRITTEN_VALUES, "")
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
                 raise SpecError(
@@ -108,13 +118,14 @@ class _Builder:
         return node
 
     def _written(self, event: Any, place: str, depth: int) -> Node:
-        self._grow(1, depth, place)
+        scalar = isinstance(event, yaml.ScalarEvent)
+        self._grow(1 + len(event.value) // 64 if scalar else 1, depth, place)  # an alias can repeat long text too
         if event.tag is not None and event.tag not in _TAGS:
             raise SpecError(
                 f"{place}: a spec cannot hold the YAML tag {shown(event.tag)}. Write plain numbers and lists "
                 "(from numpy: array.tolist()), and put a name that starts with ! in quotes."
             )
-        if isinstance(event, yaml.ScalarEvent):
+        if scalar:
             return Node(event.value, place, not event.style and event.tag != "tag:yaml.org,2002:str")
         if isinstance(event, yaml.MappingStartEvent):
             return Node(self._mapping(depth + 1), place)

@@ -1,0 +1,107 @@
+"""Spec files as people save and type them, with PyYAML's C parser and with its Python one."""
+
+import unicodedata
+
+import pytest
+import yaml
+
+from mlagents_bridge.errors import LimitError, SpecError
+from mlagents_bridge.spec import yaml_tree
+from mlagents_bridge.spec.loader import load_spec, parse_spec
+from mlagents_bridge.spec.steps import Scale
+
+CLEAN = "# café\ninputs:\n  été: {from: obs_0, then: [{scale: 1e-8}]}\nactions:\n  continuous:\n    from: mu\n"
+
+
+@pytest.fixture(autouse=True, params=["CSafeLoader", "SafeLoader"])
+def each_parser(request, monkeypatch):
+    monkeypatch.setattr(yaml_tree, "_Loader", getattr(yaml, request.param, yaml.SafeLoader))
+
+
+SAVED = {
+    **{name: CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")},
+    "crlf": CLEAN.replace("\n", "\r\n").encode(),
+    "cr": CLEAN.replace("\n", "\r").encode(),
+    "powershell": CLEAN.replace("\n", "\r\n").encode("utf-16"),
+    "two marks": f"\ufeff\ufeff{CLEAN}".encode(),
+    "no last newline": CLEAN.rstrip().encode(),
+    "no-break spaces": CLEAN.replace(" ", "\xa0").encode(),
+    "trailing blanks": CLEAN.replace("\n", " \t\n").encode(),
+    "a line of tabs": CLEAN.replace("actions", "\t\n\t# note\nactions").encode(),
+    "document markers": f"---\n{CLEAN}---\n".encode(),
+    "end of file mark": f"{CLEAN}\x1a".encode(),
+    "controls in a comment": f"{CLEAN}# \x1b\x85\u2028 rest\n".encode(),
+    "a 1252 comment in utf-8": b"# \x93quoted\x94\n" + CLEAN.encode(),
+}
+
+
+@pytest.mark.parametrize("how", SAVED)
+def test_however_it_was_saved_a_spec_is_the_same(tmp_path, how):
+    (tmp_path / "a.yaml").write_bytes(SAVED[how])
+    assert load_spec(tmp_path / "a.yaml") == parse_spec(CLEAN)
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        "runs/new é/x.demo",
+        r"runs\new é\x.demo",
+        r"'.\runs\new é\x.demo'",
+        r'"runs\new é\x.demo"',
+        r'"runs\\new \xe9\\x.demo"',
+        unicodedata.normalize("NFD", "runs/new é/x.demo"),
+    ],
+)
+def test_a_path_is_found_from_the_spec_however_it_is_written(tmp_path, written):
+    demo = tmp_path / "runs" / "new é" / "x.demo"
+    demo.parent.mkdir(parents=True)
+    demo.touch()
+    (tmp_path / "a.yaml").write_text(f"agent: {written}\n", encoding="utf-8")
+    assert load_spec(tmp_path / "a.yaml").agent_file.samefile(demo)
+
+
+@pytest.mark.parametrize(
+    ("text", "line", "cause"),
+    [
+        ("actions:\n\tsample: true", 2, "tab"),
+        ("actions:\n  sample: true\n\tdiscrete: {}", 3, "tab"),
+        ("target: any\ninputs:\ntarget: any", 3, "given twice; the first is at a.yaml:1"),
+        ("inputs:\n  53: obs_0\n  '53': obs_1", 3, "given twice"),
+        ("inputs:\n  x: {from: obs_0[0:3]}", 2, r"in quotes: 'obs_0\[0:3\]'"),
+        ("inputs:\n  x: [obs_1, obs_0[:3]]", 2, r"in quotes: 'obs_0\[:3\]'"),
+        ("inputs:\n  x: {from: obs_0\nactions: {}", 2, "not closed"),
+        ("inputs:\n  x: 'obs_0\nactions: {}", 2, "not closed"),
+        ("inputs:\n    x: obs_0\n  y: obs_1", 3, "indentation"),
+        ("target: any\nactions\ninputs: {}", 2, "a colon and a space"),
+        ("target: any\n---\ntarget: sentis", 3, "second YAML document"),
+        ("target: any\nagent: !!python/object/apply:os.getcwd []", 2, "YAML tag"),
+        ("inputs: &a\n  x: *a", 2, "no finished &anchor"),
+        ("target: any\ninputs: \x01", 2, "control character"),
+        ("inputs:\n  [a]: obs_0", 2, "a key must be a name"),
+    ],
+)
+def test_bad_yaml_names_its_line(text, line, cause):
+    with pytest.raises(SpecError, match=rf"^a\.yaml:{line}: .*{cause}"):
+        parse_spec(text, "a.yaml")
+
+
+def test_aliases_merges_and_dumped_tuples_are_read():
+    spec = parse_spec(
+        "inputs:\n  a: &a {from: obs_0, then: [{scale: !!python/tuple [1, 2]}]}\n  b: *a\n  c: {<<: *a, from: obs_1}"
+    )
+    assert spec.inputs["a"] == spec.inputs["b"]
+    assert (spec.inputs["c"].parts[0].name, spec.inputs["c"].then) == ("obs_1", (Scale((1, 2)),))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("a0: &a0 [1, 1]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}, *a{i}]\n" for i in range(20)), "values"),
+        ("a0: &a0 [1]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}]\n" for i in range(40)), "nested"),
+        ("inputs: " + "[" * 100, "nested"),
+    ],
+    ids=["wide aliases", "deep aliases", "brackets"],
+)
+def test_expansion_and_nesting_are_limited(text, cause):
+    with pytest.raises(LimitError, match=cause):
+        parse_spec(text)
