@@ -8,10 +8,11 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from .targets import Target
+from .targets import Target, parse_target
 
 
 class Engine(NamedTuple):
@@ -37,6 +38,15 @@ def _read() -> Iterator[Engine]:
 ENGINES = tuple(_read())
 BARRACUDA_2_0, BARRACUDA_3_0, SENTIS_1_2, SENTIS_2_1, INFERENCE_2_2, INFERENCE_2_4 = ENGINES
 
+# A release that is not here, such as 2.1 or a bare 3, stands for its whole family.
+_RELEASES = (
+    (r"2\.0([.-].*)?", (BARRACUDA_2_0,)),
+    (r"2\.3([.-].*)?", (BARRACUDA_3_0,)),
+    (r"3\.0(\.0)?-exp.*", (SENTIS_1_2,)),
+    (r"3\.0(\.[0-9]+)?", (SENTIS_2_1,)),
+    (r"([4-9]|[1-9][0-9])([.-].*)?", (INFERENCE_2_2, INFERENCE_2_4)),
+)
+
 
 def engines_of(target: Target) -> tuple[Engine, ...]:
     return tuple(engine for engine in ENGINES if target in ("any", engine.family))
@@ -52,3 +62,12 @@ def describe(engines: Iterable[Engine]) -> str:
     chosen = sorted(set(engines), key=ENGINES.index)
     releases = dict.fromkeys(engine.ml_agents for engine in chosen)
     return f"{', '.join(engine.name for engine in chosen)} (ML-Agents {', '.join(releases)})"
+
+
+def engines_of_release(text: str) -> tuple[Engine, ...]:
+    """The engines of a target's name, or the few that go with a version of com.unity.ml-agents, such as 2.3.0-exp.3."""
+    target, release = parse_target(text), str(text).strip().lower()
+    for pattern, engines in _RELEASES:
+        if re.fullmatch(pattern, release):
+            return engines
+    return engines_of(target)

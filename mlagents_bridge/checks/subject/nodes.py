@@ -1,0 +1,59 @@
+"""Plain copies of a file's nodes, in an order in which they can run."""
+
+from __future__ import annotations
+
+import heapq
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from onnx import AttributeProto, NodeProto, helper
+
+from ...text import plain, quoted
+
+
+class Node:
+    """`inputs` and `outputs` keep their "" for what is left out. `attributes` has text as str, and lists as lists."""
+
+    def __init__(self, proto: NodeProto) -> None:
+        self.proto = proto
+        self.op = str(proto.op_type)
+        self.inputs = [str(name) for name in proto.input]
+        self.outputs = [str(name) for name in proto.output]
+        self.output = self.outputs[0] if self.outputs else ""
+        self.attributes: dict[str, Any] = {entry.name: _value(entry) for entry in proto.attribute}
+
+    def input(self, index: int) -> str:
+        return self.inputs[index] if index < len(self.inputs) else ""
+
+    def get(self, attribute: str, default: Any = None) -> Any:
+        return self.attributes.get(attribute, default)
+
+    def __str__(self) -> str:
+        return f"{plain(self.op)} node {quoted(self.proto.name or self.output)}"
+
+
+def _value(attribute: AttributeProto) -> Any:
+    try:
+        value = helper.get_attribute_value(attribute)
+    except ValueError:  # no type, or a reference that only a function may hold
+        return None
+    return value.decode(errors="replace") if isinstance(value, bytes) else value
+
+
+def in_order(nodes: Sequence[Node], given: Collection[str]) -> tuple[list[Node], list[Node]]:
+    """The nodes that can run, keeping the file's order where it is valid; and those whose inputs nothing makes."""
+    waiting = [{name for name in node.inputs if name and name not in given} for node in nodes]
+    awaited = defaultdict(list)
+    for index, names in enumerate(waiting):
+        for name in names:
+            awaited[name].append(index)
+    ready, ordered = [index for index, names in enumerate(waiting) if not names], []
+    while ready:
+        ordered.append(nodes[heapq.heappop(ready)])
+        for name in ordered[-1].outputs:
+            for index in awaited.pop(name, ()):
+                waiting[index].remove(name)
+                if not waiting[index]:
+                    heapq.heappush(ready, index)
+    return ordered, [node for node, names in zip(nodes, waiting, strict=True) if names]

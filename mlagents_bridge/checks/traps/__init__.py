@@ -1,0 +1,1 @@
+"""Rules about what the engines make of a graph, whether or not it is in ML-Agents form."""
