@@ -41,10 +41,10 @@ def parse(data: bytes, path: Path) -> onnx.ModelProto:
     try:
         if len(data) > _SURVEY_FROM:
             wire.survey(data, name)
-        with contextlib.suppress(DecodeError, UnicodeDecodeError, RuntimeWarning), warnings.catch_warnings():
-            warnings.simplefilter("error", RuntimeWarning)  # protobuf 3 only warns when it stops half way
+        with contextlib.suppress(DecodeError, UnicodeDecodeError), warnings.catch_warnings(record=True) as stopped:
+            warnings.simplefilter("always", RuntimeWarning)  # protobuf 3 only warns when it stops half way
             proto = onnx.ModelProto.FromString(data)
-            if proto.HasField("graph") and (proto.ir_version > 0 or proto.graph.node):
+            if not stopped and proto.HasField("graph") and (proto.ir_version > 0 or proto.graph.node):
                 return proto
         if len(data) <= _SURVEY_FROM:
             wire.survey(data, name)

@@ -45,6 +45,7 @@ def test_a_good_file_is_read(tmp_path, weights):
         ("a.onnx", pickle.dumps({}), "pickle"),
         ("a.yaml", b"actions:\n  continuous: {}\n", "text file"),
         ("a.onnx", bytes(500), "another kind of file"),
+        ("a.onnx", GOOD + bytes(9), "damaged"),
         ("a.onnx", GOOD.replace(b"\n", b"\r\n"), "damaged"),
         ("a.onnx", GOOD.replace(b"weight", b"weig\xff\xfe"), "UTF-8"),
     ],
