@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 from itertools import pairwise
 
 from ..report import Finding
@@ -35,11 +36,12 @@ def sort_sensors(sensors: Iterable[Sensor]) -> tuple[tuple[Sensor, ...], list[Fi
     return ordered, findings
 
 
+@lru_cache(maxsize=1024)  # the agents of a scene repeat a few names
 def sort_key(name: str) -> tuple[object, ...]:
-    """Letters decide, then accents, then case (lower first), then hyphens and apostrophes."""
+    """Letters decide, then accents, then hyphens and apostrophes, then case (lower first)."""
     kept = [unicodedata.normalize("NFD", c) for c in name if c not in _IGNORED]
     ignored = [(-place, _IGNORED.index(c)) for place, c in enumerate(name) if c in _IGNORED]
-    return [_weight(c[0]) for c in kept], [c[1:] for c in kept], [c[0].isupper() for c in kept], ignored
+    return [_weight(c[0]) for c in kept], [c[1:] for c in kept], ignored, [c[0].isupper() for c in kept]
 
 
 def _weight(character: str) -> tuple[int, int]:
@@ -58,6 +60,7 @@ def _doubt(first: str, second: str) -> str | None:
         return "two punctuation marks"
     # Other runtimes count a hyphen as punctuation, which comes before digits and letters.
     marks = str.maketrans(_IGNORED, "__")
-    if sort_key(first.translate(marks)) >= sort_key(second.translate(marks)):
+    tied = first.lower() != second.lower() and sort_key(first)[:2] == sort_key(second)[:2]
+    if tied or sort_key(first.translate(marks)) >= sort_key(second.translate(marks)):
         return "a hyphen or apostrophe"
     return None

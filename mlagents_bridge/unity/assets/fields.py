@@ -9,6 +9,7 @@ import re
 import struct
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 
 from ...errors import AgentError, LimitError
 from ...text import quoted
@@ -61,13 +62,17 @@ def parse_fields(text: str) -> dict[str, str]:
 
 def with_current_names(values: Mapping[str, str]) -> dict[str, str]:
     """Former spellings replaced. Where a field is there under both, the former one is stale."""
-    renamed = {".".join(_FORMER_NAMES.get(part, part) for part in path.split(".")): v for path, v in values.items()}
-    return {path: values.get(path, value) for path, value in renamed.items()}
+    return {(current := _current_name(path)): values.get(current, value) for path, value in values.items()}
+
+
+@lru_cache(maxsize=1024)
+def _current_name(path: str) -> str:
+    return ".".join(_FORMER_NAMES.get(part, part) for part in path.split("."))
 
 
 def scalar(raw: str) -> str:
     """A YAML value without its quotes, escapes and line wrapping."""
-    text = " ".join(line.strip(" \t") for line in raw.split("\n")).strip(" ")
+    text = (" ".join(line.strip(" ") for line in raw.split("\n")) if "\n" in raw else raw).strip(" ")
     if len(text) < 2 or text[0] != text[-1] or text[0] not in "'\"":
         return text
     if text[0] == "'":

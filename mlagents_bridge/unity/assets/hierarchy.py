@@ -7,7 +7,7 @@ costs little more than one, and a tree must not be changed once its file is load
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -73,7 +73,9 @@ class Node:
     may_be_off: bool = False
 
     def copy(self) -> Node:
-        return replace(self, components=list(self.components), children=list(self.children))
+        # Spelt out, because dataclasses.replace is several times slower and every instance copies a few nodes.
+        own = (self.id, self.transform, self.name, self.active, self.salt)
+        return Node(*own, list(self.components), list(self.children), self.gap, self.unplaced, self.may_be_off)
 
     def active_nodes(self) -> Iterator[Node]:
         """What GetComponentsInChildren searches, once this object is active."""
