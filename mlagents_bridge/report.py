@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 Level = Literal["error", "warning", "note"]
+Progress = Callable[[str, int, int], None]  # the stage, the work done, and the work in all
 
 
 @dataclass(frozen=True)
@@ -31,3 +33,29 @@ class Report:
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
         return {"ok": self.ok, "findings": [finding.to_dict() for finding in self.findings]}
+
+
+@dataclass(frozen=True, kw_only=True)
+class AdaptReport(Report):
+    """What `adapt` wrote. docs/python.md describes the fields, which are also the keys of `--json`."""
+
+    out: str
+    source: str
+    target: str
+    sensors: tuple[Mapping[str, Any], ...]
+    continuous: int
+    branches: tuple[int, ...]
+    memory_size: int
+    samples: bool
+    inputs: Mapping[str, str]
+    actions: Mapping[str, str]
+    dropped_inputs: tuple[str, ...]
+    dropped_outputs: Mapping[str, str | None]
+    decisions_compared: int
+    compared_with: str
+    largest_error: float
+    tolerance: float
+
+    def to_dict(self) -> dict[str, Any]:
+        fields = {key: list(value) if isinstance(value, tuple) else value for key, value in asdict(self).items()}
+        return {"ok": self.ok, **fields}

@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-_LARGE = 1024  # elements; smaller constants stay in the graph, where shape inference can read them
+LARGE = 1024  # elements; smaller constants stay in the graph, where shape inference can read them
 _FLOATS = (onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE, onnx.TensorProto.FLOAT16)
 
 
@@ -45,7 +45,7 @@ class Model:
         _copy_fields(whole.graph, proto.graph, but="initializer")
         declared = {value.name for value in whole.graph.input}
         for tensor in whole.graph.initializer:
-            if tensor.data_type not in _FLOATS or np.prod(tensor.dims, dtype=float) < _LARGE:
+            if tensor.data_type not in _FLOATS or np.prod(tensor.dims, dtype=float) < LARGE:
                 proto.graph.initializer.append(tensor)
                 continue
             weights[tensor.name] = numpy_helper.to_array(tensor)

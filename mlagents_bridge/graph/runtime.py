@@ -25,20 +25,30 @@ class RunError(ModelError):
 class Session:
     """One thread and no graph optimisations, so that what runs is what the file says."""
 
+    name = "onnxruntime"
+
     def __init__(self, model: Model) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.log_severity_level = 4
         options.enable_cpu_mem_arena = False
-        self._weights = dict(model.weights)
-        self.outputs = [value.name for value in model.proto.graph.output]
+        self._describe(model)
         try:
             self._session = onnxruntime.InferenceSession(
                 model.proto.SerializeToString(), options, providers=["CPUExecutionProvider"], enable_fallback=0
             )
         except Exception as error:  # onnxruntime's exceptions share no base class
             raise RunError(_reason(error)) from None
+
+    def _describe(self, model: Model) -> None:
+        self._weights = dict(model.weights)
+        self._inputs = {value.name for value in model.proto.graph.input}
+        self.outputs = [value.name for value in model.proto.graph.output]
+
+    def run_known(self, feeds: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """`run`, leaving out the feeds that the model has no input for."""
+        return self.run({name: array for name, array in feeds.items() if name in self._inputs})
 
     def run(self, feeds: Mapping[str, np.ndarray], outputs: Sequence[str] | None = None) -> dict[str, np.ndarray]:
         names = self.outputs if outputs is None else list(outputs)
@@ -53,3 +63,28 @@ def _reason(error: Exception) -> str:
     text = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : ", "", " ".join(str(error).split()))
     text = re.sub(r"\S+\.(cc|h):\d+ .*?\)( const)?( \[with .*?\])? ", "", text)
     return plain(text[:400])
+
+
+class _ReferenceSession(Session):
+    """onnx's own evaluator. It is slow, but has what onnxruntime lacks, such as most operators on doubles."""
+
+    name = "onnx's reference evaluator"
+
+    def __init__(self, model: Model) -> None:
+        from onnx.reference import ReferenceEvaluator
+
+        self._describe(model)
+        self._session = ReferenceEvaluator(model.proto)
+
+
+def open_session(model: Model) -> Session:
+    """A Session, or a stand-in for one where onnxruntime has no kernel for a node or does not know the opset."""
+    try:
+        return Session(model)
+    except RunError as error:
+        if not re.search(r"implementation|[Oo]pset|not supported", str(error)):
+            raise
+        try:
+            return _ReferenceSession(model)
+        except Exception:
+            raise error from None

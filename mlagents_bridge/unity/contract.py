@@ -25,6 +25,7 @@ VERSION = 3
 PRODUCER = "mlagents_bridge"
 TARGET_KEY = "mlagents_bridge.target"
 FORMAT_KEY = "mlagents_bridge.format"
+EPISODE_START_KEY = "mlagents_bridge.episode_start"  # present if the model clears its own memory
 FORMAT = 1
 
 

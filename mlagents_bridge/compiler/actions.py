@@ -1,0 +1,146 @@
+"""From the outputs of the policy to ML-Agents' actions: noise, the spec's steps, masks and the choice."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..errors import CompileError
+from ..spec.model import Selection
+from ..spec.plan import Plan
+from ..spec.steps import Numbers
+from ..text import quoted
+from .nodes import Node
+from .observations import first_row
+from .trace import choices, noise, rows
+from .trace import formulas as f
+from .trace.choices import Choice
+from .trace.placement import place
+from .trace.values import Trace, Value, join
+
+_FIRM = 1e37  # with the usual 1e8, a forbidden action would tie with one that the policy itself scores -1e8
+_DENSE = 64  # up to here one Gemm makes the gate more cheaply than Sub, a guard and Mul
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """The policy's tensors from one walk of its graph."""
+
+    values: Mapping[str, Value]
+    rows: int
+
+    def take(self, parts: Sequence[Selection], axis: int | None = None) -> Value:
+        return join([first_row(self.values[p.name], self.rows, axis).reshape(-1)[p.start : p.stop] for p in parts])
+
+
+def continuous_draw(trace: Trace, plan: Plan, greedy: Outputs, noisy: Outputs) -> Value:
+    """The plain continuous action, before the spec's steps."""
+    head, sample = plan.spec.continuous, plan.spec.sample
+    assert head is not None
+    mean, drawn = greedy.take(head.outputs), noisy.take(head.outputs)
+    spread = head.log_std if head.std is None else head.std
+    if sample is False or not (sample or noise.is_random(trace, drawn)):
+        return mean
+    if spread is None:
+        return drawn
+    std = _spread(spread, greedy, mean.size)
+    std = f.exp(std) if head.std is None else std
+    return f.add(mean, f.mul(noise.normal(trace, "continuous", mean.size), std))
+
+
+def _spread(spread: Selection | Numbers, outputs: Outputs, size: int) -> Value:
+    if not isinstance(spread, Selection):
+        return np.array(spread)
+    value = outputs.values[spread.name]
+    return value.reshape(-1) if spread.whole and value.size == size else outputs.take([spread])
+
+
+class DiscreteHead:
+    """Scores for each branch, with forbidden actions scored below any that is allowed."""
+
+    def __init__(self, trace: Trace, plan: Plan, masks: Value) -> None:
+        assert plan.spec.discrete is not None
+        self._trace, self._plan, self._head = trace, plan, plan.spec.discrete
+        self._masks = masks
+        gate = _gate(masks)
+        if self._head.flattened:  # a joint action is allowed when all its parts are
+            parts = np.indices(plan.branches).reshape(len(plan.branches), -1).T + np.cumsum([0, *plan.branches[:-1]])
+            gate = rows.reduce("ReduceMin", gate[parts], keep=False)
+        self._gate = gate
+        self.choosers: dict[tuple[Selection, ...], list[tuple[str | None, int]]] = {}
+        self.indices: list[Value] = []
+        self.unsure = False  # whether scores were sampled that may not be logits
+
+    def greedy(self, outputs: Outputs, parts: tuple[Selection, ...]) -> Value:
+        return self._masked(self._choices(outputs, parts))
+
+    def plain(self, greedy: Outputs, noisy: Outputs) -> Value:
+        sample = self._plan.spec.sample
+        found = self._choices(greedy if sample is False else noisy, self._head.outputs)
+        scores = self._masked(found)
+        drew = [c.noise is not None or (self._head.kind == "indices" and noise.is_random(self._trace, c.scores)) for c in found]
+        own = [np.zeros(c.scores.size) if c.noise is None else c.noise for c in found]
+        if sample and not any(drew):
+            self._check_sampling(found)
+            return f.sub(scores, noise.negative_gumbel(self._trace, "discrete", scores.size))
+        return f.sub(scores, join(own))
+
+    def chosen(self, scores: Value, apart: bool = False) -> Node:
+        """Indices, one for each branch. With `apart`, not the same node as another output: Sentis 2.1 needs that."""
+        branches, core = self._plan.branches, self._trace.core
+        parts = _split(scores, self._plan.choices)
+        if self._head.flattened:  # the best joint action's part is the one whose best completion is best
+            table, axes = scores.reshape(branches), range(len(branches))
+            parts = [rows.reduce("ReduceMax", table, [a for a in axes if a != axis], keep=False) for axis in axes]
+        nodes = [place(self._trace, self._trace.ids(part), (1, part.size)) for part in parts]
+        return core.concat([core.argmax(core.guard(x) if apart and i == 0 else x) for i, x in enumerate(nodes)])
+
+    def _choices(self, outputs: Outputs, parts: tuple[Selection, ...]) -> list[Choice]:
+        value, sizes = outputs.take(parts), self._plan.choices
+        if self._head.kind == "quantiles":
+            tables = [first_row(outputs.values[part.name], outputs.rows) for part in parts]
+            value = join([rows.reduce("ReduceMean", t.reshape(-1, t.shape[-1]), [0], keep=False) for t in tables])
+        if self._head.kind != "indices":
+            return [Choice(part) for part in _split(value, sizes)]
+        found = [choices.find_choice(self._trace, value[i : i + 1]) for i in range(value.size)]
+        if any(choice is None and size > 1 for choice, size in zip(found, sizes, strict=True)):
+            raise CompileError(f"The scores behind {quoted(parts[0])} depend on noise alone, or on nothing.")
+        made = [choice or Choice(np.zeros(1)) for choice in found]
+        self.choosers[parts] = [(choice.name, choice.place) for choice in made]
+        self.indices.append(value)
+        return made
+
+    def _masked(self, found: list[Choice]) -> Value:
+        sizes, kind = self._plan.choices, self._head.kind
+        peel = {"indices": choices.logits_of_choice, "probabilities": choices.logits_of_probabilities}
+        allowed: list[list[tuple[Value, float]]] = [[(gate, np.inf)] for gate in _split(self._gate, sizes)]
+        for known, mask in zip(allowed, [] if self._head.flattened else _split(self._masks, sizes), strict=False):
+            known.append((mask, 1.0))
+        parts = [peel.get(kind or "", choices.logits)(c.scores, known) for c, known in zip(found, allowed, strict=True)]
+        scores = join(parts)
+        finite = all(node.op in ("Gemm", "Tanh") for node in self._trace.nodes(scores))
+        return f.minimum(scores if finite and not self._has_constants(scores) else f.clip(scores, -1e30), self._gate)
+
+    def _has_constants(self, scores: Value) -> bool:
+        return bool(self._trace.constants(self._trace.ids(scores))[0].any())
+
+    def _check_sampling(self, found: list[Choice]) -> None:
+        if any(choice.sampling == "no" for choice in found):
+            raise CompileError(
+                f"{self._head.place}: the actions come from a threshold, which gives no probabilities to sample from. "
+                "Turn sampling off, or export the logits."
+            )
+        self.unsure = any(choice.sampling == "unknown" for choice in found)
+
+
+def _gate(masks: Value) -> Value:
+    """Huge for an allowed action and hugely negative for a forbidden one."""
+    if masks.size <= _DENSE:
+        return rows.dense(masks, 2 * _FIRM * np.eye(masks.size), np.full(masks.size, -_FIRM))
+    return f.mul(f.sub(masks, 0.5), 2 * _FIRM)
+
+
+def _split(value: Value, sizes: Sequence[int]) -> list[Value]:
+    return [value[end - size : end] for size, end in zip(sizes, np.cumsum(sizes), strict=True)]

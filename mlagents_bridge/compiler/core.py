@@ -1,0 +1,197 @@
+"""The only code that makes nodes. Each method makes one form that all of Unity's engines compute correctly.
+
+Equal nodes are made once, so work that two heads have in common is shared.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .. import limits
+from ..errors import LimitError
+from .nodes import Node
+
+NO_BOUND = 3e38  # Clip needs both bounds: Sentis 1.2 is wrong with only one
+_FLOAT = np.finfo(np.float32)
+
+
+def check_size(shape: Sequence[int]) -> None:
+    """Call before making a tensor whose size the model chooses."""
+    if math.prod(max(int(size), 1) for size in shape) > limits.TENSOR_ELEMENTS:
+        raise LimitError(
+            f"a tensor of shape {[int(size) for size in shape]} is past the limit of {limits.TENSOR_ELEMENTS:,} "
+            "elements. Export the policy for one observation, or make the layer smaller."
+        )
+
+
+class Core:
+    def __init__(self) -> None:
+        self._nodes: dict[tuple[Any, ...], Node] = {}
+        self._constants: dict[tuple[Any, ...], list[np.ndarray]] = {}
+
+    def node(self, op: str, inputs: Sequence[Node | np.ndarray], shape: Sequence[int], **attrs: Any) -> Node:
+        shared = tuple(x if isinstance(x, Node) else self._shared(x) for x in inputs)
+        key = (op, tuple(map(id, shared)), tuple(shape), tuple(sorted(attrs.items())))
+        if key not in self._nodes:
+            check_size(shape)
+            if len(self._nodes) >= 4 * limits.NODES:
+                raise LimitError(f"written out, the policy is past the limit of {limits.NODES:,} nodes.")
+            self._nodes[key] = Node(op, shared, tuple(map(int, shape)), attrs)
+        return self._nodes[key]
+
+    def _shared(self, array: np.ndarray) -> np.ndarray:
+        """One copy of each constant. A sample keys it, since hashing whole weights would double the run time."""
+        sample = array.flat[:: max(1, array.size // 61) | 1].tobytes()
+        alike = self._constants.setdefault((array.shape, array.dtype, sample), [])
+        for other in alike[-8:]:
+            if other is array or np.array_equal(other, array):
+                return other
+        alike.append(array)
+        return array
+
+    def rebuilt(self, node: Node, inputs: Sequence[Node | np.ndarray]) -> Node:
+        """`node` on other inputs of the same shapes."""
+        operands = [x for x in inputs if isinstance(x, Node)]
+        if node.op in ("Slice", "Gather"):
+            return self.select(operands[0], node.columns)
+        if node.op == "Concat":
+            return self.concat(operands)
+        if node.op == "Reshape":
+            return self.reshape(operands[0], node.shape)
+        return self.node(node.op, inputs, node.shape, **node.attrs)
+
+    # Moving values
+
+    def reshape(self, x: Node, shape: Sequence[int]) -> Node:
+        """Always of the original, as Barracuda 2.0 can permute a Reshape of a Reshape. Rank 3 is always a Reshape."""
+        if x.op == "Reshape":
+            x = x.operands[0]
+        if x.shape == tuple(shape) and len(shape) != 3:
+            return x
+        return self.node("Reshape", [x], shape)
+
+    def select(self, x: Node, columns: np.ndarray) -> Node:
+        """Columns of a matrix: the matrix itself, a Slice, or last of all a Gather, which is slow."""
+        if x.op in ("Slice", "Gather"):
+            x, columns = x.operands[0], x.columns[columns]
+        shape, start = (x.shape[0], len(columns)), int(columns[0])
+        if np.any(np.diff(columns) != 1):
+            return self.node("Gather", [x, columns.astype(np.int64)], shape, axis=1)
+        if shape == x.shape:
+            return x
+        offset = 0
+        for part in x.operands if x.op == "Concat" else ():
+            if offset <= start and start + len(columns) <= offset + part.shape[1]:
+                return self.select(part, columns - offset)
+            offset += part.shape[1]
+        return self.node("Slice", [x], shape, axes=(1,), starts=(start,), ends=(start + len(columns),))
+
+    def concat(self, parts: Sequence[Node]) -> Node:
+        """Matrices side by side, or images channel after channel. Neighbouring Slices of one matrix become one."""
+        joined: list[Node] = []
+        for part in parts:
+            last = joined[-1] if joined else part
+            slices = joined and last.op == part.op == "Slice" and last.inputs[0] is part.inputs[0]
+            if slices and last.attrs["ends"] == part.attrs["starts"]:
+                joined[-1] = self.select(part.operands[0], np.concatenate([last.columns, part.columns]))
+            else:
+                joined.append(part)
+        if len(joined) == 1:
+            return joined[0]
+        rows, _, *rest = joined[0].shape
+        return self.node("Concat", joined, (rows, sum(part.shape[1] for part in joined), *rest), axis=1)
+
+    # Computing
+
+    def elementwise(self, op: str, operands: Sequence[Node | np.ndarray], **attrs: float) -> Node:
+        """Nodes of one shape, or a matrix and a column. A constant is one number, or one per column or channel."""
+        shape = max((x.shape for x in operands if isinstance(x, Node)), key=math.prod)
+        inputs = [x if isinstance(x, Node) else _per_column(x, len(shape)) for x in operands]
+        if op in ("Add", "Mul", "Min", "Max") and not isinstance(inputs[0], Node):
+            inputs.reverse()
+        if op == "Where":  # the condition, 0 or 1, is only ever read through this Greater
+            inputs[0] = self.node("Greater", [inputs[0], np.full(1, 0.5, np.float32)], shape)
+        if op == "Clip":
+            attrs = {name: float(_normal(np.clip(bound, -NO_BOUND, NO_BOUND))) for name, bound in attrs.items()}
+        return self.node(op, inputs, shape, **attrs)
+
+    def gemm(self, x: Node, weights: np.ndarray, bias: np.ndarray) -> Node:
+        """x @ weights.T + bias. Barracuda 3.0 needs the bias even when it is zero."""
+        return self.node("Gemm", [x, _floats(weights), _floats(bias)], (x.shape[0], len(weights)), transB=1)
+
+    def per_agent(self, anchor: Node, values: np.ndarray) -> Node:
+        """A constant row for each agent, by zero weights on one observed column: a Concat cannot take a constant."""
+        column = self.select(self.reshape(anchor, (1, anchor.size)), np.arange(1))
+        return self.gemm(column, np.zeros((len(values), 1)), values)
+
+    def matmul(self, a: Node, b: Node) -> Node:
+        return self.node("MatMul", [a, b], (*a.shape[:2], b.shape[2]))
+
+    def reduce(self, op: str, x: Node) -> Node:
+        """Axes are an attribute: Barracuda 2.0 ignores them as an input, and reduces the batch."""
+        return self.node(op, [x], (x.shape[0], 1), axes=(1,), keepdims=1)
+
+    def softmax(self, x: Node) -> Node:
+        return self.node("Softmax", [x], x.shape, axis=1)
+
+    def argmax(self, x: Node) -> Node:
+        """The one integer tensor, only for the last step of a discrete output."""
+        return self.node("ArgMax", [x], (x.shape[0], 1), axis=1, keepdims=1)
+
+    def conv(self, x: Node, weights: np.ndarray, bias: np.ndarray, stride: int, pads: Sequence[int]) -> Node:
+        """One stride for both axes, since Barracuda exchanges them. See `conv_fits`."""
+        return self._window("Conv", [x, _floats(weights), _floats(bias)], x, weights.shape, stride, pads)
+
+    def pool(self, op: str, x: Node, kernel: int, stride: int, pads: Sequence[int]) -> Node:
+        """See `pool_fits`."""
+        return self._window(op, [x], x, (x.shape[1], 1, kernel, kernel), stride, pads)
+
+    def _window(
+        self, op: str, inputs: list[Any], x: Node, weights: Sequence[int], stride: int, pads: Sequence[int]
+    ) -> Node:
+        kernel = tuple(weights[2:])
+        shape = (x.shape[0], weights[0], *_result_size(x.shape[2:], kernel, stride, pads))
+        return self.node(op, inputs, shape, kernel_shape=kernel, strides=(stride,) * 2, pads=tuple(map(int, pads)))
+
+    def guard(self, x: Node, op: str = "Max") -> Node:
+        """Max(x, x) or Min(x, x): it changes no value, and no engine's optimiser looks through it."""
+        return self.node(op, [x, x], x.shape)
+
+
+def conv_fits(size: Sequence[int], kernel: Sequence[int], stride: int, pads: Sequence[int]) -> bool:
+    """Barracuda throws if the kernel exceeds the unpadded input, or on a left pad when the result is 1 wide."""
+    within = all(k <= s for k, s in zip(kernel, size, strict=True))
+    overlaps = all(pad < k for pad, k in zip(pads, (*kernel, *kernel), strict=True))
+    return within and overlaps and not (pads[1] and _result_size(size, kernel, stride, pads)[1] == 1)
+
+
+def pool_fits(size: Sequence[int], kernel: Sequence[int], strides: Sequence[int], pads: Sequence[int]) -> bool:
+    """Barracuda is silently wrong unless the kernel, the strides and the leading pads are alike on both axes."""
+    if len(size) != 2 or any(pair[0] != pair[1] for pair in (kernel, strides, pads)):
+        return False
+    return max(pads) < kernel[0] <= min(size)
+
+
+def _result_size(size: Sequence[int], kernel: Sequence[int], stride: int, pads: Sequence[int]) -> list[int]:
+    return [(size[i] + pads[i] + pads[i + 2] - kernel[i]) // stride + 1 for i in range(2)]
+
+
+def _floats(array: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(array, dtype=np.float32)
+
+
+def _normal(values: Any) -> np.ndarray:
+    """Float32, with no denormals: Sentis 1.2 flushes them to zero, which makes Log(x + tiny) infinite."""
+    values = np.asarray(values, np.float64)
+    size = np.abs(values)
+    kept = (size == 0) | ~np.isfinite(size)
+    return np.where(kept, values, np.copysign(np.clip(size, _FLOAT.tiny, _FLOAT.max), values)).astype(np.float32)
+
+
+def _per_column(constant: np.ndarray, rank: int) -> np.ndarray:
+    values = _normal(constant).ravel()
+    return values[:1] if np.all(values == values[0]) else values.reshape(1, -1, *[1] * (rank - 2))

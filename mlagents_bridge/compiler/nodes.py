@@ -1,0 +1,95 @@
+"""The compiled graph, before it becomes ONNX: immutable nodes that point at their operands."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+ARITHMETIC = frozenset({"Add", "Sub", "Mul", "Div"})
+MOVES = frozenset({"Reshape", "Slice", "Gather", "Concat"})
+
+# What each elementwise core operator computes, for when all its operands are constants.
+ELEMENTWISE: dict[str, Any] = {
+    "Add": np.add, "Sub": np.subtract, "Mul": np.multiply, "Div": np.divide, "Pow": np.float_power,
+    "Min": np.minimum, "Max": np.maximum, "Neg": np.negative, "Abs": np.abs, "Sign": np.sign,
+    "Floor": np.floor, "Ceil": np.ceil, "Exp": np.exp, "Log": np.log, "Sqrt": np.sqrt, "Tanh": np.tanh,
+    "Sin": np.sin, "Cos": np.cos, "Tan": np.tan, "Asin": np.arcsin, "Acos": np.arccos, "Atan": np.arctan,
+    "Reciprocal": lambda x: 1 / x,
+    "Relu": lambda x: np.maximum(x, 0),
+    "Sigmoid": lambda x: 1 / (1 + np.exp(-x)),
+    "Softplus": lambda x: np.logaddexp(x, 0),
+    "LeakyRelu": lambda x, alpha: np.where(x > 0, x, alpha * x),
+    "Elu": lambda x, alpha: np.where(x > 0, x, alpha * np.expm1(x)),
+    "Selu": lambda x, alpha, gamma: gamma * np.where(x > 0, x, alpha * np.expm1(x)),
+    "Clip": lambda x, min, max: np.minimum(np.maximum(x, min), max),
+    "Greater": np.greater,
+    "Where": np.where,
+}  # fmt: skip
+
+
+@dataclass(frozen=True, eq=False, repr=False, slots=True)
+class Node:
+    """One float tensor. `shape` is one agent's: (rows, columns), (rows, C, H, W) or a MatMul's (rows, i, k).
+
+    In the file, the first axis is rows times agents. A node with no inputs is a graph input ("Input"), or stands
+    for columns of `epsilon` ("Noise") or of the memory ("Slot") whose place is not known yet.
+    """
+
+    op: str
+    inputs: tuple[Node | np.ndarray, ...]
+    shape: tuple[int, ...]
+    attrs: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def operands(self) -> list[Node]:
+        """The inputs that are not constants."""
+        return [x for x in self.inputs if isinstance(x, Node)]
+
+    @property
+    def constants(self) -> list[np.ndarray]:
+        return [x for x in self.inputs if not isinstance(x, Node)]
+
+    @property
+    def columns(self) -> np.ndarray:
+        """Which columns of its operand a Slice or Gather takes."""
+        return self.constants[0] if self.op == "Gather" else np.arange(self.attrs["starts"][0], self.attrs["ends"][0])
+
+    @property
+    def is_affine(self) -> bool:
+        """Whether an engine's optimiser takes it for a linear layer, and may merge it with another."""
+        return self.op in ("Gemm", "Conv") or (self.op in ARITHMETIC and bool(self.constants))
+
+
+def in_order(roots: Iterable[Node]) -> Iterator[Node]:
+    """Every node that `roots` need, operands first. Not recursive: a graph may be 10,000 nodes deep."""
+    seen: set[Node] = set()
+    stack = [(root, False) for root in reversed(list(roots))]
+    while stack:
+        node, ready = stack.pop()
+        if ready:
+            yield node
+        elif node not in seen:
+            seen.add(node)
+            stack.append((node, True))
+            stack.extend((operand, False) for operand in reversed(node.operands))
+
+
+def readers_of(roots: Iterable[Node]) -> dict[Node, list[Node]]:
+    """Each needed node, in order, with the nodes that read it. A root counts as read by itself."""
+    roots = list(roots)
+    readers: dict[Node, list[Node]] = {}
+    for node in in_order(roots):
+        readers[node] = []
+        for operand in dict.fromkeys(node.operands):
+            readers[operand].append(node)
+    for root in dict.fromkeys(roots):
+        readers[root].append(root)
+    return readers

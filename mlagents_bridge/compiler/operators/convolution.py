@@ -1,0 +1,162 @@
+"""Convolution and pooling"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..core import check_size
+from ..trace import formulas as f
+from ..trace import rows
+from ..trace.images import Window, average_pool, convolve, max_pool
+from ..trace.values import Value, combine, fixed
+from .registry import operator
+
+Sizes = Sequence[int]
+_CONSTANT = "the kernel is a constant"
+
+
+def _window(x: Value, kernel: Sizes, auto_pad: str, dilations: Sizes, pads: Sizes, strides: Sizes) -> Window:
+    rank = len(kernel)
+    ones, pads = (1,) * rank, tuple(pads if pads and auto_pad == "NOTSET" else (0,) * 2 * rank)
+    window = Window(tuple(kernel), tuple(strides or ones), tuple(dilations or ones), pads[:rank], pads[rank:])
+    if min(*window.kernel, *window.strides, *window.dilations) < 1 or min(pads) < 0:
+        raise ValueError("its kernel, strides, dilations or pads are out of range")
+    if not auto_pad.startswith("SAME"):
+        return window
+    sizes = zip(x.shape[2:], window.strides, window.spans, strict=True)
+    totals = [max(0, (-(-size // stride) - 1) * stride + span - size) for size, stride, span in sizes]
+    less, more = tuple(total // 2 for total in totals), tuple(total - total // 2 for total in totals)
+    return replace(window, before=less, after=more) if auto_pad == "SAME_UPPER" else replace(window, before=more, after=less)
+
+
+def _with_ceil_mode(x: Value, window: Window, ceil_mode: int) -> Window:
+    """A last, partial window is more padding at the end, unless it would start in the padding."""
+    after = list(window.after)
+    for axis, size in enumerate(x.shape[2:] if ceil_mode else ()):
+        stride, span, end = window.strides[axis], window.spans[axis], size + window.before[axis]
+        last_start = -(-(end + after[axis] - span) // stride) * stride
+        if last_start < end:
+            after[axis] = max(after[axis], last_start + span - end)
+    return replace(window, after=tuple(after))
+
+
+def _biased(x: Value, weights: np.ndarray, bias: Value | None, window: Window, groups: int) -> Value:
+    if isinstance(bias, np.ndarray):
+        return convolve(x, weights, bias, window, groups)
+    result = convolve(x, weights, np.zeros(len(weights)), window, groups)
+    return result if bias is None else f.add(result, bias.reshape(-1, *[1] * (x.ndim - 2)))
+
+
+@operator("Conv", limit=_CONSTANT)
+def conv(
+    x: Value,
+    w: Value,
+    b: Value | None = None,
+    *,
+    auto_pad: str = "NOTSET",
+    dilations: Sizes = (),
+    group: int = 1,
+    kernel_shape: Sizes = (),
+    pads: Sizes = (),
+    strides: Sizes = (),
+) -> Value:
+    return _biased(x, fixed(w, "kernel"), b, _window(x, w.shape[2:], auto_pad, dilations, pads, strides), group)
+
+
+@operator("ConvTranspose", limit=_CONSTANT)
+def conv_transpose(
+    x: Value,
+    w: Value,
+    b: Value | None = None,
+    *,
+    auto_pad: str = "NOTSET",
+    dilations: Sizes = (),
+    group: int = 1,
+    kernel_shape: Sizes = (),
+    output_padding: Sizes = (),
+    output_shape: Sizes = (),
+    pads: Sizes = (),
+    strides: Sizes = (),
+) -> Value:
+    """Zeros between the elements, then a Conv with the kernel turned round."""
+    window, rank = _window(x, w.shape[2:], "NOTSET", dilations, pads, strides), x.ndim - 2
+    spread = (np.array(x.shape[2:]) - 1) * window.strides + 1
+    reach, extra = np.array(window.spans) - 1, np.array(output_padding or [0] * rank)
+    before, after = np.array(window.before), np.array(window.after)
+    if output_shape or auto_pad.startswith("SAME"):
+        total = spread + reach + extra - (output_shape[-rank:] or np.multiply(x.shape[2:], window.strides))
+        before = np.maximum(total // 2 if auto_pad == "SAME_UPPER" else total - total // 2, 0)
+        after = total - before
+    full = spread + 2 * reach + extra + np.maximum(-after, 0)
+    check_size((*x.shape[:2], *full))
+
+    def spaced(arrays: list[np.ndarray]) -> np.ndarray:
+        result = np.full((*x.shape[:2], *full), arrays[1])
+        result[(..., *map(slice, reach, reach + spread, window.strides))] = arrays[0]
+        return result[(..., *map(slice, before, full - np.maximum(after, 0)))]
+
+    kernel = np.flip(fixed(w, "kernel"), tuple(range(2, w.ndim))).reshape(group, -1, *w.shape[1:]).swapaxes(1, 2)
+    plain = Window(window.kernel, (1,) * rank, window.dilations, (0,) * rank, (0,) * rank)
+    return _biased(combine([x, np.zeros(())], spaced), kernel.reshape(-1, *kernel.shape[2:]), b, plain, group)
+
+
+@operator("MaxPool", limit="not its output of indices")
+def maximum_pool(
+    x: Value,
+    *,
+    kernel_shape: Sizes,
+    auto_pad: str = "NOTSET",
+    ceil_mode: int = 0,
+    dilations: Sizes = (),
+    pads: Sizes = (),
+    storage_order: int = 0,
+    strides: Sizes = (),
+) -> Value:
+    return max_pool(x, _with_ceil_mode(x, _window(x, kernel_shape, auto_pad, dilations, pads, strides), ceil_mode))
+
+
+@operator("AveragePool")
+def mean_pool(
+    x: Value,
+    *,
+    kernel_shape: Sizes,
+    auto_pad: str = "NOTSET",
+    ceil_mode: int = 0,
+    count_include_pad: int = 0,
+    dilations: Sizes = (),
+    pads: Sizes = (),
+    strides: Sizes = (),
+) -> Value:
+    window = _window(x, kernel_shape, auto_pad, dilations, pads, strides)
+    return average_pool(x, _with_ceil_mode(x, window, ceil_mode), window if count_include_pad else None)
+
+
+@operator("LpPool")
+def lp_pool(
+    x: Value,
+    *,
+    kernel_shape: Sizes,
+    auto_pad: str = "NOTSET",
+    ceil_mode: int = 0,
+    dilations: Sizes = (),
+    p: int = 2,
+    pads: Sizes = (),
+    strides: Sizes = (),
+) -> Value:
+    """(sum of |x| ** p) ** (1 / p)"""
+    window = _with_ceil_mode(x, _window(x, kernel_shape, auto_pad, dilations, pads, strides), ceil_mode)
+    mean = average_pool(f.power(f.absolute(x), np.asarray(p)), window, window)
+    return f.power(f.mul(mean, math.prod(kernel_shape)), np.asarray(1 / p))
+
+
+operator("GlobalAveragePool")(lambda x: rows.reduce("ReduceMean", x, range(2, x.ndim)))
+operator("GlobalMaxPool")(lambda x: rows.reduce("ReduceMax", x, range(2, x.ndim)))
+
+
+@operator("GlobalLpPool")
+def global_lp_pool(x: Value, *, p: int = 2) -> Value:
+    return f.power(rows.reduce("ReduceSum", f.power(f.absolute(x), np.asarray(p)), range(2, x.ndim)), np.asarray(1 / p))

@@ -1,0 +1,58 @@
+"""Comparisons and logic"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..trace import formulas as f
+from ..trace import rows
+from ..trace.choices import operand_of, switch_scores
+from ..trace.values import Traced, Value, broadcast, place_in_owner, stack
+from .registry import Call, operator
+
+operator("Not")(lambda x: f.negate(x))
+operator("And")(lambda a, b: f.minimum(a, b))
+operator("Or")(lambda a, b: f.maximum(a, b))
+operator("Xor")(lambda a, b: f.negate(f.equal(a, b)))
+operator("Where", typed_like=1)(lambda condition, a, b: f.where(condition, a, b))
+
+
+def _switch(result: Value, a: Value, b: Value, call: Call) -> Value:
+    """Record `a > b` as a choice between off (b) and on (a). Sigmoid(z) > 0.5 has the logits [0, z]."""
+    logit = operand_of(a, "Sigmoid") if isinstance(b, np.ndarray) and (b == 0.5).all() else None
+    if logit is not None:
+        return call.chose(result, lambda: switch_scores(broadcast(logit, result.shape)), "yes").astype(bool)
+    return call.chose(result, lambda: stack([broadcast(x, result.shape) for x in (b, a)], -1), "no").astype(bool)
+
+
+operator("Greater", typed_like=None)(lambda a, b, *, call: _switch(f.greater(a, b), a, b, call))
+operator("Less", typed_like=None)(lambda a, b, *, call: _switch(f.greater(b, a), b, a, call))
+operator("GreaterOrEqual", typed_like=None)(lambda a, b, *, call: _switch(f.negate(f.greater(b, a)), a, b, call))
+operator("LessOrEqual", typed_like=None)(lambda a, b, *, call: _switch(f.negate(f.greater(a, b)), b, a, call))
+
+
+@operator("Equal", typed_like=None)
+def equal(a: Value, b: Value) -> Value:
+    for x, labels in ((a, b), (b, a)):
+        if isinstance(x, Traced) and isinstance(labels, np.ndarray) and labels.size > x.size and x.dtype.kind in "iu":
+            x.trace.whole_numbers.append((x, int(labels.min()), int(labels.max())))  # a one-hot, written out
+    return f.equal(a, b).astype(bool)
+
+
+@operator("IsInf", typed_like=None)
+def is_inf(x: Value, *, detect_negative: int = 1, detect_positive: int = 1) -> Value:
+    above = f.mul(f.equal(x, np.inf), float(detect_positive))
+    return f.add(above, f.mul(f.equal(x, -np.inf), float(detect_negative))).astype(bool)
+
+
+@operator("IsNaN", typed_like=None)
+def is_nan(x: Value) -> Value:
+    """A NaN fails every comparison. After a Softmax, as attention is exported, no NaN need be looked at."""
+    if not isinstance(x, Traced):
+        return np.asarray(x != x)
+    node = x.trace.only_owner(x.ids)
+    if node and node.op == "Softmax":
+        all_masked = f.equal(rows.reduce("ReduceMax", x.trace.value(node.operands[0]), keep=False), -np.inf)
+        return all_masked[place_in_owner(x.ids) // node.shape[1]].astype(bool)
+    at_least_one = f.add(f.absolute(x), 1)
+    return f.negate(f.where(at_least_one, f.clip(at_least_one, 0, 1), 0.0)).astype(bool)

@@ -1,0 +1,74 @@
+"""Quantisation"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..trace import formulas as f
+from ..trace import rows
+from ..trace.values import Unsupported, Value, move
+from .convolution import conv
+from .registry import numpy_type, operator
+
+
+def _floats(x: Value | None) -> Value:
+    return np.zeros((), np.float32) if x is None else x.astype(np.float32)
+
+
+def _spread(setting: Value | None, like: Value, axis: int, block_size: int = 0) -> Value:
+    """A scale or zero point, per tensor, axis or block, in a shape that broadcasts against `like`."""
+    setting = _floats(setting)
+    if block_size:
+        return move(setting, lambda array: np.take(array, np.arange(like.shape[axis]) // block_size, axis))
+    if setting.size == 1:
+        return setting.reshape(())
+    return setting.reshape([-1 if i == axis % like.ndim else 1 for i in range(like.ndim)])
+
+
+@operator("DequantizeLinear", typed_like=1)
+def dequantize(
+    x: Value, scale: Value, zero: Value | None = None, *, axis: int = 1, block_size: int = 0, output_dtype: int = 0
+) -> Value:
+    """(x - zero) * scale. Quantised weights become ordinary ones."""
+    return f.mul(f.sub(_floats(x), _spread(zero, x, axis, block_size)), _spread(scale, x, axis, block_size))
+
+
+@operator("QuantizeLinear", typed_like=None, limit="to integers of 8 or 16 bits")
+def quantize(
+    x: Value,
+    scale: Value,
+    zero: Value | None = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 2,
+    saturate: int = 1,
+) -> Value:
+    """round(x / scale) + zero, kept within the type"""
+    dtype = numpy_type(output_dtype or 2) if zero is None else zero.dtype
+    if dtype.kind not in "iu" or dtype.fields or dtype.metadata:
+        raise Unsupported(f"it quantises to {dtype.name}")
+    steps = f.round_half_even(f.div(x, _spread(scale, x, axis, block_size)))
+    return f.clip(f.add(steps, _spread(zero, x, axis, block_size)), np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)
+
+
+@operator("DynamicQuantizeLinear", typed_like=None)
+def dynamic_quantize(x: Value) -> tuple[Value, Value, Value]:
+    """Onto 0..255, by the range of this agent's own values."""
+    low = f.clip(rows.reduce("ReduceMin", x, range(x.ndim), keep=False), high=0)
+    width = f.sub(f.clip(rows.reduce("ReduceMax", x, range(x.ndim), keep=False), 0), low)
+    scale = f.where(f.greater(width, 0), f.div(width, 255), 1.0).astype(np.float32)
+    zero = f.round_half_even(f.div(f.neg(low), scale)).astype(np.uint8)
+    return quantize(x, scale, zero), scale, zero
+
+
+@operator("MatMulInteger", typed_like=None)
+def matmul_integer(a: Value, b: Value, a_zero: Value | None = None, b_zero: Value | None = None) -> Value:
+    return rows.matmul(f.sub(_floats(a), _spread(a_zero, a, -2)), f.sub(_floats(b), _spread(b_zero, b, -1))).astype(np.int32)
+
+
+@operator("ConvInteger", typed_like=None, limit="the kernel is a constant")
+def conv_integer(x: Value, w: Value, x_zero: Value | None = None, w_zero: Value | None = None, **settings: Any) -> Value:
+    return conv(f.sub(_floats(x), _floats(x_zero)), f.sub(_floats(w), _spread(w_zero, w, 0)), **settings).astype(np.int32)

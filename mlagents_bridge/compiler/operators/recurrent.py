@@ -1,0 +1,177 @@
+"""Recurrent layers"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ... import limits
+from ...errors import LimitError
+from ..trace import formulas as f
+from ..trace.rows import dense
+from ..trace.values import Unsupported, Value, fixed, integers, join, stack
+from .registry import Call, find, operator
+
+_LIMIT = "weights and sequence lengths are constants"
+Activation = Callable[[Value], Value]
+
+
+@dataclass(frozen=True)
+class Weights:
+    """One direction's: for the input, for the state, their biases, and the activations."""
+
+    w: np.ndarray
+    r: np.ndarray
+    w_bias: np.ndarray
+    r_bias: np.ndarray
+    activations: list[Activation]
+    direction: int
+
+    def gates(self, x: Value, h: Value, rows: slice = slice(None)) -> Value:
+        """One Gemm on the input and the state side by side."""
+        return dense(join([x, h]), np.hstack([self.w[rows], self.r[rows]]), self.w_bias[rows] + self.r_bias[rows])
+
+
+Cell = Callable[[Weights, Value, list[Value]], list[Value]]
+
+
+@operator("RNN", limit=_LIMIT)
+def rnn(
+    x: Value, w: Value, r: Value, b: Any = None, lengths: Any = None, h: Any = None, *, call: Call, **settings: Any
+) -> tuple[Value, ...]:
+    """h = tanh(w x + r h)"""
+
+    def cell(weights: Weights, x: Value, state: list[Value]) -> list[Value]:
+        return [weights.activations[0](weights.gates(x, state[0]))]
+
+    return _unroll(cell, ["Tanh"], x, (w, r, b), lengths, [h], call, **settings)
+
+
+@operator("GRU", limit=_LIMIT)
+def gru(
+    x: Value,
+    w: Value,
+    r: Value,
+    b: Any = None,
+    lengths: Any = None,
+    h: Any = None,
+    *,
+    linear_before_reset: int = 0,
+    call: Call,
+    **settings: Any,
+) -> tuple[Value, ...]:
+    """h = n + z * (h - n)"""
+
+    def cell(weights: Weights, x: Value, state: list[Value]) -> list[Value]:
+        (h,), size = state, state[0].shape[-1]
+        gates, last = weights.activations[0](weights.gates(x, h, slice(2 * size))), slice(2 * size, None)
+        keep, reset = gates[:, :size], gates[:, size:]
+        if linear_before_reset:
+            recalled = f.mul(reset, dense(h, weights.r[last], weights.r_bias[last]))
+            new = f.add(dense(x, weights.w[last], weights.w_bias[last]), recalled)
+        else:
+            new = weights.gates(x, f.mul(reset, h), last)
+        new = weights.activations[1](new)
+        return [f.add(new, f.mul(keep, f.sub(h, new)))]
+
+    return _unroll(cell, ["Sigmoid", "Tanh"], x, (w, r, b), lengths, [h], call, **settings)
+
+
+@operator("LSTM", limit=_LIMIT + "; not `input_forget`")
+def lstm(
+    x: Value,
+    w: Value,
+    r: Value,
+    b: Any = None,
+    lengths: Any = None,
+    h: Any = None,
+    c: Any = None,
+    peepholes: Any = None,
+    *,
+    call: Call,
+    **settings: Any,
+) -> tuple[Value, ...]:
+    """c = forget * c + admit * tanh(new); h = emit * tanh(c)"""
+    if settings.get("input_forget") == 0:
+        del settings["input_forget"]
+
+    def cell(weights: Weights, x: Value, state: list[Value]) -> list[Value]:
+        (h, c), (gate, squash, finish) = state, weights.activations
+        raw = weights.gates(x, h).reshape(h.shape[0], 4, -1)
+        peep = np.zeros((3, 1)) if peepholes is None else peepholes[weights.direction].reshape(3, -1)
+        gates = gate(f.add(raw[:, :3], f.mul(c[:, None], peep)))
+        c = f.add(f.mul(gates[:, 2], c), f.mul(gates[:, 0], squash(raw[:, 3])))
+        emit = gates[:, 1] if peepholes is None else gate(f.add(raw[:, 1], f.mul(c, peep[1])))
+        return [f.mul(emit, finish(c, bounded=False)), c]  # type: ignore[call-arg]
+
+    return _unroll(cell, ["Sigmoid", "Tanh", "Tanh"], x, (w, r, b), lengths, [h, c], call, **settings)
+
+
+def _unroll(
+    cell: Cell,
+    defaults: list[str],
+    x: Value,
+    parameters: tuple[Any, Any, Any],
+    lengths: Any,
+    initial: list[Any],
+    call: Call,
+    direction: str = "forward",
+    layout: int = 0,
+    **settings: Any,
+) -> tuple[Value, ...]:
+    """All states over time, then each last state."""
+    directions = _directions(defaults, *parameters, **settings)
+    x, initial = (x.swapaxes(0, 1), [s if s is None else s.swapaxes(0, 1) for s in initial]) if layout else (x, initial)
+    steps, batch = x.shape[:2]
+    if steps > limits.LOOP_TRIPS:
+        raise LimitError(f"a sequence of {steps:,} steps is past the limit of {limits.LOOP_TRIPS:,}.")
+    if lengths is not None and set(integers(lengths, "sequence length")) != {steps}:
+        raise Unsupported("its sequences have different lengths")
+    outputs, finals = [], []
+    for weights in directions:
+        state = [np.zeros((batch, weights.r.shape[1])) if s is None else s[weights.direction] for s in initial]
+        order, history = -1 if direction == "reverse" or weights.direction else 1, []
+        for step in range(steps)[::order]:
+            state = cell(weights, x[step], state)
+            history.append(state[0])
+        outputs.append(stack(history[::order]))
+        finals.append(state)
+    last = [stack(states) for states in zip(*finals, strict=True)]
+    call.trace.state_pairs += [pair for pair in zip(initial, last, strict=True) if pair[0] is not None]
+    everything = stack(outputs, 1)
+    return (everything.transpose(2, 0, 1, 3), *(s.swapaxes(0, 1) for s in last)) if layout else (everything, *last)
+
+
+def _directions(
+    defaults: list[str],
+    w: Value,
+    r: Value,
+    b: Value | None,
+    activations: Sequence[str] = (),
+    activation_alpha: Sequence[float] = (),
+    activation_beta: Sequence[float] = (),
+    clip: float = np.inf,
+    hidden_size: int = 0,
+    **unknown: Any,
+) -> list[Weights]:
+    if unknown:
+        raise Unsupported(f"it has the attribute {', '.join(unknown)}")
+    w, r = fixed(w, "weight").astype(np.float32), fixed(r, "weight").astype(np.float32)
+    gates, count = w.shape[1], len(defaults)
+    b = np.zeros((len(w), 2 * gates)) if b is None else fixed(b, "bias").astype(np.float32)
+    spare = {"alpha": list(activation_alpha), "beta": list(activation_beta)}
+    functions = [_activation(name, spare, clip) for name in activations or defaults * len(w)]
+    return [Weights(w[d], r[d], b[d, :gates], b[d, gates:], functions[d * count :][:count], d) for d in range(len(w))]
+
+
+def _activation(name: str, spare: dict[str, list[float]], clip: float) -> Activation:
+    """The operator of that name, with the next of the layer's alphas and betas if it takes them."""
+    found = find(name, 1)
+    if found is None:
+        raise Unsupported(f"its activation is {name}")
+    function = found.function
+    settings = {key: values.pop(0) for key, values in spare.items() if values and key in found.parameters}
+    return lambda x, bounded=True: function(f.clip(x, -clip, clip) if bounded else x, **settings)  # type: ignore[misc]

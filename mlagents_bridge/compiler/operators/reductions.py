@@ -1,0 +1,96 @@
+"""Reductions"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..core import check_size
+from ..trace import formulas as f
+from ..trace import rows
+from ..trace.values import Traced, Value, integers, moveaxis, stack
+from .registry import Call, operator
+
+
+def _reduction(name: str, formula: Callable[[Value, list[int]], Value]) -> None:
+    """Register `formula`, which keeps the reduced axes, with the attributes that all reductions share."""
+
+    @operator(name)
+    def reduction(x: Value, axes: Any = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0) -> Value:
+        chosen = [] if axes is None else integers(axes, "list of axes")
+        if not chosen and not noop_with_empty_axes:
+            chosen = list(range(x.ndim))
+        result = formula(x, chosen)
+        if x.dtype.kind in "iu" and name in ("ReduceL2", "ReduceLogSum", "ReduceLogSumExp"):
+            result = f.truncate(result)
+        gone = set() if keepdims else {axis % x.ndim for axis in chosen}
+        return result.reshape([size for axis, size in enumerate(result.shape) if axis not in gone])
+
+
+def _sum(x: Value, axes: list[int]) -> Value:
+    return rows.reduce("ReduceSum", x, axes)
+
+
+def _mean(x: Value, axes: list[int]) -> Value:
+    if x.dtype.kind in "iu":
+        total = _sum(x, axes)
+        return f.divide_integers(total, np.asarray(x.size // total.size))
+    return rows.reduce("ReduceMean", x, axes)
+
+
+_reduction("ReduceSum", _sum)
+_reduction("ReduceMean", _mean)
+_reduction("ReduceMax", lambda x, axes: rows.reduce("ReduceMax", x, axes))
+_reduction("ReduceMin", lambda x, axes: rows.reduce("ReduceMin", x, axes))
+_reduction("ReduceProd", lambda x, axes: rows.reduce("ReduceProd", x, axes))
+_reduction("ReduceL1", lambda x, axes: _sum(f.absolute(x), axes))
+_reduction("ReduceL2", lambda x, axes: f.sqrt(_sum(f.square(x), axes)))
+_reduction("ReduceSumSquare", lambda x, axes: _sum(f.square(x), axes))
+_reduction("ReduceLogSum", lambda x, axes: f.log(_sum(x, axes)))
+_reduction("ReduceLogSumExp", rows.log_sum_exp)
+
+
+@operator("ArgMax", typed_like=None)
+def argmax(x: Value, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0, call: Call) -> Value:
+    scores = moveaxis(x, axis, -1)
+    best = rows.argmax(scores, last=bool(select_last_index))
+    if not select_last_index:  # an adapted model takes the first of equal scores
+        call.chose(best, lambda: scores, "unknown")
+    return (moveaxis(best[..., None], -1, axis) if keepdims else best).astype(np.int64)
+
+
+@operator("ArgMin", typed_like=None)
+def argmin(x: Value, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0, call: Call) -> Value:
+    return argmax(f.sub(0.0, x), axis=axis, keepdims=keepdims, select_last_index=select_last_index, call=call)
+
+
+@operator("TopK", typed_like=None, limit="k is a constant")
+def top_k(x: Value, k: Any, *, axis: int = -1, largest: int = 1, sorted: int = 1, call: Call) -> tuple[Value, Value]:
+    """The best, then the best of the rest, k times."""
+    table = moveaxis(x, axis, -1)
+    scores = table if largest else f.sub(0.0, table)
+    count = integers(k, "k")[0]
+    if not 0 < count <= table.shape[-1]:
+        raise ValueError(f"it takes {count} of {table.shape[-1]} values")
+    rest, values, places = f.clip(scores, -1e37, 1e37) if count > 1 else scores, [], []
+    for _ in range(count):
+        places.append(rows.argmax(rest))
+        taken = f.one_hot(places[-1], table.shape[-1], from_end=False)
+        values.append(rows.pick(table, taken))
+        rest = f.where(taken, -1e38, rest)
+    if count == 1:
+        values = [rows.reduce("ReduceMax" if largest else "ReduceMin", table, keep=False)]
+        call.chose(places[0], lambda: scores, "unknown")
+    return stack(values, axis).astype(x.dtype), stack(places, axis).astype(np.int64)
+
+
+@operator("CumSum", limit="the axis is a constant")
+def cumulative_sum(x: Value, axis: Value, *, exclusive: int = 0, reverse: int = 0) -> Value:
+    """A product with a triangle of ones."""
+    along = integers(axis, "axis")[0]
+    count = x.shape[along]
+    check_size((count, count))
+    triangle = np.tri(count, k=-exclusive, dtype=np.float32 if isinstance(x, Traced) else x.dtype)
+    return rows.along(x, along, triangle.T if reverse else triangle)

@@ -1,0 +1,77 @@
+"""How an operator is declared, and what it may ask of the interpreter."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+import onnx
+
+from ..trace.choices import Choices
+from ..trace.values import Trace, Traced, Unsupported, Value
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Call:
+    """The node being interpreted. An operator that has a parameter `call` is given it."""
+
+    trace: Trace
+    name: str | None  # of its first output; None inside a subgraph, where names repeat
+    outputs: Sequence[str]
+    opset: int
+    rows: int  # the batch that is baked into the source
+    noisy: bool  # False while the greedy action is traced
+    run: Callable[[onnx.GraphProto, Sequence[Any]], list[Any]]
+
+    def chose(self, result: Value, scores: Callable[[], Value], sampling: str, noise: Value | None = None) -> Value:
+        """Record that `result` holds indices into `scores`, and return it."""
+        if isinstance(result, Traced):
+            self.trace.choices.append(Choices(self.name, result, scores, noise, sampling))
+        return result
+
+
+@dataclass(frozen=True)
+class Operator:
+    function: Callable[..., Any]
+    since: int
+    typed_like: int | None  # the input whose type the results have; None if the function sets it
+    limit: str  # what is refused, for the docs
+    parameters: tuple[str, ...]
+
+
+OPERATORS: dict[str, list[Operator]] = {}
+
+
+def operator(name: str, since: int = 1, typed_like: int | None = 0, limit: str = "") -> Callable[[Function], Function]:
+    """Register a function for ONNX's operator `name`, from opset `since` on.
+
+    Inputs come by position and attributes by keyword, so one parameter serves an attribute that became an input.
+    """
+
+    def register(function: Function) -> Function:
+        code = function.__code__
+        parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+        OPERATORS.setdefault(name, []).append(Operator(function, since, typed_like, limit, parameters))
+        return function
+
+    return register
+
+
+def find(name: str, opset: int) -> Operator | None:
+    """The newest version that is not above `opset`."""
+    return max((op for op in OPERATORS.get(name, []) if op.since <= opset), key=lambda op: op.since, default=None)
+
+
+def numpy_type(code: int) -> np.dtype:
+    """The type that an attribute names. Narrow formats round in ways that floats cannot follow."""
+    name = onnx.TensorProto.DataType.Name(code)
+    if name == "BFLOAT16":
+        return np.dtype(np.float32)
+    if not re.fullmatch(r"FLOAT(16)?|DOUBLE|BOOL|U?INT(8|16|32|64)", name):
+        raise Unsupported(f"it converts to {name}")
+    return np.dtype(onnx.helper.tensor_dtype_to_np_dtype(code))

@@ -1,0 +1,108 @@
+"""Resizing"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..core import check_size
+from ..trace import rows
+from ..trace.values import Unsupported, Value, fixed, integers
+from .registry import operator
+
+_ROUNDING = {
+    "round_prefer_floor": lambda x: np.ceil(x - 0.5),
+    "round_prefer_ceil": lambda x: np.floor(x + 0.5),
+    "floor": np.floor,
+    "ceil": np.ceil,
+}
+
+
+@operator("Resize", since=11, limit="sizes and scales are constants; not `tf_crop_and_resize`")
+def resize(
+    x: Value,
+    roi: Value | None = None,
+    scales: Any = None,
+    sizes: Value | None = None,
+    *,
+    antialias: int = 0,
+    axes: Sequence[int] = (),
+    coordinate_transformation_mode: str = "half_pixel",
+    cubic_coeff_a: float = -0.75,
+    exclude_outside: int = 0,
+    extrapolation_value: float = 0.0,
+    keep_aspect_ratio_policy: str = "stretch",
+    mode: str = "nearest",
+    nearest_mode: str = "round_prefer_floor",
+) -> Value:
+    """One axis at a time: the nearest element costs nothing, and a blend is a product with a constant matrix."""
+    if mode != "nearest" and x.dtype.kind in "iu":
+        raise Unsupported("it blends integers, whose rounding differs between runtimes. Cast the image to float first")
+    axes = [axis % x.ndim for axis in axes] or range(x.ndim)
+    factors, lengths = _sizes([x.shape[axis] for axis in axes], scales, sizes, keep_aspect_ratio_policy)
+    for axis, factor, length in reversed(list(zip(axes, factors, lengths, strict=True))):
+        size = x.shape[axis]
+        if factor == 1:
+            continue
+        check_size((length, max(size, x.size // size)))
+        at = _coordinates(coordinate_transformation_mode, size, length, factor)
+        if mode == "nearest":
+            x = x[(*[slice(None)] * axis, np.clip(_ROUNDING[nearest_mode](at), 0, size - 1).astype(int))]
+        else:
+            stretch = 1 / min(factor, 1) if antialias else 1
+            x = rows.along(x, axis, _blend(at, size, stretch, cubic_coeff_a if mode == "cubic" else None, exclude_outside))
+    return x
+
+
+@operator("Upsample", limit="scales are constants")
+@operator("Resize")
+def upsample(x: Value, scales: Any, *, mode: str = "nearest") -> Value:
+    rounding = "floor" if fixed(scales, "scale").min() >= 1 else "ceil"
+    return resize(x, None, scales, mode=mode, coordinate_transformation_mode="asymmetric", nearest_mode=rounding)
+
+
+def _sizes(old: list[int], scales: Any, sizes: Value | None, policy: str) -> tuple[list[float], list[int]]:
+    """The factor and the new length of each axis. Factors are float32, as the runtimes compute them."""
+    if sizes is None or sizes.size == 0:
+        factors = fixed(scales, "scale").astype(np.float32)
+        return factors.tolist(), (factors * np.array(old, np.float32)).astype(int).tolist()
+    lengths = integers(sizes, "size")
+    factors = np.array(lengths, np.float32) / np.array(old, np.float32)
+    if policy == "stretch":
+        return factors.tolist(), lengths
+    factor = float(factors.min() if policy == "not_larger" else factors.max())
+    return [factor] * len(old), [int(factor * size + 0.5) for size in old]
+
+
+def _coordinates(mode: str, size: int, length: int, factor: float) -> np.ndarray:
+    """Where each new element stands among the old ones."""
+    new, half, scale = np.arange(length, dtype=np.float32), np.float32(0.5), np.float32(factor)
+    centred = (new + half) / scale - half
+    if mode == "half_pixel" or (mode == "pytorch_half_pixel" and length > 1):
+        return centred
+    if mode == "half_pixel_symmetric":
+        return centred + np.float32(size / 2 * (1 - length / (factor * size)))
+    if mode in ("align_corners", "pytorch_half_pixel"):
+        return new * np.float32(size - 1) / np.float32(max(length - 1, 1))
+    if mode in ("asymmetric", "tf_half_pixel_for_nn"):
+        return (new + half * (mode != "asymmetric")) / scale
+    raise Unsupported(f"its coordinate mode is {mode}")
+
+
+def _blend(at: np.ndarray, size: int, stretch: float, cubic: float | None, exclude_outside: int) -> np.ndarray:
+    """Weights [new, old] of a linear or cubic kernel. Past an edge, the edge's own element is repeated."""
+    margin = int(2 * stretch) + 2
+    old = np.arange(-margin, size + margin)
+    d = np.abs(old - at[:, None].astype(float)) / stretch
+    if cubic is None:
+        weights = np.maximum(1 - d, 0)
+    else:
+        near, far = ((cubic + 2) * d - cubic - 3) * d * d + 1, cubic * (((d - 5) * d + 8) * d - 4)
+        weights = np.where(d <= 1, near, np.where(d < 2, far, 0))
+    inside = weights[:, margin:-margin].copy()
+    if not exclude_outside:
+        inside[:, 0] += weights[:, :margin].sum(1)
+        inside[:, -1] += weights[:, -margin:].sum(1)
+    return inside / inside.sum(1, keepdims=True)

@@ -1,0 +1,160 @@
+"""Fold what comes before a Gemm or Conv into its weights: normalisers, scales, permutations and constants."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..core import NO_BOUND
+from ..nodes import MOVES, Node
+from .affine import foldable, with_weights
+from .rewriting import Sweep
+
+# Folding an offset makes a layer add terms of this size that must cancel. Float32 then errs by about 1e-6.
+_CANCELLING = 16.0
+_DEPTH = 8
+_FEW = 3  # Slices that are still cheaper than a Gather
+
+
+@dataclass(frozen=True)
+class Term:
+    """Columns `places` of the layer's input are `node[:, columns] * scale + offset`. Channels, for a Conv."""
+
+    node: Node
+    places: np.ndarray
+    columns: np.ndarray
+    scale: np.ndarray
+    offset: np.ndarray
+
+    def on(self, node: Node, columns: np.ndarray | None = None) -> Term:
+        return Term(node, self.places, self.columns if columns is None else columns, self.scale, self.offset)
+
+
+def fold_into_next_layer(node: Node, sweep: Sweep) -> Node | None:
+    """W (x[order] * s + o) + b  ->  W' x + b', wherever precision allows. A large mean beside a tiny std does not."""
+    if node.op not in ("Gemm", "Conv") or sweep.exact:
+        return None
+    x, (weights, bias) = node.operands[0], node.constants
+    if (x.op not in MOVES and x.op != "Clip" and not foldable(x)) or not weights.any():
+        return None
+    if x.op in MOVES and any(reader.op != node.op for reader in sweep.readers(x)):
+        return None  # it is made anyway, for the memory perhaps
+    every = np.arange(x.shape[1])
+    terms = _Folding(node, sweep).terms(Term(x, every, every, np.ones(len(every)), np.zeros(len(every))), _DEPTH)
+    parts, sources = _parts(terms, sweep) if node.op == "Gemm" else ([terms[0].node], every)
+    scale, offset = np.zeros(len(every)), np.zeros(len(every))
+    for term in terms:
+        scale[term.places], offset[term.places] = term.scale, term.offset
+    if not parts or (new := sweep.core.concat(parts)) is x:
+        return None
+    table = weights.reshape(len(weights), len(every), -1)
+    bias = bias + np.einsum("mkr,k->m", table, offset) if offset.any() else bias
+    folded = _regrouped(table * scale.astype(np.float32)[:, None], sources, new.shape[1])
+    return with_weights(sweep.core, node, new, folded.reshape(len(weights), -1, *weights.shape[2:]), bias)
+
+
+class _Folding:
+    def __init__(self, layer: Node, sweep: Sweep) -> None:
+        self._layer, self._sweep = layer, sweep
+        self._padded = any(layer.attrs.get("pads", ()))  # the padding would get an offset too
+
+    def terms(self, term: Term, depth: int) -> list[Term]:
+        """`term`, taken as far back as it can go."""
+        node, is_gemm = term.node, self._layer.op == "Gemm"
+        if depth == 0:
+            return [term]
+        if is_gemm and node.op in ("Slice", "Gather"):
+            return self.terms(term.on(node.operands[0], node.columns[term.columns]), depth - 1)
+        if is_gemm and node.op == "Concat":
+            return [found for part in _split(term) for found in self.terms(part, depth - 1)]
+        if is_gemm and node.op == "Gemm" and not node.constants[0].any():  # a constant for each agent
+            offset = term.offset + term.scale * node.constants[1][term.columns]
+            if np.isfinite(offset).all():
+                return [Term(node, term.places, term.columns, np.zeros(len(offset)), offset)]
+        earlier = self._through_affine(term) or self._through_clip(term) or self._through_reshape(term)
+        return self.terms(earlier, depth - 1) if earlier else [term]
+
+    def _through_affine(self, term: Term) -> Term | None:
+        if (affine := foldable(term.node)) is None:
+            return None
+        scale, offset = (np.broadcast_to(part, term.node.shape[1])[term.columns] for part in affine)
+        found = Term(term.node.operands[0], term.places, term.columns, term.scale * scale, term.scale * offset + term.offset)
+        return found if self._is_precise(found) else None
+
+    def _is_precise(self, term: Term) -> bool:
+        if not term.offset.any():
+            return True
+        weights = self._layer.constants[0]
+        offset = np.zeros(weights.shape[1], np.float32)
+        offset[term.places] = term.offset
+        table = weights.reshape(len(weights), len(offset), -1)
+        return not self._padded and np.einsum("mkr,mkr,k->m", table, table, offset**2).max() <= _CANCELLING**2
+
+    def _through_clip(self, term: Term) -> Term | None:
+        """Clip(x * s + o)  ->  Min(Max(x, low), high) * s + o, where that saves nodes."""
+        clip, core = term.node, self._sweep.core
+        whole = np.array_equal(np.sort(term.columns), np.arange(clip.shape[1]))
+        if clip.op != "Clip" or not whole or any(r.op not in ("Gemm", "Conv", *MOVES) for r in self._sweep.readers(clip)):
+            return None
+        found, scale, offset, steps = term.on(clip.operands[0]), np.ones(1), np.zeros(1), 0
+        while (earlier := self._through_affine(found)) and (affine := foldable(found.node)) and affine[0].all():
+            found, scale, offset, steps = earlier, scale * affine[0], scale * affine[1] + offset, steps + 1
+        ends = [np.where(abs(b) < NO_BOUND / 2, (b - offset) / scale, b * np.sign(scale)) for b in clip.attrs.values()]
+        low, high = np.minimum(*ends), np.maximum(*ends)
+        if steps and low.size == 1:
+            return found.on(core.elementwise("Clip", [found.node], min=low[0], max=high[0]))
+        if steps > 1 or (steps and found.node.is_affine):
+            return found.on(core.elementwise("Min", [core.elementwise("Max", [found.node, low]), high]))
+        return None
+
+    def _through_reshape(self, term: Term) -> Term | None:
+        """Arithmetic on an image, before it is flattened for a Gemm."""
+        flat = term.node
+        inner = flat.operands[0] if flat.op == "Reshape" else flat
+        if flat is inner or self._layer.op != "Gemm" or inner.shape[0] != flat.shape[0] or not (affine := foldable(inner)):
+            return None
+        scale, offset = (np.repeat(part, flat.shape[1] // part.size)[term.columns] for part in affine)
+        node = self._sweep.core.reshape(inner.operands[0], flat.shape)
+        found = Term(node, term.places, term.columns, term.scale * scale, term.scale * offset + term.offset)
+        return found if self._is_precise(found) else None
+
+
+def _split(term: Term) -> list[Term]:
+    """The share of each operand of a Concat."""
+    shares, start = [], 0
+    for part in term.node.operands:
+        here = (term.columns >= start) & (term.columns < start + part.shape[1])
+        if here.any():
+            shares.append(Term(part, term.places[here], term.columns[here] - start, term.scale[here], term.offset[here]))
+        start += part.shape[1]
+    return shares
+
+
+def _parts(terms: list[Term], sweep: Sweep) -> tuple[list[Node], np.ndarray]:
+    """What the new input is joined from, and which of its columns each old column is (-1 for a constant).
+
+    A column that the layer does not read stays out, since a zero weight would turn an infinity there into NaN.
+    """
+    by_node: dict[Node, list[Term]] = {}
+    for term in terms:
+        if term.scale.any():
+            by_node.setdefault(term.node, []).append(term)
+    parts, sources, width = [], np.full(sum(len(term.places) for term in terms), -1), 0
+    for node, shares in by_node.items():
+        columns, which = np.unique(np.concatenate([term.columns for term in shares]), return_inverse=True)
+        sources[np.concatenate([term.places for term in shares])] = width + which
+        pieces = np.split(columns, np.flatnonzero(np.diff(columns) != 1) + 1)
+        parts += [sweep.core.select(node, piece) for piece in (pieces if len(pieces) <= _FEW else [columns])]
+        width += len(columns)
+    return parts, sources
+
+
+def _regrouped(table: np.ndarray, sources: np.ndarray, width: int) -> np.ndarray:
+    """Weights for the new columns: each is the sum of the old columns that read it."""
+    if np.array_equal(sources, np.arange(width)):
+        return table
+    order = np.argsort(sources, kind="stable")[np.count_nonzero(sources < 0) :]
+    if len(order) == width:
+        return table[:, order]
+    return np.add.reduceat(table[:, order], np.searchsorted(sources[order], np.arange(width)), axis=1)

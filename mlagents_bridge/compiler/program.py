@@ -1,0 +1,149 @@
+"""Compile a policy: trace it between the spec's inputs and actions, then optimise and export what was traced."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..errors import CompileError
+from ..graph.model import Model
+from ..report import Finding, Progress
+from ..spec.model import PREVIOUS_ACTION
+from ..spec.plan import Plan, Wiring
+from ..unity import contract
+from ..unity.targets import Target
+from .actions import DiscreteHead, Outputs, continuous_draw
+from .export import export
+from .interpreter import Interpreter
+from .memory import Memory
+from .nodes import Node, in_order
+from .observations import Observations
+from .origins import Origins
+from .passes import optimize
+from .passes.rewriting import rewrite
+from .steps import apply_steps
+from .trace import noise
+from .trace.placement import place
+from .trace.values import Trace, Traced, Value
+
+
+@dataclass(frozen=True)
+class Compiled:
+    model: Model
+    wiring: Wiring
+    memory: list[tuple[str, int]]  # each slot's name and size, in order
+    pixel_scales: dict[int, float]  # for each image sensor, the factor between it and the first layer
+    findings: tuple[Finding, ...]
+
+
+def compile_policy(source: Model, plan: Plan, target: Target, progress: Progress | None = None) -> Compiled:
+    if target == "any" and (buffers := [i for i, shape in enumerate(plan.sensors) if len(shape) == 2]):
+        raise CompileError(
+            f"obs_{buffers[0]} is a buffer sensor, which Barracuda and Sentis lay out differently, so one file cannot "
+            "serve both. Use --target barracuda for ML-Agents 2.x, or --target sentis for 3.0 and later.",
+            "buffer-needs-target",
+        )
+    with np.errstate(all="ignore"):
+        outputs, declared, wiring, *facts = _Program(source, plan, target, progress).traced()
+        return Compiled(export(optimize(outputs), declared, plan), wiring, *facts)
+
+
+class _Program:
+    def __init__(self, source: Model, plan: Plan, target: Target, progress: Progress | None) -> None:
+        self._source, self._plan, self._progress = source, plan, progress
+        self._trace = Trace()
+        self._memory = Memory(self._trace)
+        self._observations = Observations(self._trace, plan, self._memory, target)
+        self._head = DiscreteHead(self._trace, plan, masks) if (masks := self._observations.masks) else None
+
+    def traced(self) -> tuple[dict[str, Node], list[Node], Wiring, list[tuple[str, int]], dict[int, float], tuple[Finding, ...]]:
+        spec = self._plan.spec
+        greedy = self._walk(noisy=False)
+        noisy = self._walk(noisy=True) if spec.sample is not False and self._trace.has_noise else greedy
+        for name, part in spec.memory.items():
+            self._memory.write(f"state {name}", noisy.take([part], self._plan.bindings[name].axis))
+        outputs = {**self._continuous(greedy, noisy), **self._discrete(greedy, noisy)}
+        start = self._observations.source(spec.episode_start) if spec.episode_start else None
+        slots, update = self._memory.pack(outputs.values(), start)
+        outputs |= {contract.RECURRENT_OUT: update} if update else {}
+        draws, columns = self._pack_noise(outputs)
+
+        origins = Origins([self._trace.nodes(x)[0] for x in self._observations.sensors], outputs.values())
+        scales = {i: origins.scale(i) for i, shape in enumerate(self._plan.sensors) if len(shape) == 3}
+        samples = [_is_random(outputs.get(name)) for name in (contract.CONTINUOUS, contract.DISCRETE)]
+        wiring = Wiring(columns, self._head.choosers if self._head else {}, origins.ranges(self._trace), *samples)
+        return (
+            rewrite(outputs, instead={**slots, **draws})[0],
+            self._observations.declared,
+            wiring,
+            self._memory.names(slots),
+            {i: scale for i, scale in scales.items() if scale is not None},
+            tuple(self._findings(outputs)),
+        )
+
+    def _walk(self, noisy: bool) -> Outputs:
+        interpreter = Interpreter(self._trace, self._source, self._plan.rows, noisy, self._progress)
+        values = interpreter.run(self._observations.inputs(noisy), self._plan.outputs())
+        interpreter.refuse_if_needed()
+        return Outputs(values, self._plan.rows)
+
+    def _continuous(self, greedy: Outputs, noisy: Outputs) -> dict[str, Node]:
+        head = self._plan.spec.continuous
+        if head is None:
+            return {}
+        drawn = continuous_draw(self._trace, self._plan, greedy, noisy)
+        self._memory.write(PREVIOUS_ACTION, drawn)
+        both = {contract.CONTINUOUS: drawn, contract.GREEDY_CONTINUOUS: greedy.take(head.deterministic or head.outputs)}
+        return {name: self._row(apply_steps(value, head.then)) for name, value in both.items()}
+
+    def _discrete(self, greedy: Outputs, noisy: Outputs) -> dict[str, Node]:
+        if self._head is None or self._plan.spec.discrete is None:
+            return {}
+        best = self._head.greedy(greedy, self._plan.greedy_discrete or self._plan.spec.discrete.outputs)
+        plain = self._head.plain(greedy, noisy)
+        return {
+            contract.DISCRETE: self._head.chosen(plain),
+            contract.GREEDY_DISCRETE: self._head.chosen(best, apart=not noise.is_random(self._trace, plain)),
+        }
+
+    def _row(self, value: Value) -> Node:
+        return place(self._trace, self._trace.ids(value), (1, value.size))
+
+    def _pack_noise(self, outputs: Mapping[str, Node]) -> tuple[dict[Node, Node], dict[str, slice]]:
+        """Give each draw that is used its own columns of `epsilon`."""
+        draws = [node for node in in_order(outputs.values()) if node.op == "Noise"]
+        ends = np.cumsum([0] + [node.size for node in draws]).tolist()
+        epsilon = self._trace.core.node("Input", [], (1, ends[-1]), name=contract.EPSILON)
+        columns = {node.attrs["name"]: slice(end - node.size, end) for node, end in zip(draws, ends[1:], strict=True)}
+        every = np.arange(ends[-1])
+        return {node: self._trace.core.select(epsilon, every[columns[node.attrs["name"]]]) for node in draws}, columns
+
+    def _findings(self, outputs: Mapping[str, Node]) -> Iterator[Finding]:
+        if self._head is None:
+            return
+        indices = {node for x in self._head.indices if isinstance(x, Traced) for node in self._trace.nodes(x)}
+        if not indices.isdisjoint(in_order(outputs.values())):
+            if "discrete" in (node.attrs["name"] for node in in_order(outputs.values()) if node.op == "Noise"):
+                raise CompileError(
+                    "The policy feeds its own greedy choice to a later action or to its memory, so a sampled choice "
+                    "would disagree with it. Turn sampling off, or export the policy with its own sampling."
+                )
+            yield Finding(
+                "warning",
+                "choice-feeds-policy",
+                "The policy feeds its own choice to a later action or to its memory. What it feeds is the choice "
+                "without Unity's masks. If the agent masks actions, export the policy with a mask input.",
+            )
+        if self._head.unsure:
+            yield Finding(
+                "warning",
+                "scores-may-not-be-logits",
+                "Sampling treats the scores before the ArgMax as logits, which the graph does not confirm. "
+                "If they are Q-values, as in DQN, turn sampling off.",
+            )
+
+
+def _is_random(node: Node | None) -> bool:
+    return node is not None and any(x.op == "Noise" for x in in_order([node]))

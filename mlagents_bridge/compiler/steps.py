@@ -1,0 +1,60 @@
+"""A spec's steps on traced values."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from ..spec.steps import Clip, History, Normalize, Numbers, Offset, Reorder, Rescale, Scale, Simple, Step
+from .trace import formulas as f
+from .trace.values import Value, move
+
+# Given the step's position, the step, a frame and the axis to join on: the frames so far.
+Remember = Callable[[int, History, Value, int], Value]
+
+
+def apply_steps(x: Value, steps: Sequence[Step], remember: Remember | None = None) -> Value:
+    columns = 0 if x.ndim == 3 else x.ndim - 1  # the axis of an image's channels, or of columns
+    for position, step in enumerate(steps):
+        if isinstance(step, History):
+            assert remember is not None
+            x = remember(position, step, x, 0 if x.ndim == 2 else columns)
+        elif step == Simple("channels_last"):
+            x, columns = x.transpose(1, 2, 0), 2
+        else:
+            x = _apply(x, step, columns)
+    return x
+
+
+def _apply(x: Value, step: Step, columns: int) -> Value:
+    def shaped(numbers: Numbers) -> np.ndarray:
+        per_column = [-1 if axis == columns else 1 for axis in range(x.ndim)]
+        return np.reshape(numbers, x.shape if len(numbers) == x.size else per_column)
+
+    match step:
+        case Scale(factor):
+            return f.mul(x, shaped(factor))
+        case Offset(amount):
+            return f.add(x, shaped(amount))
+        case Clip(low, high):
+            return f.clip(x, shaped(low), shaped(high))
+        case Rescale(low, high):
+            return f.add(f.mul(x, (shaped(high) - shaped(low)) / 2), (shaped(high) + shaped(low)) / 2)
+        case Normalize(mean, std, clip):
+            return f.clip(_normalized(x, shaped(mean), shaped(std)), *((-clip, clip) if clip is not None else ()))
+        case Reorder(order):
+            return move(x, lambda array: np.take(array, order, columns))
+        case Simple("flip_vertical"):
+            return move(x, lambda array: np.flip(array, 1 if columns == 0 else 0))
+        case Simple("barracuda_buffer"):
+            return x.reshape(x.shape[::-1]).transpose()
+    assert isinstance(step, Simple)
+    return {"tanh": f.tanh, "sigmoid": f.sigmoid}[step.name](x)
+
+
+def _normalized(x: Value, mean: np.ndarray, std: np.ndarray) -> Value:
+    """Saved statistics are doubles. What a float32 mean loses matters beside a tiny std, so it is taken off after."""
+    rounded = mean.astype(np.float32)
+    lost = (mean - rounded) / std
+    return f.sub(f.div(f.sub(x, rounded), std), lost if np.abs(lost).max() > 2e-6 else 0)

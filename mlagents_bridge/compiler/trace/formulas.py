@@ -1,0 +1,146 @@
+"""Everyday arithmetic in terms of the core's operators. Booleans are the floats 0 and 1."""
+
+from __future__ import annotations
+
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from .elementwise import Operand, apply, emit
+from .values import Traced, Value
+
+add, sub, mul, div = (partial(apply, op) for op in ("Add", "Sub", "Mul", "Div"))
+minimum, maximum, neg, absolute, sign = (partial(apply, op) for op in ("Min", "Max", "Neg", "Abs", "Sign"))
+floor, exp, log, sqrt = (partial(apply, op) for op in ("Floor", "Exp", "Log", "Sqrt"))
+relu, tanh, sigmoid = (partial(apply, op) for op in ("Relu", "Tanh", "Sigmoid"))
+
+# erf(x) = tanh(x * P(x * x)) to 6e-8 on -4..4. Lowest power first.
+_ERF = (1.12837971, 0.102765481, -1.84382508e-4, -6.25720819e-4, 8.97131587e-5, -5.98580481e-6, 1.58968235e-7)
+_HUGE = 1e38
+
+
+def _known(*operands: Operand) -> bool:
+    return not any(isinstance(x, Traced) for x in operands)
+
+
+def square(x: Value) -> Value:
+    return mul(x, x)
+
+
+def power(x: Value, exponent: Value) -> Value:
+    """Whole powers by multiplication, which is exact and is defined for a negative base on every back end."""
+    if isinstance(exponent, Traced) or _known(x) or exponent.size != 1:
+        return apply("Pow", x, exponent)
+    x, n = mul(x, np.ones(exponent.shape)), float(exponent.ravel()[0])
+    if n == 0:
+        return np.ones(x.shape)
+    if abs(n) == 0.5:
+        result = sqrt(x)
+    elif n.is_integer() and abs(n) <= 8:
+        result = reduce(mul, [x] * int(abs(n)))
+    else:
+        return apply("Pow", x, n)
+    return result if n > 0 else apply("Reciprocal", result)
+
+
+def clip(x: Value, low: Any = -np.inf, high: Any = np.inf) -> Value:
+    if _known(x) or not _known(low, high) or any(np.any(bound != np.ravel(bound)[0]) for bound in (low, high)):
+        return minimum(maximum(x, low), high)
+    low, high = float(np.ravel(low)[0]), float(np.ravel(high)[0])
+    return x if (low, high) == (-np.inf, np.inf) else apply("Clip", x, min=min(low, high), max=high)
+
+
+def softplus(x: Value) -> Value:
+    """Barracuda's Softplus overflows from about 88; past 20 the function equals x."""
+    return maximum(apply("Softplus", apply("Clip", x, min=-np.inf, max=20)), x)
+
+
+def erf(x: Value) -> Value:
+    x = clip(x, -4, 4)
+    squared, series = square(x), np.asarray(_ERF[-1])
+    return tanh(mul(x, reduce(lambda total, term: add(mul(squared, total), term), _ERF[-2::-1], series)))
+
+
+def _difference_sign(a: Operand, b: Operand) -> Value:
+    if any(_known(x) and np.any(np.abs(np.asarray(x, float)) > _HUGE) for x in (a, b)):  # inf - inf would be NaN
+        a, b = (clip(x if isinstance(x, Traced) else np.asarray(x, float), -_HUGE, _HUGE) for x in (a, b))
+    return sign(sub(a, b))
+
+
+def greater(a: Operand, b: Operand) -> Value:
+    return apply("Greater", a, b) if _known(a, b) else relu(_difference_sign(a, b))
+
+
+def equal(a: Operand, b: Operand) -> Value:
+    return np.asarray(a == b) if _known(a, b) else negate(absolute(_difference_sign(a, b)))
+
+
+def negate(flag: Value) -> Value:
+    return sub(1.0, flag)
+
+
+def where(condition: Value, a: Operand, b: Operand) -> Value:
+    """A real Where, since c * a + (1 - c) * b turns an infinity on the other side into NaN."""
+    if isinstance(condition, Traced) and _known(a, b):
+        a, b = np.asarray(a, float), np.asarray(b, float)
+        if np.isfinite(a).all() and np.isfinite(b).all():
+            return add(mul(condition, a), mul(negate(condition), b))
+        # One side must be a node. Adding the other to a zero that is not folded away makes it one.
+        b = add(emit("Mul", [condition, np.zeros(())], condition.shape, {}), b)
+    return apply("Where", condition, a, b)
+
+
+def truncate(x: Value) -> Value:
+    return mul(sign(x), floor(absolute(x)))
+
+
+def round_half_even(x: Value) -> Value:
+    if not isinstance(x, Traced):
+        return np.rint(x)
+    below = floor(x)
+    odd = sub(below, mul(floor(mul(below, 0.5)), 2))
+    # The sign is -1 under the half, 0 on it and 1 over it; on it, an odd number goes up.
+    return add(below, clip(add(sign(sub(sub(x, below), 0.5)), odd), 0, 1))
+
+
+def divide_integers(a: Value, b: Value) -> Value:
+    """Towards zero. The half keeps the quotient clear of a whole number, where an engine's 1 / b could fall short."""
+    if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
+        return np.asarray((a - np.fmod(a, b)) // b)
+    return mul(mul(sign(a), sign(b)), floor(div(add(absolute(a), 0.5), absolute(b))))
+
+
+def modulo_integers(a: Value, b: Value) -> Value:
+    """With the sign of b, as in Python."""
+    if _known(a, b):
+        return np.asarray(np.mod(a, b))  # type: ignore[arg-type]
+    return sub(a, mul(floor(div(add(a, mul(sign(b), 0.5)), b)), b))
+
+
+def wrap(x: Value, dtype: np.dtype) -> Value:
+    """Whole numbers as an 8-bit or 16-bit type holds them."""
+    if not isinstance(x, Traced) or dtype.kind not in "iu" or dtype.itemsize > 2:
+        return x
+    lowest = float(np.iinfo(dtype).min)
+    return add(modulo_integers(sub(x, lowest), np.asarray(256.0**dtype.itemsize)), lowest)
+
+
+def cast(x: Value, dtype: np.dtype) -> Value:
+    """Barracuda's Cast does nothing and Sentis' truncates to bool, so the conversion is written out."""
+    if not isinstance(x, Traced) or x.dtype.kind == "b" or dtype.kind not in "biu":
+        return x.astype(dtype)
+    if dtype.kind == "b":
+        return sign(absolute(x)).astype(dtype)
+    if x.dtype.kind not in "iu":
+        return truncate(x).astype(dtype)
+    return (x if np.can_cast(x.dtype, dtype) else wrap(x, dtype)).astype(dtype)
+
+
+def one_hot(indices: Value, depth: int, from_end: bool = True) -> Value:
+    """A new last axis of `depth` flags. With `from_end`, a negative index counts from the end."""
+    if isinstance(indices, Traced):
+        indices.trace.whole_numbers.append((indices, 0, depth - 1))
+    if from_end and indices.dtype.kind not in "ub":
+        indices = add(indices, mul(greater(0, indices), float(depth)))
+    return equal(indices[..., None], np.arange(depth))

@@ -1,0 +1,101 @@
+"""Give an operator its operand in the layout that it needs, with as few and as cheap nodes as possible."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..nodes import Node
+from .values import Trace, owner_number, owner_numbers, place_in_owner
+
+_FEW = 4  # more Slices than this for one tensor cost more than a Gather
+
+
+def place(trace: Trace, ids: np.ndarray, shape: Sequence[int]) -> Node:
+    """A node of `shape` that holds `ids` in order: their owner, a Reshape, Slices and a Concat, or a Gather."""
+    flat = ids.ravel()
+    node = whole(trace, flat) or _stacked_images(trace, flat, shape)
+    if node is None and shape[0] > 1:
+        node = _row_by_row(trace, flat.reshape(shape[0], -1))
+    return trace.core.reshape(node or _one_row(trace, flat), shape)
+
+
+def whole(trace: Trace, flat: np.ndarray) -> Node | None:
+    """The node whose elements are exactly `flat`, in order."""
+    owner = trace.owners[int(owner_number(flat[0]))]
+    if isinstance(owner, Node) and owner.size == len(flat) and (flat[1:] - flat[:-1] == 1).all():
+        return owner
+    return None
+
+
+def runs(flat: np.ndarray) -> np.ndarray:
+    """Where each stretch of consecutive ids starts, after the first."""
+    return np.flatnonzero(np.diff(flat) != 1) + 1
+
+
+def distinct_rows(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The different rows of `table`, in their owners' order, and which of them each row is."""
+    if len(table) == 1:
+        return table, np.zeros(1, np.int64)
+    _, first, which = np.unique(table[:, 0], return_index=True, return_inverse=True)
+    if len(first) == len(table) or np.array_equal(table[first][which], table):
+        return table[first], which
+    seen: dict[bytes, int] = {}
+    which = np.array([seen.setdefault(row.tobytes(), len(seen)) for row in table])
+    return table[np.unique(which, return_index=True)[1]], which
+
+
+def _stacked_images(trace: Trace, flat: np.ndarray, shape: Sequence[int]) -> Node | None:
+    if len(shape) != 4 or shape[0] != 1 or len(starts := runs(flat)) > 16 * _FEW:
+        return None
+    parts = [whole(trace, run) for run in np.split(flat, starts)]
+    images = [part for part in parts if part and part.shape[0] == 1 and part.shape[2:] == tuple(shape[2:])]
+    return trace.core.concat(images) if len(images) == len(parts) else None
+
+
+def _row_by_row(trace: Trace, table: np.ndarray) -> Node | None:
+    """For a table whose row r takes the same columns from row r of each owner."""
+    rows, views, steps = len(table), {}, np.zeros(table.shape[1], np.int64)
+    for number in owner_numbers(table[0]):
+        owner = trace.owners[number]
+        if not isinstance(owner, Node) or owner.size % rows:
+            return None
+        views[number] = trace.core.reshape(owner, (rows, owner.size // rows))
+        steps[owner_number(table[0]) == number] = owner.size // rows
+    if not np.array_equal(table, table[0] + np.arange(rows)[:, None] * steps):
+        return None
+    return _assemble(trace, table[0], views)
+
+
+def _one_row(trace: Trace, flat: np.ndarray) -> Node:
+    is_constant, numbers = trace.constants(flat)
+    if is_constant.any():
+        assert trace.anchor is not None
+        numbers = numbers[is_constant]
+        places = np.arange(len(numbers))
+        if len(runs(np.flatnonzero(is_constant))) >= _FEW:  # scattered, so a Gather will do the repeating
+            numbers, places = np.unique(numbers, return_inverse=True)
+        flat = flat.copy()
+        flat[is_constant] = trace.value(trace.core.per_agent(trace.anchor, numbers)).ids.ravel()[places]
+    owners = {number: trace.owners[number] for number in owner_numbers(flat)}
+    views = {n: trace.core.reshape(owner, (1, owner.size)) for n, owner in owners.items() if isinstance(owner, Node)}
+    return _assemble(trace, flat, views)
+
+
+def _assemble(trace: Trace, row: np.ndarray, views: dict[int, Node]) -> Node:
+    """Pick `row` out of the matrices in `views`, one for each owner."""
+    numbers, columns = owner_number(row), place_in_owner(row)
+    changes = np.flatnonzero(np.diff(numbers)) + 1
+    if len(changes) >= _FEW * len(views):
+        offsets = np.cumsum([0] + [view.shape[1] for view in views.values()])
+        for number, offset in zip(views, offsets, strict=False):
+            columns[numbers == number] += offset
+        return trace.core.select(trace.core.concat(list(views.values())), columns)
+    parts = []
+    for number, taken in zip(numbers[[0, *changes]].tolist(), np.split(columns, changes), strict=True):
+        view, starts = views[number], runs(taken)
+        repeated = _FEW <= view.shape[1] == len(taken) / (len(starts) + 1) and len(starts) < 32 * _FEW
+        pieces = np.split(taken, starts) if len(starts) < _FEW - 1 or repeated else [taken]
+        parts += [trace.core.select(view, piece) for piece in pieces]
+    return trace.core.concat(parts)
