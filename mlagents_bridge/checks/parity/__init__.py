@@ -1,0 +1,1 @@
+"""The proof: the result and the untouched source play the same seeded decisions, and must act alike."""

@@ -1,0 +1,83 @@
+"""Whether one agent's actions are the expected ones."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+
+import numpy as np
+
+from ...spec.plan import Plan
+from ...unity import contract
+from .reference import Action, Expected
+from .scores import Scores
+from .source import Tensors
+from .steps import run_steps
+
+
+class Mismatch(Exception):  # noqa: N818
+    def __init__(self, message: str, step: int, size: float) -> None:
+        super().__init__(message)
+        self.step, self.size = step, size
+
+
+def _error(got: np.ndarray, want: np.ndarray) -> np.ndarray:
+    """Absolute for small numbers, and relative for large ones."""
+    return np.nan_to_num(np.abs(got - want) / np.maximum(np.abs(want), 1), nan=np.inf)
+
+
+class Judge:
+    def __init__(self, plan: Plan, tolerance: float) -> None:
+        self._plan, self.tolerance = plan, tolerance
+
+    def result(self, want: Expected, got: Tensors, masks: np.ndarray, step: int) -> float:
+        """The largest error of a continuous action. Raises Mismatch."""
+        largest = 0.0
+        for action, continuous, discrete in (
+            (want.greedy, contract.GREEDY_CONTINUOUS, contract.GREEDY_DISCRETE),
+            (want.plain, contract.CONTINUOUS, contract.DISCRETE),
+        ):
+            if self._plan.continuous:
+                largest = max(largest, self._continuous(continuous, got[continuous], action.continuous, step))
+            if self._plan.branches:
+                self._discrete(discrete, got[discrete].tolist(), action, masks, step)
+        return largest
+
+    def framework(self, want: Expected, predicted: np.ndarray, own_steps: int) -> None:
+        """`predicted` is the continuous action after the framework's own steps, then an index for each branch."""
+        head, count = self._plan.spec.continuous, len(want.greedy.raw)
+        if head:
+            self._continuous("the action", run_steps(want.greedy.raw, head.then[:own_steps], {}), predicted[:count], 0)
+        for scores, index, size in zip(want.greedy.scores, predicted[count:], self._plan.choices, strict=True):
+            self._choice("the action", int(index), scores, np.ones(size, bool), 0)
+
+    def distance(self, first: Expected, second: Expected) -> float:
+        """How far apart two expectations are, on the scale of a Mismatch's size."""
+        errors = []
+        for a, b in ((first.plain, second.plain), (first.greedy, second.greedy)):
+            errors.append(_error(a.continuous, b.continuous))
+            pairs = [(x.values, y.values) for x, y in zip(a.scores, b.scores, strict=True)]
+            errors += [_error(x.clip(-1e30), y.clip(-1e30)) for x, y in pairs if x is not None and y is not None]
+        return float(np.concatenate(errors).max(initial=0))
+
+    def _continuous(self, name: str, got: np.ndarray, want: np.ndarray, step: int) -> float:
+        errors = _error(got, want)
+        if errors.max() > self.tolerance:
+            i = int(errors.argmax())
+            raise Mismatch(f"{name}[{i}] is {got[i]:.6g} where it should be {want[i]:.6g}", step, float(errors[i]))
+        return float(errors.max())
+
+    def _discrete(self, name: str, chosen: Sequence[int], want: Action, masks: np.ndarray, step: int) -> None:
+        allowed = np.split(masks > 0.5, np.cumsum(self._plan.branches)[:-1])
+        if self._plan.choices != self._plan.branches:
+            chosen = [int(np.ravel_multi_index(tuple(chosen), self._plan.branches, mode="clip"))]
+            allowed = [reduce(np.logical_and.outer, allowed).ravel()]
+        for branch, (index, scores, mask) in enumerate(zip(chosen, want.scores, allowed, strict=True)):
+            if scores.index is not None:  # the scores must be the ones that the source's own output follows
+                self._choice(f"the source's own choice {branch}", scores.index, scores, np.ones_like(mask), step)
+            self._choice(f"{name}[{branch}]", index, scores, mask, step)
+
+    def _choice(self, name: str, index: int, scores: Scores, allowed: np.ndarray, step: int) -> None:
+        shortfall = scores.shortfall(index, allowed)
+        if not shortfall <= self.tolerance:
+            raise Mismatch(f"{name} is {index}, which is not the best allowed action", step, shortfall)

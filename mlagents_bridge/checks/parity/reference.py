@@ -1,0 +1,126 @@
+"""What the agents should do: the source graph, with the spec carried out around it in plain numpy."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ...graph.model import Model
+from ...spec.model import PREVIOUS_ACTION, Selection
+from ...spec.plan import Binding, Plan, Wiring
+from ...unity import contract
+from .decisions import Decisions
+from .scores import Scores, behind, of_probabilities
+from .source import SourceGraph, Tensors, gumbel
+from .steps import Frames, cut, run_feed, run_steps
+
+
+@dataclass(frozen=True)
+class Action:
+    raw: np.ndarray  # the continuous action before the spec's steps
+    continuous: np.ndarray
+    scores: list[Scores]
+
+    @property
+    def is_defined(self) -> bool:
+        rows = [s.values for s in self.scores if s.values is not None]
+        return bool(np.all(np.abs(self.continuous) < 1e30)) and not any(np.isnan(row).any() for row in rows)
+
+
+@dataclass(frozen=True)
+class Expected:
+    """One agent at one decision."""
+
+    inputs: Tensors
+    plain: Action
+    greedy: Action
+
+
+@dataclass
+class _Agent:
+    state: Tensors = field(default_factory=dict)
+    frames: Frames = field(default_factory=dict)
+    previous: np.ndarray | None = None
+
+
+class Reference:
+    def __init__(self, model: Model, plan: Plan, wiring: Wiring) -> None:
+        self._plan, self._wiring = plan, wiring
+        self.graph = SourceGraph(model, plan, wiring)
+
+    def play(self, decisions: Decisions) -> Iterator[list[Expected]]:
+        """For each step, every agent's expected actions."""
+        spec, agents = self._plan.spec, [_Agent() for _ in range(decisions.agents)]
+        for step in range(decisions.steps):
+            epsilon, feeds = decisions.epsilon[step], []
+            for i in range(decisions.agents):
+                seen = {contract.sensor_name(n): sensor[step, i] for n, sensor in enumerate(decisions.sensors)}
+                if spec.episode_start and cut(seen[spec.episode_start.name], spec.episode_start).item() > 0.5:
+                    agents[i] = _Agent()
+                seen[contract.ACTION_MASKS] = decisions.masks[step, i]
+                feeds.append(self._inputs(agents[i], seen, epsilon[i]))
+            greedy = self.graph.run([quiet for quiet, _ in feeds], None)
+            drawn = self.graph.run([noisy for _, noisy in feeds], epsilon) if self.graph.is_random else greedy
+            yield [self._decide(*each) for each in zip(agents, feeds, greedy, drawn, epsilon, strict=True)]
+
+    def _inputs(self, agent: _Agent, seen: Tensors, epsilon: np.ndarray) -> tuple[Tensors, Tensors]:
+        """The policy's inputs, without noise and with it."""
+        seen[PREVIOUS_ACTION] = np.zeros(self._plan.raw_actions) if agent.previous is None else agent.previous
+        quiet, noisy = {}, {}
+        for name, binding in self._plan.bindings.items():
+            feed, columns = self._plan.spec.inputs.get(name), self._wiring.noise.get(f"input {name}")
+            seen[contract.EPSILON] = np.zeros(binding.size)
+            value = run_feed(feed, seen.__getitem__, agent.frames, (name,)) if feed else agent.state.get(name, 0)
+            quiet[name] = noisy[name] = _as_input(np.asarray(value), binding)
+            if feed and columns:
+                noisy[name] = _as_input(run_feed(feed, lambda _: epsilon[columns], {}, ()), binding)  # noqa: B023
+        return quiet, noisy
+
+    def _decide(
+        self, agent: _Agent, feeds: tuple[Tensors, Tensors], greedy: Tensors, drawn: Tensors, epsilon: np.ndarray
+    ) -> Expected:
+        spec, noise = self._plan.spec, self._wiring.noise
+        best = plain = np.zeros(0)
+        if head := spec.continuous:
+            best, plain = _take(greedy, head.deterministic or head.outputs), _take(drawn, head.outputs)
+            if "continuous" in noise:
+                spread = head.log_std if head.std is None else head.std
+                std = _take(greedy, [spread]) if isinstance(spread, Selection) else np.array(spread)
+                plain = _take(greedy, head.outputs) + (std if head.log_std is None else np.exp(std)) * epsilon[noise["continuous"]]
+        best_scores, scores = [], []
+        if spec.discrete:
+            best_scores = self._scores(greedy, self._plan.greedy_discrete or spec.discrete.outputs)
+            scores = self._scores(drawn, spec.discrete.outputs)
+            if "discrete" in noise:
+                parts = np.split(gumbel(epsilon[noise["discrete"]]), np.cumsum(self._plan.choices)[:-1])
+                scores = [replace(s, noise=part, index=None) for s, part in zip(scores, parts, strict=True)]
+        agent.previous, agent.state = plain, {name: cut(drawn[part.name], part) for name, part in spec.memory.items()}
+        then = head.then if head else ()
+        return Expected(
+            feeds[0], Action(plain, run_steps(plain, then, {}), scores), Action(best, run_steps(best, then, {}), best_scores)
+        )
+
+    def _scores(self, tensors: Tensors, parts: tuple[Selection, ...]) -> list[Scores]:
+        assert self._plan.spec.discrete is not None
+        kind, values = self._plan.spec.discrete.kind, _take(tensors, parts)
+        if kind == "indices":
+            found = zip(self._wiring.choosers[parts], np.nan_to_num(values).astype(int).tolist(), strict=True)
+            makers = self.graph.makers
+            return [behind(makers[name], at, tensors, i) if name else Scores(None, 0.0, i) for (name, at), i in found]
+        if kind == "quantiles":
+            values = np.concatenate([tensors[part.name].astype(float).mean(-2).ravel() for part in parts])
+        values = of_probabilities(values) if kind == "probabilities" else values
+        return [Scores(row) for row in np.split(values, np.cumsum(self._plan.choices)[:-1])]
+
+
+def _take(tensors: Tensors, parts: Sequence[Selection]) -> np.ndarray:
+    return np.concatenate([cut(tensors[part.name], part).ravel() for part in parts]).astype(float)
+
+
+def _as_input(value: np.ndarray, binding: Binding) -> np.ndarray:
+    if binding.dtype.kind in "iu" and value.dtype.kind == "f":
+        value = np.floor(value + 0.5)
+    shaped = value.reshape(binding.shape) if value.size == binding.size else np.full(binding.shape, value.item())
+    return shaped.astype(binding.dtype)
