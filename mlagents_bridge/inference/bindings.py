@@ -1,0 +1,118 @@
+"""Give each input a shape for one agent: fill in symbolic sizes, and find a batch that was baked in."""
+
+from __future__ import annotations
+
+import math
+
+from ..compiler.core import check_size
+from ..errors import LimitError, ModelError, SpecError
+from ..graph.model import Model, Port
+from ..graph.pruning import needed_tensors
+from ..spec.model import PREVIOUS_ACTION, Selection, Spec
+from ..spec.plan import Binding
+from ..spec.shapes import Shape, feed_shape
+from ..text import quoted
+from ..unity import contract
+
+
+class UnknownSizeError(Exception):
+    """The size of a source is still to be inferred."""
+
+
+def source_shape(spec: Spec, part: Selection, size_of_input: int = 0) -> Shape:
+    """The shape of a whole source, as far as `spec.agent` knows it."""
+    agent, index = spec.agent, contract.sensor_index(part.name)
+    if index is not None and agent.sensors is not None and index >= len(agent.sensors):
+        count = len(agent.sensors)
+        raise SpecError(
+            f"{part.place}: there is no {part.name}. The agent has {count} sensor{'s' * (count != 1)}, and the first "
+            "is obs_0. Correct the number, or add the sensor to agent.sensors."
+        )
+    if index is not None and agent.sensors is not None:
+        return agent.sensors[index]
+    sizes = {PREVIOUS_ACTION: agent.continuous, contract.EPSILON: size_of_input or None}
+    size = {**sizes, contract.ACTION_MASKS: None if agent.branches is None else sum(agent.branches)}.get(part.name)
+    if size is None:
+        raise UnknownSizeError
+    if size == 0:
+        kind = "continuous" if part.name == PREVIOUS_ACTION else "discrete"
+        raise SpecError(f"{part.place}: {part.name} needs {kind} actions, and the agent has none. Feed a sensor.")
+    return (size,)
+
+
+def bind(model: Model, spec: Spec) -> tuple[dict[str, Binding], int]:
+    """A binding for each input that some output reads, and the baked batch."""
+    read = needed_tensors(model.proto.graph, [port.name for port in model.outputs])
+    ports = [port for port in model.inputs if port.name in read or port.name in spec.inputs or port.name in spec.memory]
+    observed = [port for port in ports if port.name not in spec.memory]
+    given = {port.name: _given_shape(spec, port, observed) for port in ports}
+    shapes = {port.name: _concrete(port, given[port.name]) for port in ports}
+    first = next((port for port in observed if math.prod(shapes[port.name]) > 1), None)
+    rows = _baked_batch(model, spec, shapes[first.name], given[first.name]) if first else 1
+    bindings = {}
+    for port in ports:
+        if port.dtype is None or port.dtype.kind in "OSUc":
+            raise ModelError(f"The policy's input {quoted(port.name)} is not a tensor of numbers, which is all that Unity can feed.")
+        shape = shapes[port.name]
+        try:
+            check_size(shape)
+        except LimitError as error:
+            raise LimitError(f"The policy's input {quoted(port.name)}: {error}") from None
+        axis = _batch_axis(shape, rows, is_observation=port is first)
+        bindings[port.name] = Binding(tuple(1 if i == axis else n for i, n in enumerate(shape)), port.dtype, axis)
+    return bindings, rows
+
+
+def _given_shape(spec: Spec, port: Port, observed: list[Port]) -> Shape | None:
+    """What the spec feeds to `port`, where that is already clear."""
+    feed, sensors = spec.inputs.get(port.name), spec.agent.sensors
+    if feed is not None:
+        try:
+            return feed_shape(feed, lambda part: source_shape(spec, part)) if feed.parts else None
+        except UnknownSizeError:
+            return None
+    if spec.inputs or not sensors or port not in observed:
+        return None
+    if len(observed) == 1 and len(sensors) > 1:
+        return (sum(map(math.prod, sensors)),)
+    return sensors[observed.index(port)] if observed.index(port) < len(sensors) else None
+
+
+def _concrete(port: Port, given: Shape | None) -> Shape:
+    """Symbolic sizes are 1, unless the value that is fed needs more."""
+    if port.shape is None:
+        if given is None:
+            raise SpecError(
+                f"The policy's input {quoted(port.name)} declares no shape. Give the sensors in the spec, "
+                "as in `agent: {sensors: [[8]]}`."
+            )
+        return (1, *given)
+    shape = [size or 1 for size in port.shape]
+    free = [axis for axis, size in enumerate(port.shape) if size is None and (axis or len(shape) == 1)]
+    if given is None or not free or math.prod(given) % math.prod(shape) or math.prod(given) == math.prod(shape):
+        return tuple(shape)
+    for layout in (given, (*given[1:], given[0])):  # an image may be channels last
+        aligned = (*[1] * (len(shape) - len(layout)), *layout)
+        if len(aligned) == len(shape) and all(a == b or i in free for i, (a, b) in enumerate(zip(aligned, shape, strict=True))):
+            return aligned
+    shape[free[-1]] = math.prod(given) // math.prod(shape)
+    return tuple(shape)
+
+
+def _baked_batch(model: Model, spec: Spec, shape: Shape, given: Shape | None) -> int:
+    """The first axis of the first observation, if the outputs have it too and one agent's values do not fill it."""
+    rows = shape[0]
+    shared = any(port.shape is None or port.shape[:1] in ((rows,), (None,)) for port in model.outputs)
+    declared = all(port.shape is not None and port.shape[:1] != (None,) for port in model.outputs)
+    if rows == 1 or not shared or shape in (spec.agent.sensors or ()):
+        return 1
+    if given is not None:
+        return 1 if math.prod(given) == math.prod(shape) or (len(shape) == 1 and math.prod(given) > 1) else rows
+    return rows if len(shape) > 1 and (declared or len(shape) != 3) else 1
+
+
+def _batch_axis(shape: Shape, rows: int, is_observation: bool) -> int | None:
+    if rows == 1 or rows not in shape:
+        return None
+    is_state = len(shape) == 3 and shape[1] == rows and not is_observation  # [layers, batch, size]
+    return 1 if is_state and (shape[0] != rows or rows <= 4) else shape.index(rows)
