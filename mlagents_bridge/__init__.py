@@ -13,13 +13,23 @@ from .errors import BridgeError
 from .version import __version__
 
 if TYPE_CHECKING:
+    from .pipeline.adapting import adapt
+    from .pipeline.checking import check
+    from .playing.runner import play
+    from .report import AdaptReport, Finding, Report
     from .spec.model import Spec
 
 _HOMES = {
+    "adapt": "pipeline.adapting",
+    "check": "pipeline.checking",
+    "play": "playing.runner",
     "Spec": "spec.model",
+    "Report": "report",
+    "AdaptReport": "report",
+    "Finding": "report",
 }
 
-__all__ = ["BridgeError", "Spec", "__version__"]
+__all__ = ["AdaptReport", "BridgeError", "Finding", "Report", "Spec", "__version__", "adapt", "check", "play"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,0 +1,95 @@
+"""Read, resolve the spec, compile, prove, write."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from ..checks.parity.proof import Subject, prove
+from ..checks.result import check_result
+from ..compiler.export import labelled
+from ..compiler.program import compile_policy
+from ..errors import ProofError, SpecError
+from ..graph.assembly import serialize
+from ..graph.model import Model
+from ..graph.output import check_destination, write_atomically
+from ..inference.repair import is_ours
+from ..inference.resolve import Resolver
+from ..report import AdaptReport, Progress
+from ..sources.reading import read_source
+from ..sources.source import Source
+from ..spec.model import Spec
+from ..spec.plan import Plan
+from ..unity import contract
+from ..unity.targets import Target
+from .options import Options, SpecLike, choose_target, read_options
+from .summary import summarize
+
+
+def adapt(
+    source: object,
+    out: str | os.PathLike[str],
+    spec: SpecLike = None,
+    *,
+    agent: object = None,
+    behavior: str | None = None,
+    target: str | None = None,
+    sample: bool | None = None,
+) -> AdaptReport:
+    """Write `out`, a model that ML-Agents plays as `source` acts in Python.
+
+    `source` is the path of an ONNX file or checkpoint, a ModelProto, a Stable-Baselines3 model or a torch module.
+    `spec` is a path, the name of a shipped spec, a dictionary or a Spec; the other arguments win over it.
+    `agent` is the path of a prefab, scene, .demo or working model, or a BehaviorSpec of mlagents-envs.
+    A refusal raises BridgeError and leaves `out` as it was.
+    """
+    return run_adapt(source, Path(out), read_options(spec, agent, behavior, target, sample))
+
+
+def run_adapt(given: object, out: Path, options: Options, progress: Progress | None = None) -> AdaptReport:
+    check_destination(out, [*options.files, *([Path(given)] if isinstance(given, (str, os.PathLike)) else [])])
+    target, findings = choose_target(options.spec, out)
+    source, resolver, plan = _resolve(given, options, progress)
+    check_destination(out, source.files)
+    findings = [*options.findings, *findings, *source.findings, *resolver.findings]
+    roles = {role.output.name: role.kind for role in resolver.roles}
+    del resolver  # its trace may hold copies of the weights
+
+    compiled = compile_policy(source.model, plan, target, progress)
+    model = source.model if _is_finished(source, options.spec, plan, target) else compiled.model
+    resets = plan.spec.episode_start is not None or contract.EPISODE_START_KEY in source.model.metadata
+    model = labelled(model, target, resets)
+    if faults := check_result(model, plan.spec.agent, target):
+        listing = "".join(f"\n- {fault.message}" for fault in faults)
+        raise ProofError(f"The result breaks a rule of Unity's engines. Nothing was written. Please report this:{listing}")
+    recorded = options.behavior.observations if options.behavior and options.behavior.shapes == plan.sensors else ()
+    subject = Subject(source.model, compiled.model, plan, compiled.wiring, target, recorded, source.predict, source.own_steps)
+    proof = prove(subject, progress)
+
+    report = summarize(out, target, source, plan, compiled, proof, options.behavior, roles, findings)
+    write_atomically(out, serialize(model))
+    return report
+
+
+def _resolve(given: object, options: Options, progress: Progress | None) -> tuple[Source, Resolver, Plan]:
+    """With the first of the agent's possible sizes that fits the policy."""
+    *doubtful, last = options.attempts()
+    for spec in doubtful:
+        try:
+            return _resolve_with(given, spec, progress)
+        except SpecError:
+            continue
+    return _resolve_with(given, last, progress)
+
+
+def _resolve_with(given: object, spec: Spec, progress: Progress | None) -> tuple[Source, Resolver, Plan]:
+    source = read_source(given, spec)
+    resolver = Resolver(source.model, source.spec, progress)
+    return source, resolver, resolver.resolve()
+
+
+def _is_finished(source: Source, asked: Spec, plan: Plan, target: Target) -> bool:
+    """Whether the source is our own result, which needs no change. Keeping its graph keeps it from growing."""
+    model: Model = source.model
+    no_change = Spec(target=asked.target, agent=asked.agent, agent_file=asked.agent_file) == asked
+    return is_ours(model) and no_change and not check_result(model, plan.spec.agent, target)

@@ -1,0 +1,37 @@
+"""Unity's verdict on a model, without opening Unity."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import onnx
+
+from ..checks.verdict import check_model
+from ..report import Report
+from ..spec.model import Agent
+from .options import SpecLike, read_options
+
+
+def check(
+    model: str | os.PathLike[str] | onnx.ModelProto,
+    spec: SpecLike = None,
+    *,
+    agent: object = None,
+    behavior: str | None = None,
+    target: str | None = None,
+) -> Report:
+    """Everything that would go wrong if `model` were dragged onto the agent's Behavior Parameters.
+
+    The agent comes from `agent` or from the spec, as for `adapt`. Without one, only the model itself is checked.
+    """
+    from ..unity.project import project_target
+
+    options = read_options(spec, agent, behavior, target)
+    given = model if isinstance(model, onnx.ModelProto) else Path(model)
+    project = project_target(given) if isinstance(given, Path) and not options.spec.target else None
+    # Where code may add sensors or actions, the sizes that a prefab shows could only raise false alarms.
+    sizes = options.attempts()[-1].agent
+    report = check_model(given, None if sizes == Agent() else sizes, options.spec.target or (project[0] if project else None))
+    return replace(report, findings=(*options.findings, *report.findings))

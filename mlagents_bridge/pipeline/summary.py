@@ -1,0 +1,140 @@
+"""What `adapt` tells the user: the wiring, what to enter in Unity, and what deserves a second look."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ..checks.parity.proof import Proof
+from ..checks.parity.steps import run_steps
+from ..compiler.program import Compiled
+from ..report import AdaptReport, Finding
+from ..sources.source import Source
+from ..spec.model import Feed, Selection
+from ..spec.plan import Plan
+from ..spec.steps import Clip, Step
+from ..spec.writer import describe_step
+from ..text import quoted
+from ..unity import contract
+from ..unity.behavior import Behavior
+from ..unity.targets import Target
+
+_MANY = 0.25  # of the actions
+
+
+def summarize(
+    out: Path,
+    target: Target,
+    source: Source,
+    plan: Plan,
+    compiled: Compiled,
+    proof: Proof,
+    behavior: Behavior | None,
+    roles: Mapping[str, str],
+    findings: Sequence[Finding],
+) -> AdaptReport:
+    spec, known = plan.spec, behavior is not None and behavior.shapes == plan.sensors
+    names = [sensor.name for sensor in behavior.sensors] if behavior and known else [None] * len(plan.sensors)
+    inputs = {name: _describe(feed) for name, feed in spec.inputs.items() if name in plan.bindings}
+    inputs |= {name: f"memory, from {part}" for name, part in spec.memory.items()}
+    used = {*plan.outputs(), contract.VERSION_NUMBER, contract.MEMORY_SIZE, contract.CONTINUOUS_SHAPE, contract.DISCRETE_SHAPE}
+    warnings = [*compiled.findings, *_memory(source, plan, compiled), *_clips(plan, proof), *_pixels(compiled), *_unread(plan)]
+    if behavior and not known:
+        message = f"The agent's file shows {behavior.summary()}; the policy's own sizes are used. Check them in Unity."
+        warnings.append(Finding("warning", "agent-incomplete", message))
+    return AdaptReport(
+        findings=tuple(dict.fromkeys((*findings, *warnings))),
+        out=str(out),
+        source=source.description,
+        target=target,
+        sensors=tuple({"name": name, "shape": list(shape)} for name, shape in zip(names, plan.sensors, strict=True)),
+        continuous=plan.continuous,
+        branches=plan.branches,
+        memory_size=sum(size for _, size in compiled.memory),
+        samples=compiled.wiring.samples_continuous or compiled.wiring.samples_discrete,
+        inputs=inputs,
+        actions=_actions(plan),
+        dropped_inputs=tuple(port.name for port in source.model.inputs if port.name not in inputs),
+        dropped_outputs={port.name: roles.get(port.name) for port in source.model.outputs if port.name not in used},
+        decisions_compared=proof.decisions,
+        compared_with=proof.against,
+        largest_error=proof.largest_error,
+        tolerance=proof.tolerance,
+    )
+
+
+def _then(text: str, steps: Sequence[Step]) -> str:
+    return " -> ".join([text, *map(describe_step, steps)])
+
+
+def _describe(feed: Feed | Selection, nested: bool = False) -> str:
+    if isinstance(feed, Selection):
+        return str(feed)
+    parts = " + ".join(_describe(part, len(feed.parts) > 1) for part in feed.parts)
+    text = _then(parts or "constant " + ", ".join(f"{n:g}" for n in (feed.constant or ())[:4]), feed.then)
+    return f"({text})" if nested and feed.then else text
+
+
+def _actions(plan: Plan) -> dict[str, str]:
+    actions, continuous, discrete = {}, plan.spec.continuous, plan.spec.discrete
+    if continuous:
+        actions["continuous"] = _then(" + ".join(map(str, continuous.outputs)), continuous.then)
+    if discrete:
+        kind = f"{discrete.kind}{', flattened' * discrete.flattened}"
+        actions["discrete"] = f"{' + '.join(map(str, discrete.outputs))} ({kind}) -> action masks"
+    return actions
+
+
+def _memory(source: Source, plan: Plan, compiled: Compiled) -> Iterator[Finding]:
+    if compiled.memory and not plan.spec.episode_start and contract.EPISODE_START_KEY not in source.model.metadata:
+        yield Finding(
+            "warning",
+            "memory-leaks",
+            "The model has memory, and ML-Agents can carry it into the next episode when Decision Period is above 1. "
+            "Call RequestDecision() in OnEpisodeBegin, or observe a flag that is 1 at an episode's first decision and "
+            "name it as `episode_start` in the spec.",
+        )
+    if compiled.wiring.samples_continuous and any(name == "previous_action" for name, _ in compiled.memory):
+        yield Finding(
+            "warning",
+            "previous-action-is-sampled",
+            "previous_action is the sampled action even when Deterministic Inference is on, since a model cannot see "
+            "that switch. For greedy play, adapt with --no-sample.",
+        )
+
+
+def _clips(plan: Plan, proof: Proof) -> Iterator[Finding]:
+    steps = plan.spec.continuous.then if plan.spec.continuous else ()
+    for i, step in enumerate(steps):
+        if isinstance(step, Clip):
+            before = np.array([run_steps(raw, steps[:i], {}) for raw in proof.raw_actions])
+            share = float(np.mean((before < step.low) | (before > step.high)))
+            if share > _MANY:
+                yield Finding(
+                    "warning",
+                    "clip-changes-actions",
+                    f"The step `{describe_step(step)}` changed {share:.0%} of the actions on the test observations. "
+                    "That is right if training clipped them to the same bounds; if not, correct the step in the spec.",
+                )
+
+
+def _pixels(compiled: Compiled) -> Iterator[Finding]:
+    for index, scale in compiled.pixel_scales.items():
+        if scale < 1 / 100:
+            yield Finding(
+                "warning",
+                "pixels-unscaled",
+                f"The policy takes the pixels of obs_{index} as 0..255, but Unity's are 0..1, so it sees a nearly "
+                "black image. Add the step {scale: 255} to that input.",
+            )
+
+
+def _unread(plan: Plan) -> Iterator[Finding]:
+    feeds = [feed for name, feed in plan.spec.inputs.items() if name in plan.bindings]
+    read = {part.name for feed in feeds for part in feed.selections()}
+    read |= {plan.spec.episode_start.name} if plan.spec.episode_start else set()
+    for name in map(contract.sensor_name, range(len(plan.sensors))):
+        if name not in read:
+            yield Finding("note", "sensor-unread", f"The policy does not read {quoted(name)}. The agent must still have it.")
