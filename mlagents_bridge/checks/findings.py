@@ -24,8 +24,8 @@ class Commands(NamedTuple):
     inspect: str
 
     @staticmethod
-    def on(file: str, target: Target, wrapped: bool, has_buffer: bool) -> Commands:
-        """`wrapped` is whether the model is near enough to ML-Agents' form to be repaired with no spec."""
+    def on(file: str, target: Target, near_form: bool, has_buffer: bool) -> Commands:
+        """`near_form` is whether the model is near enough to ML-Agents' form to be repaired with no spec."""
         file = plain(file) if re.fullmatch(r"[\w./\\:-]+", file) else f'"{plain(file)}"'
         flag = "" if target == "any" else f" --target {target}"
         end = "."
@@ -33,7 +33,7 @@ class Commands(NamedTuple):
             end = ", adding --target barracuda for ML-Agents 2.x, or --target sentis for 3.0 and later."
         adapt = f"mla-adapt {file} fixed.onnx{flag}"
         inspect = f"Run `mla-adapt inspect {file}` for a spec, then `{adapt} --spec SPEC`{end}"
-        return Commands(f"Run `{adapt}`{end}" if wrapped else inspect, inspect)
+        return Commands(f"Run `{adapt}`{end}" if near_form else inspect, inspect)
 
 
 def to_findings(faults: Iterable[Fault], engines: Engines, promised: bool, commands: Commands) -> tuple[Finding, ...]:

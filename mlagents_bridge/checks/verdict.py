@@ -52,6 +52,8 @@ class Examination:
         self._name = file.name
         self._ports = Ports(Graph(file.whole), agent or Agent())
         self.interface = interface_faults(self._ports)
+        strangers = [fault for fault in self.interface if fault.code == "input-unknown" and fault.fix == "{inspect}"]
+        self._near_form = self._ports.wrapped and not strangers
         self.engine = [*side_files(file.saved, file.unreadable), *engine_faults(self._ports)]
 
     @property
@@ -61,7 +63,7 @@ class Examination:
     def verdict(self, target: Target, engines: Iterable[Engine], promised: bool = True) -> Verdict:
         """`promised` is false when the user's engine is not known: then only what fails everywhere is an error."""
         chosen = tuple(engines)
-        commands = Commands.on(self._name, target, self._ports.wrapped, bool(self._ports.buffers))
+        commands = Commands.on(self._name, target, self._near_form, bool(self._ports.buffers))
         findings = to_findings([*self.interface, *self.engine], frozenset(chosen), promised, commands)
         return Verdict(findings, target, tuple(engine.name for engine in chosen))
 

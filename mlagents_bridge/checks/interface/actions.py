@@ -138,11 +138,11 @@ def widths(ports: Ports) -> Iterator[Fault]:
         expected = head.stated if head.wanted is None else head.wanted
         if expected is None or width == expected or not any(ports.numbers(head.constant) or (1,)):
             continue
-        if head.kind == "discrete" and ports.graph.is_float(actual) and not ports.is_old:
-            if width == sum(ports.agent.branches or ports.branches or ()):
-                what = "it holds a score for every action, and must hold the chosen index of each branch."
-                yield Fault("action-width", ALL, _OUT_OF_RANGE, what, place)
-                continue
+        is_scores = head.kind == "discrete" and ports.graph.is_float(actual) and not ports.is_old
+        if is_scores and width == sum(ports.agent.branches or ports.branches or ()):
+            what = "it holds a score for every action, and must hold the chosen index of each branch."
+            yield Fault("action-width", ALL, _OUT_OF_RANGE, what, place)
+            continue
         what = f"it has {width} values for each agent, but "
         if head.wanted is None:
             effect = may("a surplus throws an IndexOutOfRangeException, and missing actions stay 0.")

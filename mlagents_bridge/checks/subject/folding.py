@@ -15,7 +15,9 @@ _Operands = Sequence[Any]  # arrays, and None for an input that is left out
 
 
 def _slice(node: Node, x: _Operands, shape: tuple[int, ...]) -> Any:
-    given = [*x[1:], None, None] if len(x) > 1 else [node.get("starts"), node.get("ends"), node.get("axes"), None]
+    given: _Operands = (
+        [*x[1:], None, None] if len(x) > 1 else [node.get("starts"), node.get("ends"), node.get("axes"), None]
+    )
     starts, ends, axes, steps = given[:4]
     index = [slice(None)] * x[0].ndim
     for i, axis in enumerate(range(len(starts)) if axes is None else axes):

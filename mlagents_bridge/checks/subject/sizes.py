@@ -134,12 +134,17 @@ def _infer(node: Node, operands: Mapping[str, Tensor], declared: int) -> dict[st
 
 def _check_fit(node: Node, shapes: Sequence[Shape], result: Shape) -> None:
     """What ONNX's inference lets pass."""
+    has_state = node.input(5) and not node.get("layout")
     if node.op == "Reshape" and math.prod(result) != math.prod(shapes[0]):
         raise Misfit(f"{list(shapes[0])} cannot be reshaped to {list(result)}")
     if node.op == "Gemm" and len(shapes[0]) == len(shapes[1]) == 2:
         given, taken = shapes[0][not node.get("transA")], shapes[1][bool(node.get("transB"))]
         if given != taken:
             raise Misfit(f"it is given {given} columns, and its weight takes {taken}")
+    if node.op in ("LSTM", "GRU", "RNN") and shapes[0][-1:] != shapes[1][-1:]:
+        raise Misfit("its input is not as wide as its weight")
+    if node.op in ("LSTM", "GRU", "RNN") and has_state and shapes[-1][1:2] != shapes[0][1:2]:
+        raise Misfit("its input and its initial state hold different numbers of agents")
 
 
 def _known(kind: onnx.TypeProto) -> Tensor | None:

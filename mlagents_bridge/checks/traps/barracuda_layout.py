@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
+from itertools import pairwise
 
-from ..faults import BARRACUDA, BARRACUDA_2_0, MAY_BE_WRONG, WRONG, Effect, Fault
+from ..faults import BARRACUDA, BARRACUDA_2_0, MAY_FAIL, WRONG, Effect, Fault
 from ..subject.graph import Graph
 from ..subject.nodes import Node
 
 _CONVOLUTIONS = ("Conv", "ConvTranspose", "DepthToSpace", "SpaceToDepth")
 _RESHAPES = ("Reshape", "Squeeze", "Unsqueeze")
+_FLATTEN_AGAIN = ("Gemm", "MatMul", "Flatten", "Shape")
+_ELEMENTWISE = (
+    *("Identity", "Cast", "Dropout", "Clip", "Add", "Sub", "Mul", "Div", "Pow", "Min", "Max", "Neg", "Abs", "Sqrt"),
+    *("Relu", "LeakyRelu", "Elu", "Selu", "Tanh", "Sigmoid", "Softplus", "Exp", "Log"),
+)
 _TO_LAST, _TO_FIRST = [0, 2, 3, 1], [0, 3, 1, 2]
 _SWITCHES = "it makes the importer treat the tensors around it as channels last"
 
@@ -47,18 +54,36 @@ def channels_last(graph: Graph) -> Iterator[tuple[Node, Fault]]:
             yield node, Fault("channels-last", BARRACUDA_2_0, WRONG if permuted else effect, what)
 
 
+def dropped_flatten(graph: Graph) -> Iterator[tuple[Node, Fault]]:
+    """Barracuda 2.0 removes Flatten and leaves the columns on another axis, trusting a Gemm to flatten them again."""
+
+    def is_blind(node: Node) -> bool:  # to the axis that the columns lie on
+        others = [name for name in node.inputs if name not in graph.varying]
+        numbers_only = all(math.prod(graph.shape(name) or ()) == 1 for name in others)
+        is_copy = node.op == "Concat" and len(node.inputs) == 1
+        return is_copy or (node.op in _ELEMENTWISE and len(set(node.inputs) - set(others)) == 1 and numbers_only)
+
+    flattens = [node for node in graph.nodes if node.op == "Flatten" and node.output in graph.varying]
+    askew = graph.spread((node.output for node in flattens if graph.shape(node.output) != (1, 1)), is_blind)
+    for node in graph.nodes:
+        if not askew.isdisjoint(node.inputs) and node.output not in askew and node.op not in _FLATTEN_AGAIN:
+            what = "it reads the result of a Flatten, which this engine drops unless a Gemm comes next."
+            yield node, Fault("flatten-dropped", BARRACUDA_2_0, MAY_FAIL, what)
+
+
 def _squeezes_image(graph: Graph, node: Node) -> bool:
     return node.op == "Squeeze" and graph.rank(node.input(0)) == 4 and graph.rank(node.output) in (1, 2)
 
 
 def reshaped_twice(graph: Graph) -> Iterator[tuple[Node, Fault]]:
-    """The optimiser merges the hidden Transposes of two neighbours, and overlooks the first one's other readers."""
+    """The optimiser merges the hidden Transposes of two neighbours, and overlooks their other readers."""
     layers = [node for node in graph.nodes if node in graph.live and node.output in graph.varying]
-    for node, following in zip(layers, layers[1:], strict=False):
-        chained = node.op in _RESHAPES and following.op in _RESHAPES and following.input(0) == node.output
-        if chained and len(graph.readers[node.output]) > 1:
-            what = "the next node reshapes its result again, which reorders it for its other readers."
-            yield node, Fault("fusion", BARRACUDA_2_0, MAY_BE_WRONG, what)
+    for pair in pairwise(layers):
+        if all(node.op in _RESHAPES for node in pair) and pair[1].input(0) == pair[0].output:
+            for node in pair:
+                if len(graph.readers[node.output]) > 1:
+                    what = "it is one of two reshapes in a row, which are merged although it has several readers."
+                    yield node, Fault("fusion", BARRACUDA_2_0, MAY_FAIL, what)
 
 
-SWEEPS = (channels_last, reshaped_twice)
+SWEEPS = (channels_last, dropped_flatten, reshaped_twice)

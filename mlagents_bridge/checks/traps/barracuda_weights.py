@@ -26,6 +26,7 @@ from .rules import POOLS, NodeRules, is_padded
 rules = NodeRules()
 
 _SEEN_THROUGH = ("Reshape", "Squeeze", "Unsqueeze", "Transpose", "Gather")  # the importer folds these as it reads
+_LINEAR = ("Gemm", "MatMul", "Conv", "Add", "Mul")
 _DEPTH = 16  # of such a chain; a longer one counts as hidden
 
 
@@ -47,7 +48,7 @@ def _hidden(part: str) -> str:
 
 @rules.on("Gemm")
 def gemm_operands(graph: Graph, node: Node) -> Iterator[Fault]:
-    bias = node.input(2)
+    bias, result = node.input(2), graph.shape(node.output) or ()
     has_bias = bool(bias) and ((array := graph.array(bias)) is None or array.any())
     if is_hidden(graph, node.input(1)):
         yield Fault("constant-hidden", BARRACUDA_2_0, NO_IMPORT, _hidden("weight"))
@@ -58,10 +59,9 @@ def gemm_operands(graph: Graph, node: Node) -> Iterator[Fault]:
     elif is_hidden(graph, bias):
         if has_bias:
             yield Fault("constant-hidden", BARRACUDA, WRONG, _hidden("bias"))
-    elif (shape := graph.shape(bias)) is not None and (result := graph.shape(node.output)) and shape != result[1:]:
-        if result[1] > 1:
-            effect = THROWS if math.prod(shape) == 1 else WRONG if has_bias else MAY_FAIL
-            yield Fault("node-form", BARRACUDA, effect, "its bias must be a plain list, with a value for each column.")
+    elif (shape := graph.shape(bias)) is not None and len(result) == 2 and result[1] > 1 and shape != result[1:]:
+        effect = THROWS if math.prod(shape) == 1 else WRONG if has_bias else MAY_FAIL
+        yield Fault("node-form", BARRACUDA, effect, "its bias must be a plain list, with a value for each column.")
 
 
 @rules.on("Conv", "ConvTranspose", "InstanceNormalization", "BatchNormalization", "Clip")
@@ -141,19 +141,24 @@ def merged_into_conv(graph: Graph, node: Node) -> Iterator[Fault]:
         return
     if before.op == "Add" and is_padded(node) and any(graph.numbers(constants[0]) or [1]):
         what = "the Add before it is merged into its bias, and so is also added to the padding."
-        yield Fault("fusion", BARRACUDA, WRONG if math.prod(shape) == 1 else MAY_BE_WRONG, what)
+        absorbed = any(graph.made_by(name, "Conv", "BatchNormalization") for name in before.inputs)  # perhaps, first
+        yield Fault("fusion", BARRACUDA, WRONG if math.prod(shape) == 1 and not absorbed else MAY_BE_WRONG, what)
     elif shape[-1:] == result[1:2] and result[1] > 1:
         what = f"the {before.op} before it varies along the width, and is merged as if it varied by channel."
         yield Fault("fusion", BARRACUDA, MAY_BE_WRONG, what)
 
 
-@rules.on("Gemm")
+def _is_linear(graph: Graph, node: Node | None) -> bool:
+    return node is not None and node.op in _LINEAR and any(graph.is_constant(name) for name in node.inputs)
+
+
+@rules.on(*_LINEAR)
 def output_in_chain(graph: Graph, node: Node) -> Iterator[Fault]:
-    feeds_gemm = any(reader.op == "Gemm" for reader in graph.readers[node.output])
-    if node.output in graph.outputs and feeds_gemm and graph.made_by(node.input(0), "Gemm"):
-        yield Fault(
-            "fusion", BARRACUDA, MAY_BE_WRONG, "it is an output between two Gemms, and can take the next one's value."
-        )
+    if node.output not in graph.outputs or not _is_linear(graph, node):
+        return
+    after_one = any(_is_linear(graph, graph.makers.get(name)) for name in node.inputs)
+    if after_one and any(_is_linear(graph, reader) for reader in graph.readers[node.output]):
+        yield Fault("fusion", BARRACUDA, MAY_FAIL, "it is an output in a chain of linear nodes, which are merged.")
 
 
 @rules.on("Add")

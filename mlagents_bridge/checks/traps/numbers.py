@@ -25,16 +25,15 @@ from .rules import NodeRules
 
 rules = NodeRules()
 
-MOVES = frozenset(
-    "Identity Reshape Squeeze Unsqueeze Flatten Transpose Slice Split Gather Concat Tile Expand Cast".split()
-)
+_RESHAPES = ("Identity", "Reshape", "Squeeze", "Unsqueeze", "Flatten", "Transpose", "Cast")
+_MOVES = frozenset((*_RESHAPES, "Slice", "Split", "Gather", "Concat", "Tile", "Expand"))
 _NARROW = (TensorProto.UINT8, TensorProto.INT8, TensorProto.UINT16, TensorProto.INT16)
 
 
 def _made_of(graph: Graph, seeds: set[str], keeps: frozenset[str]) -> set[str]:
     """The seeds, and what operators that keep a property make of them alone."""
     for node in graph.nodes:
-        operands = node.inputs if node.op == "Concat" or node.op not in MOVES else node.inputs[:1]
+        operands = node.inputs if node.op == "Concat" or node.op not in _MOVES else node.inputs[:1]
         if node.op in keeps and seeds.issuperset(operands):
             seeds.update(node.outputs)
     return seeds
@@ -51,8 +50,8 @@ def _known_values(graph: Graph) -> tuple[set[str], set[str]]:
         elif (tensor.dtype not in FLOATS and not is_cast) or (numbers and all(number % 1 == 0 for number in numbers)):
             whole.add(name)
     whole.update(node.output for node in graph.nodes if node.op in ("Floor", "Ceil", "Round", "Sign", "Shape"))
-    flags = _made_of(graph, flags, MOVES | {"Mul", "Min", "Max"})
-    return flags, _made_of(graph, whole | flags, MOVES | {"Add", "Sub", "Mul", "Min", "Max", "Neg", "Abs"})
+    flags = _made_of(graph, flags, _MOVES | {"Mul", "Min", "Max"})
+    return flags, _made_of(graph, whole | flags, _MOVES | {"Add", "Sub", "Mul", "Min", "Max", "Neg", "Abs"})
 
 
 def casts(graph: Graph) -> Iterator[tuple[Node, Fault]]:
@@ -74,7 +73,7 @@ def casts(graph: Graph) -> Iterator[tuple[Node, Fault]]:
 def dropped_casts(graph: Graph) -> Iterator[tuple[Node, Fault]]:
     chosen = graph.spread(
         (node.output for node in graph.nodes if node.op in ("ArgMax", "ArgMin")),
-        lambda node: node.op in MOVES and not graph.is_float(node.output),
+        lambda node: node.op in _MOVES and not graph.is_float(node.output),
     )
     for node in graph.nodes:
         if node.op == "Cast" and node.get("to") in FLOATS and node.input(0) in chosen:

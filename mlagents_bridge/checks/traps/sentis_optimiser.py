@@ -116,6 +116,8 @@ def _merged_output(view: Simplified, node: Node) -> Iterator[Fault]:
     what = "it is an output, and is merged with the node that reads it, whose value it takes."
     if reader and node.op == reader.op == "Gemm" and view.graph.is_constant(reader.input(1)):
         yield Fault("fusion", _SENTIS_2, MAY_FAIL, what)
+    elif node.op in ("Gemm", "MatMul") and second and second.op in ("Add", "Sub"):
+        yield Fault("fusion", SENTIS_1_2, MAY_FAIL, what)
     elif first and second:
         kinds = {"sum" if step.op in ("Add", "Sub") else "product" for step in (first, second)}
         if len(kinds) == 1 or (first.scalar and second.scalar):

@@ -31,7 +31,7 @@ class Simplified:
         for node in self.nodes:
             if self._is_copy(node):
                 self.origins[node.output] = self.origin(node.input(0))
-            if node.output not in self.origins or node.output in graph.outputs:
+            if node.op != "Shape" and (node.output not in self.origins or node.output in graph.outputs):
                 for name in node.inputs:
                     self.readers[self.origin(name)].append(node)
 

@@ -53,6 +53,7 @@ _ENCODINGS: dict[int, tuple[_Outcomes, _Outcomes]] = {
 }
 _UNTRIED: tuple[_Outcomes, _Outcomes] = (((ALL, MAY_NOT_IMPORT),),) * 2
 _INT32 = 2**31 - 1
+_TAKE_BOUNDS = ("Slice", "Clip", "Min", "Max")  # a bound that is cut to 32 bits still does its job
 
 
 def _at(name: str) -> str:
@@ -95,11 +96,13 @@ def values(graph: Graph) -> Iterator[Fault]:
                 _at(name),
                 fix,
             )
-        elif array.dtype.itemsize == 8 and array.size and (array.max() > _INT32 or array.min() < -_INT32 - 1):
-            if any(node.op not in ("Slice", "Clip", "Min", "Max") for node in graph.readers[name]):  # bounds survive
-                engines = BARRACUDA if array.dtype.kind == "f" else ALL
-                what = "it holds 64-bit values beyond 2**31, which the engine does not keep."
-                yield Fault("weights-range", engines, MAY_BE_WRONG, what, _at(name))
+        elif _is_past_int32(array) and any(node.op not in _TAKE_BOUNDS for node in graph.readers[name]):
+            what = "it holds 64-bit values beyond 2**31, which the engine does not keep."
+            yield Fault("weights-range", BARRACUDA if array.dtype.kind == "f" else ALL, MAY_BE_WRONG, what, _at(name))
+
+
+def _is_past_int32(array: np.ndarray) -> bool:
+    return array.dtype.itemsize == 8 and bool(((array > _INT32) | (array < -_INT32 - 1)).any())
 
 
 def sparse(graph: Graph) -> Iterator[Fault]:

@@ -1,0 +1,26 @@
+"""Models that are known to be right on all six engines must pass both kinds of check."""
+
+import onnx
+
+from mlagents_bridge.checks.result import check_result
+from mlagents_bridge.checks.verdict import check_model
+from mlagents_bridge.graph.model import Model
+from mlagents_bridge.spec.model import Agent
+from mlagents_bridge.unity import contract
+
+
+def test_the_reference_results_pass(shared):
+    paths = sorted(shared.glob("design/examples/*.onnx"))
+    assert paths
+    for path in paths:
+        proto = onnx.load(str(path))
+        proto.producer_name = contract.PRODUCER
+        model = Model.of(proto)
+        constants = {name.removesuffix(".value"): array.ravel().tolist() for name, array in model.constants().items()}
+        agent = Agent(
+            tuple(port.shape[1:] for port in model.inputs if contract.sensor_index(port.name) is not None),
+            int(constants.get(contract.CONTINUOUS_SHAPE, [0])[0]),
+            tuple(map(int, constants.get(contract.DISCRETE_SHAPE, ()))),
+        )
+        assert check_result(model, agent, "any") == [], path.name
+        assert {finding.code for finding in check_model(proto, agent, "any").findings} <= {"memory-leak"}, path.name
