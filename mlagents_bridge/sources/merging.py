@@ -12,7 +12,7 @@ from ..errors import SpecError
 from ..graph.files import prepare
 from ..report import Finding
 from ..spec.model import Agent, Continuous, Discrete, Selection, Spec
-from ..spec.steps import Normalize, Rescale, Scale, Simple, Step
+from ..spec.steps import Clip, Normalize, Rescale, Scale, Simple, Step
 from ..text import plain, quoted
 from .gym_wrapper import wire_actions, wire_inputs
 from .policy import Policy
@@ -21,7 +21,7 @@ from .source import Predict, Source
 
 def merge(policy: Policy, spec: Spec) -> Source:
     model = prepare(policy.proto, policy.name)
-    findings = (*policy.notes.findings, *_repeats(policy, spec))
+    findings = (*policy.notes.findings, *_repeats(policy, spec), *_narrowing(policy, spec))
     spec = wire_actions(spec)
     inputs = {
         name: replace(feed, then=feed.then[:-1]) if name in policy.drops_history else feed
@@ -133,3 +133,16 @@ def _repeats(policy: Policy, spec: Spec) -> Iterator[Finding]:
             yield twice(step, "the action goes through tanh")
         if isinstance(step, Rescale) and any(isinstance(done, Rescale) for done in own):
             yield twice(step, "the action is rescaled to its bounds")
+
+
+def _narrowing(policy: Policy, spec: Spec) -> Iterator[Finding]:
+    """A spec that was written for another policy, such as the shipped one, may clip to the wrong bounds."""
+    own = policy.actions.continuous.then if policy.actions.continuous else ()
+    match own[-1:], spec.continuous.then[:1] if spec.continuous else ():
+        case [Clip(low, high) | Rescale(low, high)], [Clip() as clip] if min(clip.low) > min(low) or max(
+            clip.high
+        ) < max(high):
+            message = (
+                f"the policy's actions run from {min(low):g} to {max(high):g}, and this clip cuts some of them off"
+            )
+            yield Finding("warning", "narrower-clip", f"{clip.place}: {message}. Without it they are as in training.")

@@ -16,6 +16,7 @@ from ..text import plain
 from .settings_file import load_tree
 
 _REFERENCE = re.compile(r"\$\{(\.*)(\w+(?:\.\w+)*)\}")  # Hydra's ${task.env.x} and ${..x}
+_USUAL_STEMS = ("agent", "config")
 _SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
@@ -140,11 +141,7 @@ def find_settings(
         if not fits(settings := Settings.load(stated)):
             raise ModelError(f"{plain(stated.name)} does not hold the settings of {kind}.", "bad-settings")
         return settings
-    folder = checkpoint.absolute().parent
-    places = [folder / "params", folder]
-    if folder.name in ("nn", "checkpoints"):
-        places += [folder.parent / "params", folder.parent]
-    for place in places:
+    for place in _places(checkpoint):
         paths = sorted(path for pattern in ("*.yaml", "*.yml") for path in place.glob(pattern) if path.is_file())
         found = list(_fitting(paths, fits))
         found = [one for one in found if one.path.stem == checkpoint.stem] or found
@@ -156,12 +153,30 @@ def find_settings(
     return None
 
 
+def settings_missing(checkpoint: Path, kind: str, way_out: str) -> ModelError:
+    usual = (place / f"{stem}.yaml" for place in _places(checkpoint) for stem in _USUAL_STEMS)
+    found = "no training YAML lies beside it or in the run's params folder"
+    if other := next((path for path in usual if path.is_file()), None):
+        found = f"{other.name} is cut short or does not hold the settings of {kind}"
+    return ModelError(
+        f"{plain(checkpoint.name)} does not record its activation, and {found}. "
+        f"Add checkpoint: {{config: PATH}} to the spec{way_out}.",
+        "missing-settings",
+    )
+
+
+def _places(checkpoint: Path) -> list[Path]:
+    folder = checkpoint.absolute().parent
+    runs = [folder, folder.parent] if folder.name in ("nn", "checkpoints") else [folder]
+    return [place for run in runs for place in (run / "params", run)]
+
+
 def _fitting(paths: Iterable[Path], fits: Callable[[Settings], bool]) -> Iterable[Settings]:
     for path in paths:
         try:
             settings = Settings.load(path)
         except BridgeError:
-            if path.stem in ("agent", "config"):  # any other file may be no business of ours
+            if path.stem in _USUAL_STEMS:  # any other file may be no business of ours
                 raise
             continue
         if fits(settings):

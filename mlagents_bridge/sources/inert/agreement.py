@@ -4,19 +4,11 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from ...errors import ModelError, SpecError
+from ...errors import SpecError
 from ...spec.model import Checkpoint
 from ...text import plain
 from ..policy import Notes
 from ..settings import Settings
-
-
-def settings_missing(path: Path, usual: str, way_out: str) -> ModelError:
-    return ModelError(
-        f"{plain(path.name)} does not record its activation, and its training YAML ({usual}) was not found. "
-        f"Add checkpoint: {{config: PATH}} to the spec{way_out}.",
-        "missing-settings",
-    )
 
 
 def check_sizes(section: Settings, key: str, sizes: list[int]) -> None:

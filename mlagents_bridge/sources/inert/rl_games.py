@@ -10,7 +10,7 @@ from ...spec.model import Continuous, Discrete, Selection, Spec
 from ...spec.steps import Clip, Scale, Step
 from ...text import plain
 from ..policy import Actions, Notes, Policy, refuse_unused
-from ..settings import Settings, find_settings
+from ..settings import Settings, find_settings, settings_missing
 from . import activations, agreement, layers
 from .network import Network, Vector
 from .rl_games_body import NETWORK, Body
@@ -69,7 +69,7 @@ def _params(path: Path, spec: Spec, weights: Weights, notes: Notes) -> Settings:
         recurrent = weights.under(f"{NETWORK}rnn.") or weights.under(f"{NETWORK}a_rnn.")
         if recurrent or spec.checkpoint.activation is None:
             way_out = "" if recurrent else ", or checkpoint: {activation: elu} with the activation that you used"
-            raise agreement.settings_missing(path, "config.yaml or params/agent.yaml", way_out)
+            raise settings_missing(path, "rl_games", way_out)
         message = "With no training YAML, rl_games' defaults are assumed, and observations are not clipped."
         notes.warn("assumed", f"{message} checkpoint.config names the file.")
         return Settings(path, {}, ("params",))

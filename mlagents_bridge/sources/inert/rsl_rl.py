@@ -1,4 +1,4 @@
-"""rsl_rl checkpoints from 1.0 to 6.x: an optional normaliser, an optional LSTM or GRU, and an MLP."""
+"""rsl_rl checkpoints from 2.x to 6.x: an optional normaliser, an optional LSTM or GRU, and an MLP."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import numpy as np
 from ...spec.model import Spec
 from ...text import plain, quoted
 from ..policy import Notes, Policy, refuse_unused
-from ..settings import Settings, find_settings
+from ..settings import Settings, find_settings, settings_missing
 from . import activations, agreement, layers
 from .activations import Activation
 from .network import Network, Vector
@@ -110,7 +110,7 @@ def _settings(path: Path, layout: _Layout, spec: Spec, notes: Notes) -> Settings
     if found is None:
         if spec.checkpoint.activation is None:
             way_out = ", or checkpoint: {activation: elu} with the activation that you used (legged_gym's is elu)"
-            raise agreement.settings_missing(path, "agent.yaml or params/agent.yaml", way_out)
+            raise settings_missing(path, "rsl_rl", way_out)
         message = "With no training YAML, the actions are taken to be Gaussian and are not clipped."
         notes.warn("assumed", f"{message} checkpoint.config names the file.")
         return Settings(path, {})

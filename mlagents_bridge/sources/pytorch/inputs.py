@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +9,7 @@ import torch
 
 from ...errors import SpecError
 from ...spec.model import PREVIOUS_ACTION, Feed, Selection, Spec
-from ...spec.steps import History, Reorder, Simple
+from ...spec.shapes import feed_shape
 from ...text import quoted
 from ..gym_wrapper import feed_of, observations
 from ..policy import Notes
@@ -62,25 +61,10 @@ def _sensors(module: Any, spec: Spec, name: str, notes: Notes) -> tuple[tuple[in
 
 def input_shapes(spec: Spec) -> dict[str, tuple[int, ...]]:
     """For one agent, without the batch axis."""
-    return {key: _shape(feed, spec) for key, feed in spec.inputs.items()}
-
-
-def _shape(part: Feed | Selection, spec: Spec) -> tuple[int, ...]:
-    if isinstance(part, Selection):
-        shape = _source_shape(part, spec)
-        return shape if part.whole else (len(range(math.prod(shape))[part.start : part.stop]),)
-    if part.constant is not None:
-        return (len(part.constant),)
-    shapes = [_shape(inner, spec) for inner in part.parts]
-    shape, axis = shapes[0] if len(shapes) == 1 else (sum(map(math.prod, shapes)),), 0
-    for step in part.then:
-        if isinstance(step, Reorder):
-            shape = (len(step.order),)
-        elif isinstance(step, History):
-            shape = tuple(size * step.frames if i == axis else size for i, size in enumerate(shape))
-        elif step == Simple("channels_last"):
-            shape, axis = (*shape[1:], shape[0]), len(shape) - 1
-    return shape
+    return {
+        key: (len(feed.constant),) if feed.constant else feed_shape(feed, lambda part: _source_shape(part, spec))
+        for key, feed in spec.inputs.items()
+    }
 
 
 def _source_shape(part: Selection, spec: Spec) -> tuple[int, ...]:

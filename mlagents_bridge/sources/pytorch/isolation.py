@@ -14,13 +14,15 @@ from typing import Any
 import numpy as np
 import torch
 
+from ...errors import ModelError
+from ..archive import reason
+
 
 @contextlib.contextmanager
 def undisturbed() -> Iterator[None]:
     """Silent and seeded inside. Afterwards every random generator and torch switch is as it was."""
     states = random.getstate(), np.random.get_state(), torch.get_rng_state()
     checks, disabled = torch.distributions.Distribution._validate_args, logging.root.manager.disable
-    fast_attention = torch.backends.mha.get_fastpath_enabled()
     sink = io.StringIO()
     try:
         with warnings.catch_warnings(), contextlib.redirect_stdout(sink), contextlib.redirect_stderr(sink):
@@ -28,16 +30,24 @@ def undisturbed() -> Iterator[None]:
             logging.disable(logging.CRITICAL)
             torch.default_generator.manual_seed(0)  # torch.manual_seed would also seed every GPU
             torch.distributions.Distribution.set_default_validate_args(False)  # the checks cannot be exported
-            torch.backends.mha.set_fastpath_enabled(False)  # nor can the fused attention kernels
-            with torch.inference_mode(False), torch.no_grad(), torch.autocast("cpu", enabled=False):
+            with _plain_attention(), torch.inference_mode(False), torch.no_grad(), torch.autocast("cpu", enabled=False):
                 yield
     finally:
         random.setstate(states[0])
         np.random.set_state(states[1])
         torch.set_rng_state(states[2])
         torch.distributions.Distribution.set_default_validate_args(checks)
-        torch.backends.mha.set_fastpath_enabled(fast_attention)
         logging.disable(disabled)
+
+
+@contextlib.contextmanager
+def _plain_attention() -> Iterator[None]:
+    """The fused attention kernels cannot be exported. Older versions of torch have no switch for them."""
+    with contextlib.ExitStack() as restore:
+        if switch := getattr(torch.backends, "mha", None):
+            restore.callback(switch.set_fastpath_enabled, switch.get_fastpath_enabled())
+            switch.set_fastpath_enabled(False)
+        yield
 
 
 def private_copy(module: Any) -> Any:
@@ -53,7 +63,12 @@ def private_copy(module: Any) -> Any:
         except Exception:  # it holds an open file, a lock or an environment: such things are shared, not copied
             parts = {id(part): part for part in module.modules()}
             shared.update({id(value): value for value in attributes if not _can_copy(value, {**parts, **shared})})
-            duplicate = copy.deepcopy(module, shared)
+            try:
+                duplicate = copy.deepcopy(module, shared)
+            except Exception as error:
+                raise ModelError(
+                    f"The module cannot be copied, and is never exported in place: {reason(error)}."
+                ) from error
     duplicate.cpu().float().eval()  # an overridden train() need not return the module
     return duplicate
 

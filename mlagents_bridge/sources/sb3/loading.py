@@ -58,12 +58,12 @@ def _unpickle(entry: Any, key: str, archive: Archive) -> Any:
         return pickle.loads(data)
     except ModelError:
         raise
-    except ModuleNotFoundError as error:
-        raise ModelError(
-            f"{plain(archive.path.name)} needs the module {quoted(error.name)} for its {key}. Install it, or put the "
-            "folder of your own code on PYTHONPATH, or call mlagents_bridge.adapt(model, ...) where it was trained."
-        ) from None
     except Exception as error:
+        if isinstance(error, ModuleNotFoundError) and str(error.name).partition(".")[0] not in sys.modules:
+            raise ModelError(
+                f"{plain(archive.path.name)} needs the module {quoted(error.name)} for its {key}. Install it, put the "
+                "folder of your own code on PYTHONPATH, or call mlagents_bridge.adapt(model, ...) where it was trained."
+            ) from None
         raise ModelError(
             f"The {key} in {plain(archive.path.name)} cannot be loaded: {reason(error)}. Adapt it with the versions "
             "of Python, numpy and Stable-Baselines3 that trained it."

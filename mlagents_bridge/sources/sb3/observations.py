@@ -37,7 +37,7 @@ class Observation:
 
     @property
     def memory(self) -> str:
-        return f"{self.name}_frames"
+        return f"{self.name}.older_frames"
 
     @property
     def turned(self) -> bool:
