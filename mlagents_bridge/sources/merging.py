@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
-
-import numpy as np
 
 from ..errors import SpecError
 from ..graph.files import prepare
@@ -15,8 +13,9 @@ from ..spec.model import Agent, Continuous, Discrete, Selection, Spec
 from ..spec.steps import Clip, Normalize, Rescale, Scale, Simple, Step
 from ..text import plain, quoted
 from .gym_wrapper import wire_actions, wire_inputs
+from .pixels import wire_pixels
 from .policy import Policy
-from .source import Predict, Source
+from .source import Source
 
 
 def merge(policy: Policy, spec: Spec) -> Source:
@@ -36,12 +35,10 @@ def merge(policy: Policy, spec: Spec) -> Source:
         discrete=_discrete(policy, spec.discrete),
     )
     spec, wiring = wire_inputs(spec, model.inputs, ready=policy.notes.pixels)
-    predict = policy.predict
-    if predict and spec.discrete and spec.discrete.flattened:
-        predict = _by_branch(predict, spec.agent.branches or ())
+    spec, order = wire_pixels(spec, model.inputs, policy.notes.pixels)
     own_steps = len(policy.actions.continuous.then) if policy.actions.continuous else 0
     files = tuple(policy.notes.files)
-    return Source(model, spec, policy.description, (*findings, *wiring), files, predict, own_steps)
+    return Source(model, spec, policy.description, (*findings, *wiring, *order), files, policy.predict, own_steps)
 
 
 def _agent(policy: Policy, spec: Spec) -> Agent:
@@ -105,13 +102,6 @@ def _discrete(policy: Policy, stated: Discrete | None) -> Discrete | None:
             'Remove "from" and "kind" under "actions.discrete".'
         )
     return replace(stated, outputs=own.outputs, kind=own.kind)
-
-
-def _by_branch(predict: Predict, branches: tuple[int, ...]) -> Predict:
-    def predict_parts(feeds: Mapping[str, np.ndarray]) -> np.ndarray:
-        return np.array(np.unravel_index(int(predict(feeds)[0]), branches))
-
-    return predict_parts
 
 
 def _repeats(policy: Policy, spec: Spec) -> Iterator[Finding]:

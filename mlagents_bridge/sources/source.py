@@ -14,6 +14,7 @@ from ..spec.model import Spec
 
 # The graph's inputs for one agent (memory included, batch axes kept) -> the framework's own greedy action, flat:
 # continuous values after its clip or tanh, or one index for each branch with no mask applied beyond the graph's own.
+# Flattened branches count as one.
 Predict = Callable[[Mapping[str, np.ndarray]], np.ndarray]
 
 

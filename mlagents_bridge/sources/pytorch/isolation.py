@@ -30,7 +30,13 @@ def undisturbed() -> Iterator[None]:
             logging.disable(logging.CRITICAL)
             torch.default_generator.manual_seed(0)  # torch.manual_seed would also seed every GPU
             torch.distributions.Distribution.set_default_validate_args(False)  # the checks cannot be exported
-            with _plain_attention(), torch.inference_mode(False), torch.no_grad(), torch.autocast("cpu", enabled=False):
+            with (
+                _plain_attention(),
+                _no_exporter_log(),
+                torch.inference_mode(False),
+                torch.no_grad(),
+                torch.autocast("cpu", enabled=False),
+            ):
                 yield
     finally:
         random.setstate(states[0])
@@ -48,6 +54,22 @@ def _plain_attention() -> Iterator[None]:
             restore.callback(switch.set_fastpath_enabled, switch.get_fastpath_enabled())
             switch.set_fastpath_enabled(False)
         yield
+
+
+@contextlib.contextmanager
+def _no_exporter_log() -> Iterator[None]:
+    """The TorchScript exporter turns a log on for good, and prints the graph from C++ when it fails."""
+    core = torch._C
+    if not hasattr(core, "_jit_onnx_log"):
+        yield
+        return
+    log, enabled = core._jit_onnx_log, core._jit_is_onnx_log_enabled()
+    core._jit_onnx_log = lambda *args: None
+    try:
+        yield
+    finally:
+        core._jit_onnx_log = log
+        core._jit_set_onnx_log_enabled(enabled)
 
 
 def private_copy(module: Any) -> Any:

@@ -31,7 +31,7 @@ def read_module(given: Any, spec: Spec) -> Source:
     with undisturbed():
         module = private_copy(given)
         name = plain(type(module).__name__)
-        spec = with_inputs(module, wire_actions(spec), name, notes)
+        stated, spec = spec, with_inputs(module, wire_actions(spec), name, notes)
         check_memory(module, spec, name, notes)
         flat, examples = _first_that_runs(module, spec, name)
         outputs = output_names(flat.labelled(*examples.values()), spec, name, notes)
@@ -41,7 +41,10 @@ def read_module(given: Any, spec: Spec) -> Source:
         varied = [key for key in examples if key in spec.memory or spec.inputs[key].constant is None]
         probing.compare(flat, model, examples, varied, name)
     description = f"torch {torch.__version__}, {name}"
-    return Source(model, replace(spec, gym_wrapper=None), description, tuple(notes.findings))
+    # An image that the user did not wire is left open: the graph may show that it wants pixels in 0..255.
+    settled = {key for key in spec.inputs if key in stated.inputs or spec.gym_wrapper or examples[key].ndim != 4}
+    spec = replace(spec, gym_wrapper=None, inputs={key: feed for key, feed in spec.inputs.items() if key in settled})
+    return Source(model, spec, description, tuple(notes.findings))
 
 
 def _first_that_runs(module: Any, spec: Spec, name: str) -> tuple[Flat, dict[str, Any]]:

@@ -158,8 +158,8 @@ def _question_image(seen: Observation, spec: Spec, notes: Notes) -> None:
     if missing:
         notes.warn(
             "maybe-image",
-            f"{quoted(seen.name)} {list(shape)} is taken as it comes, since it is not a uint8 image. Unity's cameras "
-            f"give channels first in 0..1; for one, add then: [{', '.join(missing)}] to this input.",
+            f"{quoted(seen.name)} {list(shape)} is not a uint8 image, so no scale or layout is baked in. Unity's "
+            f"cameras give channels first in 0..1, so for one this input needs then: [{', '.join(missing)}].",
         )
 
 

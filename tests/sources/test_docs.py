@@ -1,0 +1,78 @@
+"""Every command and example in docs/frameworks runs, and writes a model that passes `check`."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+import mlagents_bridge
+from mlagents_bridge.cli import main
+from tests.sources import saving, trainers
+from tests.sources.test_gym_wrapper import linear_policy
+
+PAGES = Path(__file__).parents[2] / "docs" / "frameworks"
+
+
+def rl_games(folder):
+    weights, params, _ = trainers.rl_games()
+    trainers.save_rl_games(folder / "runs" / "Ant", weights, {"train": {"params": params}})
+
+
+def rsl_rl(folder):
+    trainers.save_rsl_rl(folder / "logs" / "go2", *trainers.rsl_rl()[:2])
+    trainers.save_rsl_rl(folder / "legged", trainers.rsl_rl("2")[0], None)
+
+
+def brax(folder):
+    pytest.importorskip("tensorstore")
+    saving.save_orbax(folder / "checkpoints" / "000001000", trainers.brax()[:2], trainers.brax_config())
+    trainers.save_brax(folder / "params.pkl", *trainers.brax()[:2], {})
+
+
+def unity_gym_wrapper(folder):
+    (folder / "wrapped.onnx").write_bytes(linear_policy({"obs": (7,)}, 6, "logits")[0].SerializeToString())
+
+
+def pytorch(folder):
+    pytest.importorskip("torch")
+
+
+def stable_baselines3(folder):
+    pytest.importorskip("sb3_contrib")
+    from gymnasium import spaces
+    from stable_baselines3 import SAC
+    from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
+
+    from tests.sources.environments import environment, make
+
+    make(SAC, environment()).save(folder / "model.zip")
+    keyed = spaces.Dict({"velocity": spaces.Box(-1, 1, (5,)), "goal": spaces.Discrete(4)})
+    make(SAC, environment(keyed), "MultiInputPolicy").save(folder / "robot.zip")
+    env = VecNormalize(VecFrameStack(environment(), 4))
+    make(SAC, env).save(folder / "stacked.zip")
+    (folder / "stats").mkdir()
+    env.save(folder / "stats" / "final.pkl")
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("page", sorted(PAGES.glob("*.md")), ids=lambda page: page.stem)
+def test_the_examples_run(page, tmp_path, monkeypatch):
+    globals()[page.stem.replace("-", "_")](tmp_path)
+    monkeypatch.chdir(tmp_path)
+    blocks = re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M)
+    assert blocks
+    for language, text in blocks:
+        if language == "yaml":
+            Path(text.splitlines()[0].removeprefix("# ")).write_text(text)
+            continue
+        before = set(tmp_path.rglob("*.onnx"))
+        if language == "python":
+            exec(text, {"__name__": "example"})
+        else:
+            assert main(shlex.split(text)[1:]) == 0
+        written = set(tmp_path.rglob("*.onnx")) - before
+        assert len(written) >= len(set(re.findall(r"[A-Z][\w{}-]*\.onnx", text))) > 0
+        for path in written:
+            assert mlagents_bridge.check(path).ok
+            path.unlink()

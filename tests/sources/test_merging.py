@@ -1,0 +1,66 @@
+import pytest
+
+from mlagents_bridge import BridgeError, Spec
+from mlagents_bridge.sources.reading import read_source
+from tests.sources import trainers
+from tests.sources.playing import said
+from tests.sources.test_gym_wrapper import linear_policy
+
+
+@pytest.fixture
+def continuous(tmp_path):
+    return trainers.save_brax(tmp_path / "p.pkl", *trainers.brax()[:2], {})
+
+
+@pytest.fixture
+def six_choices(tmp_path):
+    weights, params, _ = trainers.rl_games(branches=(6,))
+    return trainers.save_rl_games(tmp_path, weights, {"params": params})
+
+
+@pytest.mark.parametrize(
+    ("checkpoint", "spec", "cause"),
+    [
+        ("continuous", {"agent": {"continuous": 2}}, "agent has 2 continuous actions, but p.pkl has 3"),
+        ("continuous", {"agent": {"branches": [2]}}, r"branches \[2\]"),
+        ("continuous", {"actions": {"discrete": {"kind": "logits"}}}, "no discrete actions"),
+        ("continuous", {"actions": {"continuous": {"from": "mu"}}}, "Remove"),
+        ("continuous", {"memory": {"h": "h_out"}}, "memory comes from"),
+        ("six_choices", {"agent": {"branches": [3, 2]}}, "flattened: true"),
+        ("six_choices", {"agent": {"branches": [3, 3]}, "actions": {"discrete": {"flattened": True}}}, "product"),
+        ("six_choices", {"actions": {"discrete": {"kind": "q_values"}}}, "as logits"),
+        ("six_choices", {"actions": {"continuous": {"then": ["tanh"]}}}, "no continuous actions"),
+        ("six_choices", {"checkpoint": {"observation_key": "state"}}, "no meaning"),
+    ],
+)
+def test_a_spec_that_contradicts_the_checkpoint_is_refused(request, checkpoint, spec, cause):
+    with pytest.raises(BridgeError, match=cause):
+        read_source(request.getfixturevalue(checkpoint), Spec.load(spec))
+
+
+def test_repeating_a_baked_step_gets_a_warning(continuous):
+    feed = {"from": "obs_0", "then": [{"normalize": {"mean": 0, "std": 2}}]}
+    source = read_source(
+        continuous, Spec.load({"inputs": {"obs": feed}, "actions": {"continuous": {"then": ["tanh"]}}})
+    )
+    repeated = said(source, "warning", "repeated-step")
+    assert "normalised" in repeated and "tanh" in repeated
+    assert (source.own_steps, len(source.spec.continuous.then)) == (1, 2)
+
+
+def test_every_file_that_was_read_is_listed(six_choices):
+    assert {file.name for file in read_source(six_choices, Spec()).files} == {"Ant.pth", "config.yaml"}
+
+
+def test_checkpoint_settings_are_not_ignored_for_an_onnx_model():
+    with pytest.raises(BridgeError, match="no effect"):
+        read_source(linear_policy({"obs": (2,)})[0], Spec.load({"checkpoint": {"normalize": True}}))
+
+
+def test_a_clip_inside_the_policys_bounds_gets_a_warning(tmp_path):
+    content, settings, _ = trainers.rsl_rl()
+    for limit in (1, 2):
+        source = read_source(
+            trainers.save_rsl_rl(tmp_path, content, settings | {"clip_actions": limit}), Spec.load("continuous")
+        )
+        assert ("from -2 to 2" in said(source, "warning", "narrower-clip")) == (limit == 2)
