@@ -53,7 +53,9 @@ def read_spec_text(path: Path) -> str:
         raise SpecError(f"{name} is a Git LFS pointer, not the spec itself. Run `git lfs pull` in its repository.")
     if data.startswith(b"{\\rtf"):
         raise SpecError(f"{name} was saved as rich text. Save it as plain text (TextEdit: Format > Make Plain Text).")
-    return _decode(data)
+    if not (text := _decode(data)).strip():  # an unsaved editor or a failed redirect, more often than a choice
+        raise SpecError(f"{name} is empty. Save the spec again, or leave --spec out to have everything inferred.")
+    return text
 
 
 def _decode(data: bytes) -> str:

@@ -161,6 +161,8 @@ def _explain(error: yaml.MarkedYAMLError, lines: list[str], name: str) -> SpecEr
     sliced = re.search(r"""(?<![^\s\[{,])[^\s\[\]{},'"]+\[[-0-9 ]*:?[-0-9 ]*\]""", line)
     if "\t" in line and (re.match(r" *\t", line) or "\\t" in str(error.problem)):
         advice = "YAML does not allow a tab here. Indent with spaces."
+    elif line.lstrip().startswith("```"):
+        advice = "Remove the ``` lines, which were copied along with the spec."
     elif sliced and "flow" in context:
         advice = f"Inside braces or brackets, YAML needs a slice in quotes: '{plain(sliced[0])}'."
     elif "escape" in str(error.problem) or "hex" in str(error.problem):

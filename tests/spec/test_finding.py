@@ -46,6 +46,8 @@ def test_a_suffix_that_notepad_added_is_pointed_out(tmp_path):
     [
         (b"version https://git-lfs.github.com/spec/v1", "LFS"),
         (b"{\\rtf1", "rich text"),
+        (b"", "is empty"),
+        ("\r\n".encode("utf-16"), "is empty"),
         (b"\x08\x08\x12", "not a text"),
     ],
 )

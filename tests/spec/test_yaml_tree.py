@@ -77,6 +77,7 @@ def test_a_path_is_found_from_the_spec_however_it_is_written(tmp_path, written):
         ("target: any\nagent: !!python/object/apply:os.getcwd []", 2, "YAML tag"),
         ("inputs: &a\n  x: *a", 2, "no finished &anchor"),
         ("target: any\ninputs: \x01", 2, "control character"),
+        ("```yaml\ntarget: any\n```", 1, "Remove the ``` lines"),
         ("inputs:\n  [a]: obs_0", 2, "a key must be a name"),
     ],
 )
