@@ -194,7 +194,7 @@ class _Link:
             "The build's first scene must hold an Agent. On a machine without a display, add --no-graphics."
             if self.process
             else "Start this command first, then press Play in a scene that holds an Agent. "
-            "Project Settings > ML-Agents must have Connect Trainer on, and the same port."
+            "Project Settings > ML-Agents must have Connect to Trainer on, and the same port."
         )
         greeting = self._receive(f"Unity did not connect to 127.0.0.1:{self.port}", advice)
         self._version = greeting.rl_initialization_output.package_version

@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from mlagents_bridge import BridgeError
-from mlagents_bridge.playing.runner import play
+from mlagents_bridge import BridgeError, play
 from tests.playing import models
 
 gymnasium = pytest.importorskip("gymnasium")

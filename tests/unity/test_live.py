@@ -12,8 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from mlagents_bridge import BridgeError
-from mlagents_bridge.playing.runner import play
+from mlagents_bridge import BridgeError, play
 from mlagents_bridge.unity.behavior import Behavior, Sensor
 from mlagents_bridge.unity.live import connect, read_live_behaviors
 from tests.playing import models
