@@ -38,6 +38,7 @@ class Resolver:
         self.model = model
         self.findings: list[Finding] = []
         self.spec, self._greedy_discrete = with_contract(with_known_names(spec, model), model, self.findings)
+        self.given_sensors = self.spec.agent.sensors
         self.bindings, self.rows = bind(model, self.spec)
         self.survey = Survey(model, self.spec, self.bindings, self.rows, progress)
         self.output_names = [port.name for port in model.outputs if port.name not in _BOOKKEEPING]
@@ -129,8 +130,8 @@ class Resolver:
                 self.findings.append(Finding("warning", "dropped-actions", message))
 
     def find_inputs(self) -> None:
-        names = self._plan().action_outputs()
-        outputs = self.survey.require(names) if names else [r.output for r in self.roles if r.kind != "dummy"]
+        outputs = self.survey.look_at(self._plan().action_outputs())
+        outputs = outputs or [role.output for role in self.roles if role.kind != "dummy"]  # the actions are still open
         self.needed = {name for output in outputs for name in output.inputs}
         self.spec = replace(self.spec, memory=live_memory(self.survey, self.spec.memory, self.needed))
         outputs = [*outputs, *(self.survey.part(part) for part in self.spec.memory.values())]

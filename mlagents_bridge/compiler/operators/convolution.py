@@ -12,7 +12,7 @@ from ..core import check_size
 from ..trace import formulas as f
 from ..trace import rows
 from ..trace.images import Window, average_pool, convolve, max_pool
-from ..trace.values import Value, combine, fixed
+from ..trace.values import Unsupported, Value, combine, fixed
 from .registry import operator
 
 Sizes = Sequence[int]
@@ -119,7 +119,7 @@ def maximum_pool(
     return max_pool(x, _with_ceil_mode(x, _window(x, kernel_shape, auto_pad, dilations, pads, strides), ceil_mode))
 
 
-@operator("AveragePool")
+@operator("AveragePool", limit="not `dilations`, `ceil_mode` and `count_include_pad` together")
 def mean_pool(
     x: Value,
     *,
@@ -132,7 +132,10 @@ def mean_pool(
     strides: Sizes = (),
 ) -> Value:
     window = _window(x, kernel_shape, auto_pad, dilations, pads, strides)
-    return average_pool(x, _with_ceil_mode(x, window, ceil_mode), window if count_include_pad else None)
+    extended = _with_ceil_mode(x, window, ceil_mode)
+    if count_include_pad and extended != window and window.spans != window.kernel:
+        raise Unsupported("it has dilations, ceil_mode and count_include_pad, on which onnx and onnxruntime disagree")
+    return average_pool(x, extended, window if count_include_pad else None)
 
 
 @operator("LpPool")

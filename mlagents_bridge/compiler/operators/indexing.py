@@ -68,6 +68,8 @@ def gather_nd(x: Value, indices: Value, *, batch_dims: int = 0) -> Value:
 def _scatter(x: Value, places: np.ndarray, updates: Value, reduction: str) -> Value:
     """Write `updates` to the flat `places` of x, in order. A place written twice takes two rounds."""
     shape, x, places, updates = x.shape, x.reshape(-1), places.ravel(), updates.reshape(-1)
+    if reduction not in ("none", *_COMBINE):
+        raise Unsupported(f"its reduction is {reduction}")
     waiting = np.arange(len(places))
     while len(waiting):
         now = waiting[np.unique(places[waiting], return_index=True)[1]]

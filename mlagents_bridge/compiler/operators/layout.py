@@ -97,9 +97,9 @@ def pad_(x: Value, pads: Any, value: Any = None, axes: Any = None, *, mode: str 
     widths, kept = [(0, 0)] * x.ndim, [slice(None)] * x.ndim
     for axis, before, after in zip(axes, amounts[: len(axes)], amounts[len(axes) :], strict=True):
         widths[axis] = (max(before, 0), max(after, 0))
-        kept[axis] = slice(max(-before, 0), x.shape[axis] + min(after, 0))  # a negative width crops
+        kept[axis] = slice(max(-before, 0), min(after, 0) or None)  # a negative width crops
     if mode == "constant":
-        return pad(x[tuple(kept)], widths, 0 if value is None or getattr(value, "size", 1) == 0 else value)
+        return pad(x, widths, 0 if value is None or getattr(value, "size", 1) == 0 else value)[tuple(kept)]
     check_size([size + sum(width) for size, width in zip(x.shape, widths, strict=True)])
     return move(x[tuple(kept)], lambda array: np.pad(array, widths, mode))  # type: ignore[call-overload]
 

@@ -10,6 +10,8 @@ from ..trace.choices import operand_of, switch_scores
 from ..trace.values import Traced, Value, broadcast, place_in_owner, stack
 from .registry import Call, operator
 
+_LARGEST = np.finfo(np.float32).max
+
 operator("Not")(lambda x: f.negate(x))
 operator("And")(lambda a, b: f.minimum(a, b))
 operator("Or")(lambda a, b: f.maximum(a, b))
@@ -41,18 +43,22 @@ def equal(a: Value, b: Value) -> Value:
 
 @operator("IsInf", typed_like=None)
 def is_inf(x: Value, *, detect_negative: int = 1, detect_positive: int = 1) -> Value:
-    above = f.mul(f.equal(x, np.inf), float(detect_positive))
-    return f.add(above, f.mul(f.equal(x, -np.inf), float(detect_negative))).astype(bool)
+    above, below = (_is_large(f.sub(side, _LARGEST)) for side in (x, f.neg(x)))
+    return f.add(f.mul(above, float(detect_positive)), f.mul(below, float(detect_negative))).astype(bool)
+
+
+def _is_large(x: Value) -> Value:
+    """1 from 1 on, and 0 up to 0 or for a NaN, which fails every comparison."""
+    return f.where(x, f.clip(x, 0, 1), 0.0) if isinstance(x, Traced) else f.greater(x, 0.5)
 
 
 @operator("IsNaN", typed_like=None)
 def is_nan(x: Value) -> Value:
-    """A NaN fails every comparison. After a Softmax, as attention is exported, no NaN need be looked at."""
+    """After a Softmax, as attention is exported, no NaN need be looked at."""
     if not isinstance(x, Traced):
         return np.asarray(x != x)
     node = x.trace.only_owner(x.ids)
     if node and node.op == "Softmax":
         all_masked = f.equal(rows.reduce("ReduceMax", x.trace.value(node.operands[0]), keep=False), -np.inf)
         return all_masked[place_in_owner(x.ids) // node.shape[1]].astype(bool)
-    at_least_one = f.add(f.absolute(x), 1)
-    return f.negate(f.where(at_least_one, f.clip(at_least_one, 0, 1), 0.0)).astype(bool)
+    return f.negate(_is_large(f.add(f.absolute(x), 1))).astype(bool)

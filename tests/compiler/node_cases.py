@@ -1,0 +1,80 @@
+"""The node tests that ship in the onnx package, as policies: the first input is the observation."""
+
+import warnings
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+
+from mlagents_bridge import BridgeError
+from mlagents_bridge.compiler.program import compile_policy
+from mlagents_bridge.checks.result import check_result
+from mlagents_bridge.compiler.export import labelled
+from mlagents_bridge.graph.files import prepare
+from mlagents_bridge.graph.runtime import Session
+from mlagents_bridge.inference.resolve import Resolver
+from mlagents_bridge.spec.model import Spec
+
+RANDOM = ("Bernoulli", "RandomUniformLike")  # their recorded outputs are one draw of numpy's
+
+
+def collect():
+    from onnx.backend.test.case.node import collect_testcases
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return [case for case in collect_testcases(None) if case.model is not None]
+
+
+def _array(value):
+    return numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value
+
+
+def _is_numbers(value):
+    return isinstance(value, np.ndarray | np.generic) and value.dtype.kind not in "OSUc" and value.size > 0
+
+
+def verdict(case):
+    """("right" | "refused" | "wrong" | "not a policy", detail). The proof is left out, so it cannot hide a fault."""
+    inputs, outputs = ([_array(value) for value in values] for values in case.data_sets[0])
+    if not inputs or not all(map(_is_numbers, [inputs[0], *outputs])) or not all(isinstance(x, np.ndarray | np.generic) for x in inputs):
+        return "not a policy", "no input, or strings, sequences or empty tensors"
+    if any(node.op_type in RANDOM for node in case.model.graph.node):
+        return "not a policy", "the recorded output is random"
+    model = onnx.ModelProto()
+    model.CopyFrom(case.model)
+    for port, value in list(zip(model.graph.input, case.data_sets[0][0], strict=False))[1:]:
+        tensor = model.graph.initializer.add()
+        tensor.CopyFrom(value if isinstance(value, onnx.TensorProto) else numpy_helper.from_array(np.asarray(value)))
+        tensor.name = port.name
+    observation = np.asarray(inputs[0]).astype("f4").reshape(1, -1)
+    if np.asarray(inputs[0]).dtype.kind in "iu" and np.abs(observation).max() > 2**24:
+        return "not a policy", "a float sensor cannot hold the input"
+    try:
+        got = _compile_and_run(model, observation)
+    except BridgeError as error:
+        return "refused", str(error)
+    want = np.concatenate([np.asarray(x).astype(float).ravel() for x in outputs])
+    narrow = any("float16" in np.asarray(x).dtype.name for x in (*inputs, *outputs))
+    tolerance = 1e-2 if narrow else 1e-4
+    same = got.shape[1:] == want.shape and np.allclose(got, want, rtol=tolerance, atol=tolerance, equal_nan=True)
+    return ("right", "") if same else ("wrong", f"{got[0][:8]} for {want[:8]}")
+
+
+def _compile_and_run(model, observation):
+    # A cast to float keeps an output of indices from being taken for discrete actions.
+    names = [f"{port.name}/float" for port in model.graph.output]
+    for port, name in zip(model.graph.output, names, strict=True):
+        model.graph.node.append(onnx.helper.make_node("Cast", [port.name], [name], to=onnx.TensorProto.FLOAT))
+    if not any(entry.domain == "" for entry in model.opset_import):
+        model.opset_import.append(onnx.helper.make_opsetid("", 18))
+    spec = {
+        "agent": {"sensors": [[observation.size]]},
+        "inputs": {model.graph.input[0].name: "obs_0"},
+        "actions": {"continuous": {"from": names}},
+    }
+    source = prepare(model, "the case")
+    plan = Resolver(source, Spec.load(spec)).resolve()
+    result = labelled(compile_policy(source, plan, "any").model, "any", False)
+    assert check_result(result, plan.spec.agent, "any") == []
+    return Session(result).run({"obs_0": np.repeat(observation, 3, 0)})["continuous_actions"]
