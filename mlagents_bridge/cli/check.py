@@ -27,7 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ..pipeline import check
+    from .. import check
 
     report = check(args.model, args.spec, agent=args.agent, behavior=args.behavior, target=args.target)
     if args.json:

@@ -60,6 +60,8 @@ def whitelist(target: Target) -> frozenset[str]:
 def describe(engines: Iterable[Engine]) -> str:
     """As in "Barracuda 2.0, Sentis 2.1 (ML-Agents 2.0, 3.0)": users know the package's version, not the engine's."""
     chosen = sorted(set(engines), key=ENGINES.index)
+    if len(chosen) > 3 and ENGINES.index(chosen[-1]) - ENGINES.index(chosen[0]) == len(chosen) - 1:
+        return f"{chosen[0].name} to {chosen[-1].name} (ML-Agents {chosen[0].ml_agents} to {chosen[-1].ml_agents})"
     releases = dict.fromkeys(engine.ml_agents for engine in chosen)
     return f"{', '.join(engine.name for engine in chosen)} (ML-Agents {', '.join(releases)})"
 

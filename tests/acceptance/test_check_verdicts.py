@@ -54,7 +54,7 @@ def test_probes(shared):
         faults = Examination(record.path).engine
         for engine, outcome in record.outcomes.items():
             said = levels(faults, engine)
-            (failing if outcome == "failed" else working).append(record.name)
+            {"failed": failing, "worked": working}.get(outcome, []).append(record.name)
             if outcome == "failed" and not said:
                 missed.append(record.name)
             elif outcome != "failed" and "error" in said:

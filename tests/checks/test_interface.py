@@ -57,7 +57,7 @@ FAULTS = [
     ("constant-computed", BARRACUDA, "", policy(END, "version_number = Add(f1, f2) " + END, version_number=None)),
     ("constant-computed", "b2 b3 s1", "", policy(END, "memory_size = ReduceMax(obs_0) " + END, memory_size=None)),
     ("constant-type", SENTIS, "", policy(version_number=np.array([3]))),
-    ("constant-type", FROM_2_1, "", old()),
+    ("constant-type", SENTIS, "", old()),
     ("version", EVERY, "", policy(version_number=[4])),
     ("version", EVERY, "", policy(version_number=[np.nan])),
     ("version", EVERY, "", old(memory=8)),

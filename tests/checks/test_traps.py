@@ -1,4 +1,4 @@
-"""One row for each thing that an engine gets wrong: a graph, the finding's code, and exactly the engines that get it."""
+"""One row for each thing that an engine gets wrong: a graph, the finding's code, and just the engines that get it."""
 
 import numpy as np
 import pytest

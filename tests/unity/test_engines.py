@@ -35,3 +35,4 @@ def test_a_release_before_2_is_refused():
 
 def test_engines_are_described_in_order_with_their_releases():
     assert describe([ENGINES[3], ENGINES[0]]) == "Barracuda 2.0, Sentis 2.1 (ML-Agents 2.0, 3.0)"
+    assert describe(ENGINES) == "Barracuda 2.0 to Inference Engine 2.4 (ML-Agents 2.0 to 4.0)"

@@ -58,7 +58,7 @@ def types(ports: Ports) -> Iterator[Fault]:
         for name in (OLD_IS_CONTINUOUS, OLD_ACTION_SHAPE):
             if ports.graph.is_float(ports.outputs.get(name, "")):
                 what = 'with the one output "action" of ML-Agents 1.x, these releases read it as an integer.'
-                yield Fault("constant-type", SENTIS_FROM_2_1, _CAST, what, at_output(name), "{inspect}")
+                yield Fault("constant-type", SENTIS, _CAST, what, at_output(name), "{inspect}")
 
 
 def version(ports: Ports) -> Iterator[Fault]:

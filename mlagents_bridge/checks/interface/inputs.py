@@ -101,10 +101,11 @@ def masks(ports: Ports) -> Iterator[Fault]:
         return
     width = math.prod(size or 1 for size in shape[1:])
     what = f"it has {width} columns, but the branches have {total} actions in all."
+    fix = "Set Discrete Branches as they were in training. If they are, export with one mask column for each action."
     if width > total:
-        yield Fault("masks-width", ALL, will("a decision throws an IndexOutOfRangeException."), what, place)
+        yield Fault("masks-width", ALL, will("a decision throws an IndexOutOfRangeException."), what, place, fix)
     elif width < total:
-        yield Fault("masks-width", ALL, may("the last actions cannot be masked."), what, place)
+        yield Fault("masks-width", ALL, may("the last actions cannot be masked."), what, place, fix)
 
 
 RULES = (names, suffixes, retired, types, filled_shapes, masks)

@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-from ...unity.contract import MEMORY_SIZE, RECURRENT_IN, RECURRENT_OUT
+from ...unity.contract import EPISODE_START_KEY, MEMORY_SIZE, RECURRENT_IN, RECURRENT_OUT
 from ..faults import ALL, BARRACUDA, Effect, Fault, may, will
 from ..subject.graph import SEVERAL
-from ..subject.ports import EPISODE_START_KEY, Ports, at_input, at_output, shown
+from ..subject.ports import Ports, at_input, at_output, shown
 
 _FORGETS = "the memory is not carried from one decision to the next, with no message."
 _COPIES = ("Identity", "Reshape", "Squeeze", "Unsqueeze", "Flatten", "Cast", "Constant")

@@ -12,7 +12,7 @@ from onnx import TensorProto, numpy_helper
 
 from ...graph.model import Port
 from .nodes import Node, in_order
-from .sizes import Shape, Sizes, Tensor, array_of, stored
+from .sizes import Shape, Sizes, Tensor, stored
 
 SEVERAL = 3  # agents, for what shows only with more than one
 FLOATS = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16, TensorProto.BFLOAT16)
@@ -81,9 +81,9 @@ class Graph:
         value = self.one.value(name)
         return None if value is None else value.ravel().tolist()
 
-    def array(self, name: str) -> np.ndarray | None:
-        """A constant of any size."""
-        return array_of(self.stored[name]) if name in self.stored else self.one.value(name)
+    def is_all(self, name: str, number: float) -> bool:
+        """Whether a tensor is a small constant that holds nothing but this number."""
+        return set(self.numbers(name) or ()) == {number}
 
     def setting(self, node: Node, attribute: str, index: int) -> list | None:
         """A list that older opsets give as an attribute, and newer ones as an input."""

@@ -14,8 +14,6 @@ OLD_VERSION = 2
 OLD_VECTOR, OLD_IMAGE = "vector_observation", "visual_observation_"
 OLD_ACTION, OLD_ACTION_SHAPE, OLD_IS_CONTINUOUS = "action", "action_output_shape", "is_continuous_control"
 
-EPISODE_START_KEY = "mlagents_bridge.episode_start"
-
 ACTIONS = (contract.CONTINUOUS, contract.GREEDY_CONTINUOUS, contract.DISCRETE, contract.GREEDY_DISCRETE)
 CONSTANTS = (contract.VERSION_NUMBER, contract.MEMORY_SIZE, contract.CONTINUOUS_SHAPE, contract.DISCRETE_SHAPE)
 

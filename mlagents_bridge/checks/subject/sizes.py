@@ -7,7 +7,7 @@ whether the model is safe to run at all.
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -64,6 +64,7 @@ class Sizes:
         self.tensors = dict(given)
         self.misfits: dict[Node, str] = {}
         self._opset = opset
+        self._inferred: dict[Hashable, list[Tensor | None]] = {}
         self._shapes_from = shapes_from or self
         for node in nodes:
             if node.output not in given and all(name in self.tensors for name in node.inputs if name):
@@ -78,11 +79,22 @@ class Sizes:
     def value(self, name: str) -> np.ndarray | None:
         return self.tensors[name].value if name in self.tensors else None
 
+    def _recall(self, node: Node, operands: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """Inference is the slow part of a check, and a long graph repeats a few kinds of node."""
+        given = [operands.get(name) for name in node.inputs]
+        kinds = [(each.dtype, each.shape, each.value is not None and each.value.tobytes()) for each in given if each]
+        attributes = [entry.SerializeToString() for entry in node.proto.attribute]
+        key = node.op, *kinds, *attributes, tuple(map(bool, given)), tuple(map(bool, node.outputs))
+        if key not in self._inferred:
+            results = _infer(node, operands, self._opset)
+            self._inferred[key] = [results.get(name) for name in node.outputs]
+        return {name: tensor for name, tensor in zip(node.outputs, self._inferred[key], strict=True) if tensor}
+
     def _results(self, node: Node) -> dict[str, Tensor]:
         if node.proto.domain not in ("", "ai.onnx") or any(entry.HasField("g") for entry in node.proto.attribute):
             return {}
         operands = {name: self.tensors[name] for name in node.inputs if name}
-        results = _infer(node, operands, self._opset)
+        results = self._recall(node, operands)
         if node.output not in results:
             return results
         first = results[node.output]

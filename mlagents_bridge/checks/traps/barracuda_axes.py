@@ -145,7 +145,7 @@ def pad(graph: Graph, node: Node) -> Iterator[Fault]:
         yield Fault("node-form", BARRACUDA, WRONG_OR_FAILS if rank == 2 else MAY_FAIL, "Barracuda pads images alone.")
     elif any(pads[:2] + pads[4:6]):
         yield Fault("node-form", BARRACUDA_2_0, WRONG_OR_FAILS, "the engine pads height and width alone.")
-    if node.input(2) and any(graph.numbers(node.input(2)) or [1]):
+    if node.input(2) and not graph.is_all(node.input(2), 0):
         yield Fault("node-form", BARRACUDA_2_0, WRONG, "the engine pads with 0 when the value is an input.")
 
 

@@ -49,7 +49,7 @@ def _hidden(part: str) -> str:
 @rules.on("Gemm")
 def gemm_operands(graph: Graph, node: Node) -> Iterator[Fault]:
     bias, result = node.input(2), graph.shape(node.output) or ()
-    has_bias = bool(bias) and ((array := graph.array(bias)) is None or array.any())
+    has_bias = bool(bias) and not graph.is_all(bias, 0)
     if is_hidden(graph, node.input(1)):
         yield Fault("constant-hidden", BARRACUDA_2_0, NO_IMPORT, _hidden("weight"))
         if has_bias:
@@ -73,8 +73,8 @@ def other_operands(graph: Graph, node: Node) -> Iterator[Fault]:
         if index == required:
             yield Fault("constant-hidden", BARRACUDA, NO_IMPORT, _hidden("weight"))
             continue
-        array, default = graph.array(name), int(node.op == "BatchNormalization" and index == 1)
-        if node.op == "Clip" or array is None or (array != default).any():
+        default = int(node.op == "BatchNormalization" and index == 1)
+        if node.op == "Clip" or not graph.is_all(name, default):
             yield Fault("constant-hidden", BARRACUDA, WRONG, _hidden("bound" if node.op == "Clip" else "parameter"))
 
 
@@ -139,7 +139,7 @@ def merged_into_conv(graph: Graph, node: Node) -> Iterator[Fault]:
     shape, result = graph.shape(constants[0]) if len(constants) == 1 else None, graph.shape(node.output)
     if before is None or shape is None or result is None:
         return
-    if before.op == "Add" and is_padded(node) and any(graph.numbers(constants[0]) or [1]):
+    if before.op == "Add" and is_padded(node) and not graph.is_all(constants[0], 0):
         what = "the Add before it is merged into its bias, and so is also added to the padding."
         absorbed = any(graph.made_by(name, "Conv", "BatchNormalization") for name in before.inputs)  # perhaps, first
         yield Fault("fusion", BARRACUDA, WRONG if math.prod(shape) == 1 and not absorbed else MAY_BE_WRONG, what)

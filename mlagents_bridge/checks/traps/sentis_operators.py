@@ -53,7 +53,7 @@ def clip(graph: Graph, node: Node) -> Iterator[Fault]:
 def gemm_bias(graph: Graph, node: Node) -> Iterator[Fault]:
     if node.inputs[2:] == [""]:
         yield Fault("node-form", SENTIS_1_2, NO_IMPORT, "the engine rejects a bias with an empty name.")
-    reads = sum(reader.inputs.count(node.output) for reader in graph.readers[node.output])
+    reads = sum(1 + (reader.input(0) == reader.input(1)) for reader in graph.readers[node.output])
     if graph.shape(node.input(2)) == (1,) and (graph.shape(node.output) or (1,))[-1] > 1 and reads > 1:
         yield Fault("node-form", INFERENCE_2_2, MAY_NOT_IMPORT, "its bias is one number, and its result is read twice.")
 

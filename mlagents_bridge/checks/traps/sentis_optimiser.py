@@ -36,6 +36,8 @@ def _false_swish(view: Simplified, node: Node) -> Iterator[Fault]:
     followers = view.readers[node.output]
     if not sigmoid or sigmoid.output in view.graph.outputs or len(set(followers)) < len(followers):
         return
+    if len(view.readers[sigmoid.output]) > len(followers) + 2:  # too many to be followers, so spare listing them
+        return
     factor, others = view.origin(node.input(0)), set(view.readers[sigmoid.output]) - {node}
     is_swish = factor == view.origin(sigmoid.input(0))
     if not (is_swish or factor == sigmoid.output or view.graph.is_constant(factor)) or not others <= set(followers):

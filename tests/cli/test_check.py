@@ -1,0 +1,57 @@
+import json
+from pathlib import Path
+
+import onnx
+import pytest
+
+from mlagents_bridge.cli import main
+from tests.checks.models import policy
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    onnx.save(policy(), "good.onnx")
+    onnx.save(policy("Tanh(sums)", "Softsign(sums)", producer="pytorch"), "softsign.onnx")
+
+
+def test_a_good_model_passes(capsys):
+    assert main(["check", "good.onnx", "--target", "barracuda"]) == 0
+    assert capsys.readouterr().out == "good.onnx: no errors, no warnings. Checked for Barracuda 2.0, Barracuda 3.0.\n"
+
+
+@pytest.mark.parametrize(
+    ("flags", "status", "summary"),
+    [([], 0, "no errors, 1 warning."), (["--target", "any"], 1, "1 error, no warnings.")],
+)
+def test_only_an_error_fails_the_command(flags, status, summary, capsys):
+    assert main(["check", "softsign.onnx", *flags]) == status
+    assert summary in capsys.readouterr().out
+
+
+def test_json_is_one_object_and_the_spec_gives_the_agent(capsys):
+    Path("spec.yaml").write_text("agent: {sensors: [[5]]}\ntarget: sentis\n")
+    assert main(["check", "good.onnx", "--spec", "spec.yaml", "--json"]) == 1
+    report = json.loads(capsys.readouterr().out)
+    assert (report["ok"], report["target"]) == (False, "sentis")
+    assert [(finding["level"], finding["code"]) for finding in report["findings"]] == [("error", "sensor-shape")]
+
+
+def test_a_working_model_can_stand_for_the_agent(capsys):
+    onnx.save(policy("[n,4] obs_0", "[n,5] obs_0", "w3x7", "w3x8"), "wider.onnx")
+    assert main(["check", "wider.onnx", "--agent", "good.onnx"]) == 1
+    assert "it takes [5] for each agent, but the sensor gives [4]" in capsys.readouterr().out
+
+
+def test_a_missing_file_is_refused_in_json_too(capsys):
+    assert main(["check", "nowhere.onnx", "--json"]) == 1
+    assert "nowhere.onnx" in json.loads(capsys.readouterr().out)["findings"][0]["message"]
+
+
+def test_the_fix_that_is_printed_works(capsys):
+    main(["check", "softsign.onnx", "--target", "barracuda"])
+    fix = capsys.readouterr().out.split("`")[1].split()
+    assert main(fix[1:]) == 0
+    capsys.readouterr()
+    assert main(["check", "fixed.onnx", "--json"]) == 0
+    assert {finding["code"] for finding in json.loads(capsys.readouterr().out)["findings"]} <= {"memory-leak"}
