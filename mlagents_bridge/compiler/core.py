@@ -162,6 +162,11 @@ class Core:
         return self.node(op, [x, x], x.shape)
 
 
+def image_fits(shape: Sequence[int]) -> bool:
+    """Barracuda loses the height in a Reshape to an image with one channel and one column."""
+    return len(shape) != 4 or not shape[1] == shape[3] == 1 < shape[2]
+
+
 def conv_fits(size: Sequence[int], kernel: Sequence[int], stride: int, pads: Sequence[int]) -> bool:
     """Barracuda throws if the kernel exceeds the unpadded input, or on a left pad when the result is 1 wide."""
     within = all(k <= s for k, s in zip(kernel, size, strict=True))

@@ -76,7 +76,7 @@ def _continuous(spec: Spec, roles: Sequence[Role]) -> Iterator[Continuous]:
     fitting = [role for role in usable if size in (None, role.output.width)]
     if size == 1 and not fitting:  # beside discrete actions, a lone number may be the continuous one
         fitting = [role for role in floats if role.kind == "value" and (spec.discrete or spec.agent.branches)]
-    with_spread = [role for role in fitting if role.evidence == "has a spread beside it"]
+    with_spread = [role for role in fitting if role.has_spread]
     yield from (replace(head, outputs=(Selection(role.output.name),)) for role in (with_spread if len(with_spread) == 1 else fitting))
     if size and not fitting:
         yield from (_halves(head, role) for role in usable if role.kind == "linear" and role.output.width == 2 * size)

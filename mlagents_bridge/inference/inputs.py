@@ -20,7 +20,7 @@ from .bindings import source_shape
 from .memory import open_memory
 from .readings import listed
 from .sensors import Appetite, appetite, sensor_for, solve_sensors
-from .survey import Output, Survey
+from .survey import LAYERS, Output, Survey
 
 
 def complete_inputs(spec: Spec, survey: Survey, needed: set[str], outputs: Sequence[Output], findings: list[Finding]) -> Spec:
@@ -74,7 +74,7 @@ def _meets(start: Node, readers: dict[Node, list[Node]]) -> tuple[set[Node], boo
     for node in readers:
         if mine.intersection(node.operands):
             others = [x.operands[0] if x.op in ("Slice", "Reshape") else x for x in node.operands if x not in mine]
-            weighed |= node.op in ("Gemm", "Conv", "MatMul", "Concat")
+            weighed |= node.op in LAYERS or node.op == "Concat"
             met.update(others)
             mine |= set() if others and node.op not in MOVES else {node}
     return met, weighed

@@ -38,7 +38,7 @@ def find_memory(survey: Survey, spec: Spec, outputs: Sequence[Output]) -> dict[s
     while carried := _carried(survey, spec, options, outputs, {part.name for part, _ in found.values()} | taken):
         settle(*carried, "the output is the input, gated or shifted")
     for name, rest in list(options.items())[0 if spec.inputs else 1 :]:  # the first input is an observation
-        feeding = [o for o in rest if any("Gemm" in (survey.operators_between(o, x) or ()) or "MatMul" in (survey.operators_between(o, x) or ()) for x in outputs)]
+        feeding = [o for o in rest if any(other.weighs(o) for other in outputs)]
         if len(rest) == len(feeding) == 1 and (found or spec.memory or spec.agent.sensors):
             settle(name, rest[0], "the only output of its shape, computed from it and read by the action")
         elif feeding and not spec.agent.sensors:
@@ -89,15 +89,15 @@ def _carried(
             reads_it = any(o.width > 1 or set(output.owners) <= o.ancestors or o.endings != {"Gemm"} for o in rest)
             is_the_action = output.width == spec.agent.continuous and all(o.width != output.width for o in rest)
             distance = survey.direct_distance(name, output.owners)
-            if distance is not None and reads_it and not is_the_action and _is_state_like(survey, output, rest):
+            if distance is not None and reads_it and not is_the_action and _is_state_like(output, rest):
                 pairs.append((distance, name, output))
     return min(pairs, key=lambda pair: pair[0])[1:] if pairs else None
 
 
-def _is_state_like(survey: Survey, output: Output, rest: Sequence[Output]) -> bool:
+def _is_state_like(output: Output, rest: Sequence[Output]) -> bool:
     """State is gated, shifted or read by a layer. An action that adds to an input, as a residual policy's does, is not."""
     gated = any(n.op == "Mul" and not n.constants for owner in output.owners for n in (owner, *owner.operands))
-    read = any({"Gemm", "MatMul"} & (survey.operators_between(output, other) or set()) for other in rest)
+    read = any(other.weighs(output) for other in rest)
     return gated or read or any(node.op == "Input" for node in output.owners)
 
 

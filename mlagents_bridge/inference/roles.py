@@ -11,12 +11,11 @@ import numpy as np
 
 from ..compiler.trace.choices import is_softmax
 from ..graph.pruning import needed_nodes
-from .survey import Output, Survey
+from .survey import LAYERS, Output, Survey
 
 Kind = Literal["indices", "probabilities", "action", "linear", "value", "log-probability", "spread", "constant", "dummy"]
 
-_LOG_PROBABILITY = {"Log", "LogSoftmax", "Pow", "GatherElements", "ReduceLogSumExp", "ReduceSum"}
-_LAYERS = {"Gemm", "MatMul", "Conv"}
+_SUMMING = {"Log", "ReduceSum", "ReduceMean", "Where", "Sub"}
 _MOVING = {"Identity", "Reshape", "Expand", "Squeeze", "Unsqueeze", "Cast", "Tile", "Flatten"}
 _BOUNDED = {"Tanh", "Sigmoid", "Clip"}
 _ACTION_NAME = re.compile(r"act|mean|(^|_)(mus?|loc)($|_)", re.I)
@@ -33,6 +32,7 @@ class Role:
     evidence: str
     spread_key: str | None = None
     by_name: bool = False
+    has_spread: bool = False
 
 
 def find_roles(survey: Survey, outputs: Sequence[Output]) -> list[Role]:
@@ -48,11 +48,8 @@ def _own_role(survey: Survey, output: Output, outputs: Sequence[Output]) -> Role
     if made := output.choices:
         how = "drawn from" if output.is_random else "the best of"
         return Role(output, "indices", f"{how} {[choice.scores.size for choice in made]} scores in the graph")
-    for other in outputs:
-        between = survey.operators_between(other, output)
-        one_each = output.width in (1, len(other.choices or ()))
-        if between and between & _LOG_PROBABILITY and not between & _LAYERS and one_each:
-            return Role(output, "log-probability", "computed from the action, with no weights of its own")
+    if any(_is_log_probability(output, other) for other in outputs if other is not output):
+        return Role(output, "log-probability", "one number, summed up from what makes the action")
     if not output.inputs and not output.is_random:
         return Role(output, "constant", "the same for every observation", _constant_spread(survey, output))
     if is_softmax(output.greedy):
@@ -62,6 +59,17 @@ def _own_role(survey: Survey, output: Output, outputs: Sequence[Output]) -> Role
     if output.endings <= _BOUNDED:
         return Role(output, "action", f"is bounded by {' and '.join(sorted(output.endings))}")
     return Role(output, "linear", "comes from a layer, with no bounds")
+
+
+def _is_log_probability(output: Output, action: Output) -> bool:
+    if output.width not in (1, len(action.choices or ())) or not output.inputs:
+        return False
+    if between := output.operators_from(action):
+        return not output.weighs(action) and bool(between & _SUMMING)
+    # A squashed action is rescaled after its log-probability has branched off.
+    layers = {node for node in action.ancestors if node.op in LAYERS}
+    has_log = any(node.op == "Log" for node in output.ancestors - action.ancestors)
+    return bool(layers) and layers <= output.ancestors and has_log and output.endings <= _SUMMING | {"Add", "Sub"}
 
 
 def _role_among(survey: Survey, role: Role, roles: Sequence[Role]) -> Role:
@@ -77,11 +85,13 @@ def _role_among(survey: Survey, role: Role, roles: Sequence[Role]) -> Role:
     for other in others:
         if other.kind == "indices" and set(output.owners) <= other.output.ancestors:
             return Role(output, "linear", "the scores that the indices are chosen from")
-        follows = other.kind in ("log-probability", "constant") and survey.operators_between(output, other.output)
-        if follows and other.kind == "log-probability" and not follows & {"GatherElements", "LogSoftmax"}:
-            return Role(output, "action", "a log-probability is computed from it")
-        if follows or (other.kind == "constant" and other.spread_key and other.output.width == output.width > 1):
-            return Role(output, "action", "has a spread beside it")
+        is_alike = other.spread_key and other.output.width == output.width > 1
+        if other.kind == "constant" and (is_alike or survey.is_written_from(output, other.output)):
+            return Role(output, "action", "has a spread beside it", has_spread=True)
+    for other in others:
+        between = other.output.operators_from(output) if other.kind == "log-probability" else set()
+        if "Mul" in between and not between & {"ReduceMax", "Softmax"}:  # a square, and not a softmax
+            return Role(output, "action", "a Gaussian log-probability is computed from it")
     return role
 
 
@@ -95,6 +105,8 @@ def _without_rival(role: Role, roles: Sequence[Role]) -> Role:
         separate = [o for o in rivals if not set(o.output.owners) <= output.ancestors]
         if any(o.kind != "linear" or o.output.width > 1 for o in separate):
             return Role(output, "value", "one number from a head of its own, which no action depends on")
+    if output.width == 1 and role.kind == "action" and any(o.has_spread and o.output.width > 1 for o in rivals):
+        return Role(output, "value", "one number beside a mean and its spread")
     alike = [o for o in rivals if o.output.width == output.width and not o.output.is_random]
     named = [o for o in alike if _ACTION_NAME.search(o.output.name) and not _SPREAD_NAME.search(o.output.name)]
     if len(named) == 1 and output.width == 1 and _VALUE_NAME.search(output.name):

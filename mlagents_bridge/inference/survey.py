@@ -16,12 +16,14 @@ from ..compiler.trace import choices
 from ..compiler.trace.values import Trace, Traced, Value
 from ..errors import CompileError
 from ..graph.model import Model
-from ..graph.pruning import needed_nodes, needed_tensors
+from ..graph.pruning import needed_tensors
 from ..report import Progress
 from ..spec.model import Selection, Spec
 from ..spec.plan import Binding
 from ..spec.shapes import selected
 from ..text import quoted
+
+LAYERS = frozenset({"Gemm", "Conv", "MatMul"})
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,18 @@ class Output:
             ends.add("Softplus" if is_softplus else node.op)
         return ends
 
+    def operators_from(self, earlier: Output) -> set[str]:
+        """The core operators on the way from `earlier` to this output; none if it is not computed from it."""
+        after = set(earlier.owners)
+        for node in in_order(self.owners) if after <= self.ancestors else ():
+            if after.intersection(node.operands):
+                after.add(node)
+        return {node.op for node in after - set(earlier.owners)}
+
+    def weighs(self, earlier: Output) -> bool:
+        """Whether a layer lies between `earlier` and this output."""
+        return not LAYERS.isdisjoint(self.operators_from(earlier))
+
     def same_as(self, value: Value) -> bool:
         mine = self.greedy
         return isinstance(mine, Traced) and isinstance(value, Traced) and np.array_equal(mine.ids.ravel(), value.ids.ravel())
@@ -127,14 +141,9 @@ class Survey:
         cut = slice(selection.start, selection.stop)
         return Output(self, str(selection), output.value.reshape(-1)[cut], output.greedy.reshape(-1)[cut])
 
-    def operators_between(self, earlier: Output, later: Output) -> set[str] | None:
-        """The source's operators that `later` needs beyond `earlier`, if it is computed from it."""
-        graph = self.model.proto.graph
-        is_after = earlier.owners and set(earlier.owners) <= later.ancestors and earlier.owners != later.owners
-        if earlier is later or not (is_after or earlier.name in needed_tensors(graph, [later.name])):
-            return None
-        before = {node.output[0] for node in needed_nodes(graph, [earlier.name])}
-        return {node.op_type for node in needed_nodes(graph, [later.name]) if node.output[0] not in before}
+    def is_written_from(self, earlier: Output, later: Output) -> bool:
+        """Whether the source reads `earlier` for `later`, if only for its shape, as in `mean * 0 + log_std`."""
+        return earlier is not later and earlier.name in needed_tensors(self.model.proto.graph, [later.name])
 
     def origins(self, name: str, outputs: Iterable[Output]) -> Origins:
         """How the input `name`, as number 0, reaches the first layers."""
@@ -146,7 +155,7 @@ class Survey:
         roots = list(roots)
         for node in in_order(roots):
             near = [distances[x] for x in node.operands if x in distances]
-            if node is start or (near and node.op not in ("Gemm", "Conv", "MatMul")):
+            if node is start or (near and node.op not in LAYERS):
                 distances[node] = min(near, default=0) + (node.op not in MOVES)
         return min((distances[node] for node in roots if node in distances), default=None)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core import check_size
+from ..core import check_size, image_fits
 from ..nodes import ELEMENTWISE, Node
 from .placement import place, runs, whole
 from .values import FLOAT, Trace, Traced, Value, broadcast, combine, owner_number, owner_numbers, place_in_owner
@@ -128,7 +128,8 @@ def _layouts(
                 yield (size // repeats, repeats)
     owner = trace.owners[int(owner_number(flats[lead][0]))]
     if isinstance(owner, Node) and owner.size == size:
-        yield owner.shape if len(owner.shape) != 3 else (size // owner.shape[2], owner.shape[2])
+        as_it_is = len(owner.shape) != 3 and image_fits(owner.shape)
+        yield owner.shape if as_it_is else (size // owner.shape[2], owner.shape[2])
         if size % width == 0:
             yield (size // width, width)
     elif isinstance(owner, Node) and size % owner.shape[0] == 0:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..core import check_size, conv_fits, pool_fits
+from ..core import check_size, conv_fits, image_fits, pool_fits
 from . import formulas as f
 from .placement import distinct_rows, place
 from .rows import dense, reduce
@@ -83,6 +83,9 @@ def _convolve_2d(x: Traced, weights: np.ndarray, bias: np.ndarray, strides: Sequ
     if not conv_fits(ids.shape[2:], weights.shape[2:], stride, pads):
         widths = [(0, 0), (0, 0), (pads[0], pads[2]), (pads[1], pads[3])]
         ids, pads = trace.ids(pad(Traced(trace, ids), widths, 0)), [0] * 4
+    if not image_fits(ids.shape):  # the same elements in the same order, as one row
+        turned, pads = Traced(trace, ids.swapaxes(2, 3)), [pads[1], pads[0], pads[3], pads[2]]
+        return _convolve_2d(turned, weights.swapaxes(2, 3), bias, strides[::-1], pads).swapaxes(2, 3)
     channels = np.argsort(ids[0, :, 0, 0], kind="stable")
     if trace.only_owner(ids) and np.any(np.diff(channels) != 1):  # a permutation of channels goes into the weights
         ids, weights = ids[:, channels], weights[:, channels]
@@ -130,7 +133,7 @@ def average_pool(x: Value, window: Window, counted: Window | None = None) -> Val
 def _native_pool(op: str, x: Value, window: Window) -> Value | None:
     pads = (*window.before, *window.after)
     fits = window.spans == window.kernel and pool_fits(x.shape[2:], window.kernel, window.strides, pads)
-    if not fits or not isinstance(x, Traced):
+    if not fits or not image_fits(x.shape) or not isinstance(x, Traced):
         return None
     images, which = distinct_rows(x.ids.reshape(len(x.ids), -1))
     image = place(x.trace, images, (len(images), *x.shape[1:]))

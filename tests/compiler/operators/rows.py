@@ -77,6 +77,7 @@ ROWS = [
     (IMAGE, 'a = Mul(x, f(2))  b = Add(a, f(-1))  y = Conv<auto_pad="SAME_UPPER", strides=[2,2]>(b, W(2,4,3,3))'),
     (IMAGE, "y = Conv<pads=[1,1,1,1], strides=[4,4]>(x, W(2,4,3,7))"),
     (IMAGE, "p = Pad(x, I(0,0,1,0,0,0,0,2))  y = Conv(p, W(2,4,3,3))"),
+    (V, "c = Reshape(x, I(1,1,6,1))  y = Conv<pads=[1,0,1,0], strides=[2,1]>(c, W(2,1,3,1))"),
     (M, "y = Conv<pads=[1,1], strides=[2]>(x, W(3,4,3), W(3))"),
     (IMAGE, "u = Unsqueeze(x, I(1))  y = Conv<pads=[1,0,0,0,0,0]>(u, W(2,1,2,3,3))"),
     (IMAGE, "y = ConvTranspose<strides=[2,2], pads=[1,1,1,1], output_padding=[1,1], group=2>(x, W(4,1,3,3), W(2))"),
