@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from .pipeline.adapting import adapt
     from .pipeline.checking import check
     from .playing.runner import play
+    from .playing.scores import PlayReport
     from .report import AdaptReport, Finding, Report
     from .spec.model import Spec
 
@@ -26,10 +27,11 @@ _HOMES = {
     "Spec": "spec.model",
     "Report": "report",
     "AdaptReport": "report",
+    "PlayReport": "playing.scores",
     "Finding": "report",
 }
 
-__all__ = ["AdaptReport", "BridgeError", "Finding", "Report", "Spec", "__version__", "adapt", "check", "play"]
+__all__ = ["AdaptReport", "BridgeError", "Finding", "PlayReport", "Report", "Spec", "__version__", "adapt", "check", "play"]
 
 
 def __getattr__(name: str) -> Any:

@@ -16,7 +16,7 @@ import argparse
 from pathlib import Path
 
 from ..report import AdaptReport
-from ..text import plain
+from ..text import plain, quoted
 from ..unity.targets import RELEASES, parse_target
 from . import console
 from .options import add_agent_options
@@ -52,10 +52,10 @@ def run(args: argparse.Namespace) -> int:
 def _say_report(report: AdaptReport) -> None:
     console.say(f"Wrote {plain(report.out)} for {RELEASES[parse_target(report.target)]} (source: {plain(report.source)}).")
     console.say("\nWiring")
-    wiring = [(f"input {name}", f"<- {text}") for name, text in report.inputs.items()]
+    wiring = [(f"input {quoted(name)}", f"<- {text}") for name, text in report.inputs.items()]
     wiring += [(f"{kind} actions", f"<- {text}") for kind, text in report.actions.items()]
-    dropped = [f"{name} ({role})" if role else name for name, role in report.dropped_outputs.items()]
-    dropped += [f"input {name}" for name in report.dropped_inputs]
+    dropped = [f"{name} ({role})" if role not in (None, name) else name for name, role in report.dropped_outputs.items()]
+    dropped += [f"input {quoted(name)}" for name in report.dropped_inputs]
     console.say_table([*wiring, *([("dropped", ", ".join(dropped))] if dropped else [])])
     console.say("\nBehavior Parameters")
     console.say_table(_settings(report))

@@ -33,5 +33,6 @@ def check(
     project = project_target(given) if isinstance(given, Path) and not options.spec.target else None
     # Where code may add sensors or actions, the sizes that a prefab shows could only raise false alarms.
     sizes = options.attempts()[-1].agent
-    report = check_model(given, None if sizes == Agent() else sizes, options.spec.target or (project[0] if project else None))
+    release = target or options.spec.target or (project[0] if project else None)  # a version narrows it to one engine
+    report = check_model(given, None if sizes == Agent() else sizes, release)
     return replace(report, findings=(*options.findings, *report.findings))

@@ -71,9 +71,11 @@ def _read_checkpoint(path: Path, spec: Spec) -> Policy | None:
         return None
     from . import formats
 
-    if is_folder:
-        return formats.read_folder(path, spec)
-    return formats.read_zip(path, spec) if start == _ZIP else formats.read_pickle(path, spec)
+    read = formats.read_folder if is_folder else formats.read_zip if start == _ZIP else formats.read_pickle
+    try:
+        return read(path, spec)
+    except OSError as error:  # while looking for the files that belong to it
+        raise ModelError(f"{quoted(error.filename or path)} cannot be read: {error.strerror}.") from None
 
 
 def _onnx_source(model: Model, spec: Spec, files: tuple[Path, ...]) -> Source:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 import re
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
@@ -166,7 +167,7 @@ def settings_missing(checkpoint: Path, kind: str, way_out: str) -> ModelError:
 
 
 def _places(checkpoint: Path) -> list[Path]:
-    folder = checkpoint.absolute().parent
+    folder = Path(os.path.abspath(checkpoint)).parent  # abspath also removes ".."
     runs = [folder, folder.parent] if folder.name in ("nn", "checkpoints") else [folder]
     return [place for run in runs for place in (run / "params", run)]
 

@@ -34,10 +34,13 @@ def _named_constant(name, random):
 def build(body, inputs="float[n,4] x", outputs="y", opset=13, producer="test", **constants):
     """`outputs` is either declarations, or bare names."""
     declared = outputs if "[" in outputs else ", ".join(f"float[n] {name}" for name in outputs.split())
+    body = body.replace('""', "LEFT_OUT")  # older parsers have no way to write an input that is left out
     proto = onnx.parser.parse_model(
         f'<ir_version: 4, opset_import: ["": {opset}]> g ({inputs}) => ({declared}) {{ {body} }}'
     )
     proto.producer_name = producer
+    for node in proto.graph.node:
+        node.input[:] = [name.replace("LEFT_OUT", "") for name in node.input]
     if "[" not in outputs:
         for value in proto.graph.output:
             value.ClearField("type")

@@ -143,6 +143,14 @@ def test_a_node_that_a_rule_cannot_read_is_reported():
     assert ("warning", "not-checked") in found(report)
 
 
+@pytest.mark.parametrize(
+    "body",
+    ["y = Conv<strides=[0,0]>(x, w1x2x2x2)", "y = Conv(x, w1x2x2x2x2)", "y, t = Split<axis=3, num_outputs=3>(x)"],
+)
+def test_a_node_that_could_crash_onnx_itself_is_reported(body):
+    assert ("warning", "graph-invalid") in found(check_model(build(body, "float[n,2,5,6] x", opset=18)))
+
+
 NUMBERS = st.sampled_from([0, 1, -1, 2, 7, 2**31, 2**62, -(2**63)])
 OPERATORS = st.sampled_from(sorted({schema.name for schema in onnx.defs.get_all_schemas() if not schema.domain}))
 

@@ -4,7 +4,7 @@ import sys
 import numpy as np
 import pytest
 
-from mlagents_bridge import BridgeError, Spec
+from mlagents_bridge import BridgeError, Spec, limits
 from mlagents_bridge.sources.reading import read_source
 from tests.sources import saving
 from tests.sources.playing import adapted, assert_plays, said
@@ -116,6 +116,13 @@ class TestOrbax:
     def test_unknown_or_foreign_settings_are_refused_by_name(self, tmp_path, config, cause):
         with pytest.raises(BridgeError, match=cause):
             read_source(saving.save_orbax(tmp_path / "1", brax()[:2], config), Spec())
+
+    def test_arrays_past_the_limit_are_not_unpacked(self, tmp_path, monkeypatch):
+        statistics, _, _ = brax()
+        folder = saving.save_orbax(tmp_path / "1", (statistics, {"kernel": np.ones(50_000, "f4")}))
+        monkeypatch.setattr(limits, "MODEL_BYTES", 100_000)
+        with pytest.raises(BridgeError, match="unpacked"):
+            read_source(folder, Spec())
 
     def test_a_lost_or_truncated_file_never_changes_the_policy(self, tmp_path):
         folder = saving.save_orbax(tmp_path / "1", brax()[:2], brax_config())

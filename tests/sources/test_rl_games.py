@@ -29,6 +29,14 @@ def test_networks_play_as_trained(tmp_path, options):
     assert "rescale" in said(report, "warning", "assumed")
 
 
+def test_bounds_from_the_spec_follow_the_players_clip(tmp_path):
+    weights, params, mean = rl_games()
+    spec = {"actions": {"continuous": {"then": [{"rescale": [0, 4]}]}}}
+    out, report = adapted(save_rl_games(tmp_path, weights, {"params": params}), tmp_path, spec)
+    assert_plays(out, [OBSERVATIONS], np.clip(mean, -1, 1) * 2 + 2)
+    assert not said(report, "warning", "assumed")
+
+
 @pytest.mark.parametrize("branches", [(4,), (3, 2, 4)])
 def test_discrete_actions(tmp_path, branches):
     weights, params, chosen = rl_games(branches=branches)

@@ -21,7 +21,6 @@ Shape = tuple[int, ...]
 
 _SMALL = 1024  # elements of a tensor whose value is followed
 _RANK = 16
-# ONNX's own inference divides by these, and takes the process down if one is zero.
 _POSITIVE = ("strides", "dilations", "kernel_shape", "blocksize", "group", "num_outputs", "hidden_size")
 _SHAPED_LIKE = {"GreaterOrEqual": "Greater", "LessOrEqual": "Less"}  # these have no inference before opset 16
 
@@ -114,10 +113,7 @@ class Sizes:
 
 def _infer(node: Node, operands: Mapping[str, Tensor], declared: int) -> dict[str, Tensor]:
     """The engines go by a node's form and not by the declared opset, so other opsets' readings are tried as well."""
-    for name in _POSITIVE:
-        sizes = np.ravel(node.get(name, 1))
-        if sizes.dtype.kind == "i" and not ((sizes > 0) & (sizes < 2**31)).all():
-            raise Misfit(f"{name} must be positive")
+    _refuse_fatal(node, operands)
     types = {name: helper.make_tensor_type_proto(tensor.dtype, tensor.shape) for name, tensor in operands.items()}
     data = {
         name: numpy_helper.from_array(tensor.value) for name, tensor in operands.items() if tensor.value is not None
@@ -142,6 +138,21 @@ def _infer(node: Node, operands: Mapping[str, Tensor], declared: int) -> dict[st
     if reasons and not understood:
         raise Misfit(reasons[0])
     return {}
+
+
+def _refuse_fatal(node: Node, operands: Mapping[str, Tensor]) -> None:
+    """Malformed nodes on which some releases of onnx or onnxruntime crash the process instead of raising."""
+    for name in _POSITIVE:
+        sizes = np.ravel(node.get(name, 1))
+        if sizes.dtype.kind == "i" and not ((sizes > 0) & (sizes < 2**31)).all():
+            raise Misfit(f"{name} must be positive")
+    if any(size < 0 for tensor in operands.values() for size in tensor.shape):
+        raise Misfit("an operand has a negative size")
+    ranks = {len(operands[name].shape) for name in node.inputs[:2] if name}
+    if node.op in ("Conv", "ConvTranspose") and (len(ranks) != 1 or min(ranks) < 3):
+        raise Misfit("its input and its weight must have the same number of axes, three or more")
+    if node.op == "Split" and ("" in node.outputs or node.get("num_outputs", len(node.outputs)) != len(node.outputs)):
+        raise Misfit("it must name each of its parts")
 
 
 def _check_fit(node: Node, shapes: Sequence[Shape], result: Shape) -> None:

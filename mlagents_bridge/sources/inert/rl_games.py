@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ...spec.model import Continuous, Discrete, Selection, Spec
-from ...spec.steps import Clip, Scale, Step
+from ...spec.steps import Clip, Rescale, Scale, Step
 from ...text import plain
 from ..policy import Actions, Notes, Policy, refuse_unused
 from ..settings import Settings, find_settings, settings_missing
@@ -39,7 +39,7 @@ def read(content: dict[Any, Any], path: Path, spec: Spec) -> Policy:
     body = Body(net, weights, network, activation)
     x = body.features(_observation(net, weights, body.input_size(), params, spec, notes))
     if f"{NETWORK}mu.weight" in weights:
-        actions = _continuous(net, weights, x, params, notes)
+        actions = _continuous(net, weights, x, params, _steps(params, spec, notes))
     else:
         actions = _discrete(net, weights, x, network)
     weights.finish()
@@ -88,7 +88,9 @@ def _observation(net: Network, weights: Weights, size: int, params: Settings, sp
     x = net.input("obs", size)
     section, key = _environment(params, "clip_observations", "clipObservations")
     if (limit := section.number(key) or math.inf) < math.inf:
-        notes.note("observations-clipped", f"Observations are clipped to ±{limit:g} first ({section.place(key)}).")
+        notes.note(
+            "observations-clipped", f"Observations are clipped to -{limit:g}..{limit:g} first ({section.place(key)})."
+        )
         x = net.clip(x, -limit, limit)
     elif not section.names() and params.section("config").get("env_name") == "rlgpu":
         message = "The YAML does not say whether the environment clipped observations, so they are not clipped."
@@ -98,7 +100,7 @@ def _observation(net: Network, weights: Weights, size: int, params: Settings, sp
     if not agreement.normalizer_wanted(spec.checkpoint, saved, notes):
         weights.discard("running_mean_std.")
         return x
-    agreement.note_normalizer("obs", "(x - mean) / sqrt(var + 1e-5), limited to ±5", notes)
+    agreement.note_normalizer("obs", "(x - mean) / sqrt(var + 1e-5), limited to -5..5", notes)
     return net.clip(layers.running_norm(net, weights, "running_mean_std", x), -5.0, 5.0)
 
 
@@ -109,7 +111,7 @@ def _environment(params: Settings, in_lab: str, in_gym: str) -> tuple[Settings, 
     return params.section("env"), in_lab
 
 
-def _continuous(net: Network, weights: Weights, x: Vector, params: Settings, notes: Notes) -> Actions:
+def _continuous(net: Network, weights: Weights, x: Vector, params: Settings, steps: tuple[Step, ...]) -> Actions:
     _check_space(params.section("network"), "continuous")
     space = params.section("network.space.continuous")
     space.only(*_SPACE_KEYS)
@@ -122,28 +124,33 @@ def _continuous(net: Network, weights: Weights, x: Vector, params: Settings, not
     if sigma.size != mean.size:
         raise weights.unknown("mu and sigma differ in size")
     sigma = activations.recorded(space, "sigma_activation", activations.TORCH, "None")(net, sigma)
-    outputs, steps = (Selection(net.output("mean", mean)),), _steps(params, notes)
+    outputs = (Selection(net.output("mean", mean)),)
     if params.section("model").get("name") == "continuous_a2c":
         return Actions(Continuous(outputs, std=Selection(net.output("std", sigma)), then=steps), mean.size)
     return Actions(Continuous(outputs, log_std=Selection(net.output("log_std", sigma)), then=steps), mean.size)
 
 
-def _steps(params: Settings, notes: Notes) -> tuple[Step, ...]:
+def _steps(params: Settings, spec: Spec, notes: Notes) -> tuple[Step, ...]:
     """The player clips to -1..1 and rescales to the bounds. Then the environment clips."""
     section, key = _environment(params, "clip_actions", "clipActions")
     limit, in_gym = section.number(key) or math.inf, params.keys[0] == "train"
     if not params.section("config").switch("clip_actions", True):
-        told = f"clipped to ±{limit:g} ({section.place(key)})" if limit < math.inf else "not clipped"
+        told = f"clipped to -{limit:g}..{limit:g} ({section.place(key)})" if limit < math.inf else "not clipped"
         notes.note("action-bounds", f"Actions are {told}, since config.clip_actions is false.")
         return (Clip((-limit,), (limit,)),) if limit < math.inf else ()
     if in_gym:
-        notes.note("action-bounds", f"Actions are clipped to ±{min(limit, 1):g}, as in Isaac Gym.")
+        notes.note("action-bounds", f"Actions are clipped to -{min(limit, 1):g}..{min(limit, 1):g}, as in Isaac Gym.")
         return (Clip((-min(limit, 1.0),), (min(limit, 1.0),)),)
-    if limit == math.inf:
-        message = "Actions are clipped to ±1. rl_games then rescales them to the environment's bounds, which it does"
+    if limit == math.inf and spec.continuous and any(isinstance(step, Rescale) for step in spec.continuous.then):
+        notes.note("action-bounds", "Actions are clipped to -1..1, and then rescaled as the spec says.")
+    elif limit == math.inf:
+        message = "Actions are clipped to -1..1. rl_games then rescales them to the environment's bounds, which it does"
         notes.warn("assumed", f"{message} not save. For others, add {{rescale: [low, high]}} to continuous.then.")
     else:
-        notes.note("action-bounds", f"Actions are clipped to ±1, then scaled to ±{limit:g} ({section.place(key)}).")
+        notes.note(
+            "action-bounds",
+            f"Actions are clipped to -1..1, then scaled to -{limit:g}..{limit:g} ({section.place(key)}).",
+        )
     return (Clip((-1.0,), (1.0,)), *([] if limit in (1, math.inf) else [Scale((limit,))]))
 
 

@@ -93,5 +93,5 @@ def _clip(settings: Settings, notes: Notes) -> tuple[Step, ...]:
             "action-bounds", "Actions are not clipped, as in training. A clip step in continuous.then does that."
         )
         return ()
-    notes.note("action-bounds", f"Actions are clipped to ±{limit:g} ({settings.place('clip_actions')}).")
+    notes.note("action-bounds", f"Actions are clipped to -{limit:g}..{limit:g} ({settings.place('clip_actions')}).")
     return (Clip((-limit,), (limit,)),)

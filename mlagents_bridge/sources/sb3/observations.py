@@ -139,7 +139,9 @@ def _report(seen: Observation, statistics: VecNormalize | None, spec: Spec, note
         notes.note("index-observation", f"{name} takes whole numbers below {seen.counts.tolist()}, not a one-hot.")
     if seen.moments is not None and statistics:
         notes.normalized.add(seen.name)
-        message = f"{name} is normalised with {statistics.name} and limited to ±{statistics.clip:g}."
+        message = (
+            f"{name} is normalised with {statistics.name} and limited to -{statistics.clip:g}..{statistics.clip:g}."
+        )
         notes.note("normalized", f"{message} checkpoint.normalize changes that.")
     if seen.frames > 1:
         message = f"The model keeps the last {seen.frames} frames of {name} in its memory, as VecFrameStack did."

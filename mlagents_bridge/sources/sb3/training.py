@@ -45,8 +45,7 @@ def beside_zip(path: Path, attributes: dict[str, Any], spec: Spec, notes: Notes)
     statistics = _statistics(next(candidates, None), used, path.name, spec, notes)
     if statistics is None and spec.checkpoint.normalize is None and used is None:
         _mention_others(path, notes)
-    frames = zoo.number("frame_stack") if zoo and zoo.text("frame_stack", "0") != "0" else 1
-    return Training(statistics, int(min(frames or 1, 2**31)))
+    return Training(statistics, _zoo_frames(zoo) if zoo else 1)
 
 
 def of_live_model(model: Any, spec: Spec, notes: Notes) -> Training:
@@ -64,6 +63,9 @@ def of_live_model(model: Any, spec: Spec, notes: Notes) -> Training:
     else:
         used = _used_normalizer(vars(model)) if env is None else False
         statistics = _statistics(None, used, "the model", spec, notes)
+        if used is None and spec.checkpoint.normalize is None:
+            message = "The model has no environment, so observations are taken as they are."
+            notes.note("not-normalized", f"{message} checkpoint.normalize names a file of VecNormalize statistics.")
     if "VecFrameStack" not in wrappers:
         return Training(statistics)
     stack = wrappers["VecFrameStack"].stacked_obs
@@ -73,9 +75,9 @@ def of_live_model(model: Any, spec: Spec, notes: Notes) -> Training:
 
 def _used_normalizer(attributes: dict[str, Any]) -> bool | None:
     """An on-policy algorithm that has trained keeps an unnormalised observation only under VecNormalize."""
-    if "gae_lambda" not in attributes or not attributes.get("num_timesteps"):
+    if not {"gae_lambda", "_last_original_obs"} <= attributes.keys() or not attributes.get("num_timesteps"):
         return None
-    return attributes.get("_last_original_obs") is not None
+    return attributes["_last_original_obs"] is not None
 
 
 def _statistics(found: Path | None, used: bool | None, name: str, spec: Spec, notes: Notes) -> VecNormalize | None:
@@ -142,6 +144,13 @@ def _zoo_settings(folders: list[Path], spec: Spec, notes: Notes) -> Settings | N
             name = next(iter(entry), "") if isinstance(entry, dict) else entry
             _warn_of_wrapper(f"{name[:200] if isinstance(name, str) else key} ({settings.place(key)})", notes)
     return settings
+
+
+def _zoo_frames(zoo: Settings) -> int:
+    word = zoo.text("frame_stack", "1")
+    if not re.fullmatch(r"[0-9]{1,6}", word):
+        raise zoo.refuse("frame_stack", "must be a whole number")
+    return max(int(word), 1)
 
 
 def _live_statistics(wrapper: Any) -> VecNormalize:
