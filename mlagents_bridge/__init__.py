@@ -31,7 +31,18 @@ _HOMES = {
     "Finding": "report",
 }
 
-__all__ = ["AdaptReport", "BridgeError", "Finding", "PlayReport", "Report", "Spec", "__version__", "adapt", "check", "play"]
+__all__ = [
+    "AdaptReport",
+    "BridgeError",
+    "Finding",
+    "PlayReport",
+    "Report",
+    "Spec",
+    "__version__",
+    "adapt",
+    "check",
+    "play",
+]
 
 
 def __getattr__(name: str) -> Any:

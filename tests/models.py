@@ -51,7 +51,10 @@ def run(model, **feeds):
     given = model.SerializeToString() if isinstance(model, onnx.ModelProto) else str(model)
     session = onnxruntime.InferenceSession(given, options, providers=["CPUExecutionProvider"])
     known = {value.name: np.ascontiguousarray(feeds[value.name]) for value in session.get_inputs()}
-    known = {value.name: known[value.name].astype("f4") if value.type == "tensor(float)" else known[value.name] for value in session.get_inputs()}
+    known = {
+        value.name: known[value.name].astype("f4") if value.type == "tensor(float)" else known[value.name]
+        for value in session.get_inputs()
+    }
     return dict(zip((value.name for value in session.get_outputs()), session.run(None, known), strict=True))
 
 
@@ -67,7 +70,9 @@ def play(path, steps, seed=0):
     memory, results = np.zeros((agents, 1, width(path, "recurrent_in"))), []
     for feeds in steps:
         given = {"action_masks": np.ones((agents, width(path, "action_masks"))), **feeds}
-        results.append(run(path, **given, recurrent_in=memory, epsilon=random.standard_normal((agents, width(path, "epsilon")))))
+        results.append(
+            run(path, **given, recurrent_in=memory, epsilon=random.standard_normal((agents, width(path, "epsilon"))))
+        )
         memory = results[-1].get("recurrent_out", memory)
     return results
 

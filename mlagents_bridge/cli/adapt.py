@@ -23,10 +23,14 @@ from .options import add_agent_options
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("source", metavar="IN", help="an ONNX file, or a Stable-Baselines3, rl_games, rsl_rl or Brax checkpoint")
+    parser.add_argument(
+        "source", metavar="IN", help="an ONNX file, or a Stable-Baselines3, rl_games, rsl_rl or Brax checkpoint"
+    )
     parser.add_argument("out", metavar="OUT", help="the .onnx file to write")
     add_agent_options(parser)
-    parser.add_argument("--target", metavar="T", help="any (the default), barracuda, sentis, or an ML-Agents package version")
+    parser.add_argument(
+        "--target", metavar="T", help="any (the default), barracuda, sentis, or an ML-Agents package version"
+    )
     parser.add_argument(
         "--sample",
         action=argparse.BooleanOptionalAction,
@@ -50,17 +54,27 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _say_report(report: AdaptReport) -> None:
-    console.say(f"Wrote {plain(report.out)} for {RELEASES[parse_target(report.target)]} (source: {plain(report.source)}).")
+    console.say(
+        f"Wrote {plain(report.out)} for {RELEASES[parse_target(report.target)]} (source: {plain(report.source)})."
+    )
     console.say("\nWiring")
     wiring = [(f"input {quoted(name)}", f"<- {text}") for name, text in report.inputs.items()]
     wiring += [(f"{kind} actions", f"<- {text}") for kind, text in report.actions.items()]
-    dropped = [f"{name} ({role})" if role not in (None, name) else name for name, role in report.dropped_outputs.items()]
+    dropped = [
+        f"{name} ({role})" if role not in (None, name) else name for name, role in report.dropped_outputs.items()
+    ]
     dropped += [f"input {quoted(name)}" for name in report.dropped_inputs]
     console.say_table([*wiring, *([("dropped", ", ".join(dropped))] if dropped else [])])
     console.say("\nBehavior Parameters")
     console.say_table(_settings(report))
-    error = f"largest error {report.largest_error:.1e}, tolerance {report.tolerance:.0e}" if report.continuous else "all alike"
-    console.say(f"\nProof: {report.decisions_compared} decisions compared with the source in {report.compared_with}; {error}.")
+    error = (
+        f"largest error {report.largest_error:.1e}, tolerance {report.tolerance:.0e}"
+        if report.continuous
+        else "all alike"
+    )
+    console.say(
+        f"\nProof: {report.decisions_compared} decisions compared with the source in {report.compared_with}; {error}."
+    )
     if report.findings:
         console.say()
         console.say_findings(report.findings)
@@ -75,9 +89,16 @@ def _settings(report: AdaptReport) -> list[tuple[str, str]]:
         elif len(shape) == 3:
             rows.append((f"Sensor obs_{i}{name}", f"image, width {shape[2]}, height {shape[1]}, {shape[0]} channels"))
         else:
-            rows.append((f"Sensor obs_{i}{name}", f"{shape[0]} values" if len(shape) == 1 else f"buffer, {shape[0]} rows of {shape[1]}"))
+            rows.append(
+                (
+                    f"Sensor obs_{i}{name}",
+                    f"{shape[0]} values" if len(shape) == 1 else f"buffer, {shape[0]} rows of {shape[1]}",
+                )
+            )
     sizes = f", of sizes {', '.join(map(str, report.branches))}" if report.branches else ""
-    switch = "off samples actions; on is greedy (from ML-Agents 2.1)" if report.samples else "either: the model is greedy"
+    switch = (
+        "off samples actions; on is greedy (from ML-Agents 2.1)" if report.samples else "either: the model is greedy"
+    )
     return [
         *rows,
         ("Continuous Actions", str(report.continuous)),

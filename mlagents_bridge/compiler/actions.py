@@ -80,7 +80,10 @@ class DiscreteHead:
         sample = self._plan.spec.sample
         found = self._choices(greedy if sample is False else noisy, self._head.outputs)
         scores = self._masked(found)
-        drew = [c.noise is not None or (self._head.kind == "indices" and noise.is_random(self._trace, c.scores)) for c in found]
+        drew = [
+            c.noise is not None or (self._head.kind == "indices" and noise.is_random(self._trace, c.scores))
+            for c in found
+        ]
         own = [np.zeros(c.scores.size) if c.noise is None else c.noise for c in found]
         if sample and not any(drew):
             self._check_sampling(found)

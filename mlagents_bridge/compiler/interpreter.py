@@ -85,7 +85,9 @@ class Interpreter:
         except _MISFITS as error:
             self._refuse(node, f"its inputs do not fit it ({error}). Check the sensor sizes")
         except LimitError as error:
-            raise error if inner else LimitError(f"{plain(node.op_type)}, node {quoted(_label(node))}: {error}") from None
+            raise (
+                error if inner else LimitError(f"{plain(node.op_type)}, node {quoted(_label(node))}: {error}")
+            ) from None
         except _AlreadyRefusedError:
             for each in [node, *(n for graph in subgraphs(node) for n in all_nodes(graph))]:
                 if not _is_known(each):
@@ -127,7 +129,9 @@ class Interpreter:
         dtype = inputs[operator.typed_like].dtype  # type: ignore[union-attr]
         return [x.astype(dtype) if isinstance(x, Traced) else np.asarray(x).astype(dtype, copy=False) for x in results]
 
-    def _run_subgraph(self, outer: MutableMapping[str, Any], graph: onnx.GraphProto, inputs: Sequence[Any]) -> list[Any]:
+    def _run_subgraph(
+        self, outer: MutableMapping[str, Any], graph: onnx.GraphProto, inputs: Sequence[Any]
+    ) -> list[Any]:
         own = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
         scope = ChainMap({**own, **{value.name: x for value, x in zip(graph.input, inputs, strict=False)}}, outer)
         for node in needed_nodes(graph, [value.name for value in graph.output]):

@@ -56,7 +56,9 @@ class Memory:
         if episode_start is not None:
             stored = core.elementwise("Mul", [stored, place(trace, trace.ids(f.negate(episode_start)), (1, 1))])
         ends = np.cumsum([slot.size for slot in slots])
-        places = {slot: core.select(stored, np.arange(end - slot.size, end)) for slot, end in zip(slots, ends, strict=True)}
+        places = {
+            slot: core.select(stored, np.arange(end - slot.size, end)) for slot, end in zip(slots, ends, strict=True)
+        }
         updates = join([self._updates[self._slots[slot]] for slot in slots])
         return places, place(trace, trace.ids(updates), (1, size))
 

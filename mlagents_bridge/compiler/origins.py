@@ -88,7 +88,9 @@ def _by_owner(value: Traced) -> list[tuple[Node, np.ndarray]]:
 
 
 def _follow(node: Node, origins: Mapping[Node, Origin], depth: int) -> Origin | None:
-    parts = [origins.get(x) or Origin(np.full(x.shape, -1), np.zeros(x.shape), np.zeros(x.shape)) for x in node.operands]
+    parts = [
+        origins.get(x) or Origin(np.full(x.shape, -1), np.zeros(x.shape), np.zeros(x.shape)) for x in node.operands
+    ]
     if node.op in MOVES:
         fields = ([getattr(part, name) for part in parts] for name in ("index", "scale", "offset"))
         return Origin(*(_moved(node, arrays) for arrays in fields), depth)

@@ -58,7 +58,9 @@ class _Program:
         self._observations = Observations(self._trace, plan, self._memory, target)
         self._head = DiscreteHead(self._trace, plan, masks) if (masks := self._observations.masks) else None
 
-    def traced(self) -> tuple[dict[str, Node], list[Node], Wiring, list[tuple[str, int]], dict[int, float], tuple[Finding, ...]]:
+    def traced(
+        self,
+    ) -> tuple[dict[str, Node], list[Node], Wiring, list[tuple[str, int]], dict[int, float], tuple[Finding, ...]]:
         spec = self._plan.spec
         greedy = self._walk(noisy=False)
         noisy = self._walk(noisy=True) if spec.sample is not False and self._trace.has_noise else greedy

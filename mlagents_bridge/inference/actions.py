@@ -25,7 +25,9 @@ def choose_actions(spec: Spec, roles: Sequence[Role]) -> Spec:
     if not readings:
         raise _nothing_fits(spec, roles, *wants)
     if len(readings) > 1 or _asks_for_more(spec, readings[0]):
-        question = "The outputs can be read in more than one way." if readings[1:] else "One reading fits, if you confirm it."
+        question = (
+            "The outputs can be read in more than one way." if readings[1:] else "One reading fits, if you confirm it."
+        )
         raise OpenChoiceError(question, [_describe(reading, spec, roles) for reading in readings])
     return readings[0]
 
@@ -77,7 +79,10 @@ def _continuous(spec: Spec, roles: Sequence[Role]) -> Iterator[Continuous]:
     if size == 1 and not fitting:  # beside discrete actions, a lone number may be the continuous one
         fitting = [role for role in floats if role.kind == "value" and (spec.discrete or spec.agent.branches)]
     with_spread = [role for role in fitting if role.has_spread]
-    yield from (replace(head, outputs=(Selection(role.output.name),)) for role in (with_spread if len(with_spread) == 1 else fitting))
+    yield from (
+        replace(head, outputs=(Selection(role.output.name),))
+        for role in (with_spread if len(with_spread) == 1 else fitting)
+    )
     if size and not fitting:
         yield from (_halves(head, role) for role in usable if role.kind == "linear" and role.output.width == 2 * size)
 
@@ -98,7 +103,9 @@ def _discrete(spec: Spec, roles: Sequence[Role]) -> Iterator[Discrete]:
     for kind in kinds or (["linear"] if head.kind else ["indices", "probabilities", "linear"]):
         alike = [role for role in roles if role.kind == kind]
         found = list(itertools.islice(_groups(alike, branches, head), _MOST))
-        yield from (replace(head, outputs=tuple(Selection(role.output.name) for role in group), **more) for group, more in found)
+        yield from (
+            replace(head, outputs=tuple(Selection(role.output.name) for role in group), **more) for group, more in found
+        )
         if found:
             return
 
@@ -118,12 +125,20 @@ def _groups(
             made = [choice.scores.size for role in group for choice in role.output.choices or ()]
             widths = made or [role.output.width for role in group]
             ends = set(itertools.accumulate(widths))
-            side_by_side = made == list(branches) if made else max(ends) == sum(branches) and ends <= set(itertools.accumulate(branches))
+            side_by_side = (
+                made == list(branches)
+                if made
+                else max(ends) == sum(branches) and ends <= set(itertools.accumulate(branches))
+            )
             if side_by_side and not head.flattened:
                 yield group, {}
             elif widths == joint:
                 yield group, {"flattened": True}
-            elif not made and all(r.output.value.ndim > 1 for r in group) and [r.output.value.shape[-1] for r in group] == list(branches):
+            elif (
+                not made
+                and all(r.output.value.ndim > 1 for r in group)
+                and [r.output.value.shape[-1] for r in group] == list(branches)
+            ):
                 yield group, {"kind": "quantiles"}
 
 
@@ -139,7 +154,9 @@ def _describe(reading: Spec, spec: Spec, roles: Sequence[Role]) -> Reading:
         part = first.outputs[0]
         count = len(range(widths.get(part.name, 0))[part.start : part.stop])
         halved = first.log_std is not None and not (spec.continuous and spec.continuous.log_std)
-        meanings.append(f"{quoted(part.name)} is {count} " + (f"means and {count} log-stds" if halved else "continuous actions"))
+        meanings.append(
+            f"{quoted(part.name)} is {count} " + (f"means and {count} log-stds" if halved else "continuous actions")
+        )
         heads["continuous"] = first
     if second := reading.discrete:
         kind = second.kind or next((r.kind for r in roles if r.output.name == second.outputs[0].name), "linear")
@@ -165,4 +182,7 @@ def _nothing_fits(spec: Spec, roles: Sequence[Role], continuous: bool, discrete:
     else:
         way = "Correct the agent's sizes, export the policy that was trained on this agent, or name the output with `from`."
     place = agent.place if agent.continuous or agent.branches else spec.place
-    return SpecError(f"{place}: no output fits {' and '.join(wanted) or 'any action'}. {way} The outputs are:{found}", "no-action-fits")
+    return SpecError(
+        f"{place}: no output fits {' and '.join(wanted) or 'any action'}. {way} The outputs are:{found}",
+        "no-action-fits",
+    )

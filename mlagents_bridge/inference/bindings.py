@@ -52,7 +52,9 @@ def bind(model: Model, spec: Spec) -> tuple[dict[str, Binding], int]:
     bindings = {}
     for port in ports:
         if port.dtype is None or port.dtype.kind in "OSUc":
-            raise ModelError(f"The policy's input {quoted(port.name)} is not a tensor of numbers, which is all that Unity can feed.")
+            raise ModelError(
+                f"The policy's input {quoted(port.name)} is not a tensor of numbers, which is all that Unity can feed."
+            )
         shape = shapes[port.name]
         try:
             check_size(shape)
@@ -93,7 +95,9 @@ def _concrete(port: Port, given: Shape | None) -> Shape:
         return tuple(shape)
     for layout in (given, (*given[1:], given[0])):  # an image may be channels last
         aligned = (*[1] * (len(shape) - len(layout)), *layout)
-        if len(aligned) == len(shape) and all(a == b or i in free for i, (a, b) in enumerate(zip(aligned, shape, strict=True))):
+        if len(aligned) == len(shape) and all(
+            a == b or i in free for i, (a, b) in enumerate(zip(aligned, shape, strict=True))
+        ):
             return aligned
     shape[free[-1]] = math.prod(given) // math.prod(shape)
     return tuple(shape)

@@ -29,7 +29,11 @@ _NAMES = {"linear": "means or scores", "action": "continuous action"}
 
 def describe(resolver: Resolver, title: str, findings: tuple[Finding, ...], given: Spec | None = None) -> str:
     """`given` is printed in place of what was inferred, for a checkpoint, which supplies the rest again itself."""
-    problems = [problem for stage in (resolver.find_memory, resolver.find_actions, resolver.find_inputs) if (problem := _attempt(stage))]
+    problems = [
+        problem
+        for stage in (resolver.find_memory, resolver.find_actions, resolver.find_inputs)
+        if (problem := _attempt(stage))
+    ]
     resolver.find_roles()
     notes = [f"{finding.level}: {finding.message}" for finding in (*findings, *resolver.findings)]
     blocks = [
@@ -82,7 +86,9 @@ def _yaml(data: Mapping[str, Any], indent: str = "") -> Iterator[str]:
 
 def _comment(text: str) -> str:
     """ASCII, whatever the names hold, so that the file reads the same however a shell saves it."""
-    return "\n".join(f"# {plain(line).encode('ascii', 'backslashreplace').decode()}".rstrip() for line in text.split("\n"))
+    return "\n".join(
+        f"# {plain(line).encode('ascii', 'backslashreplace').decode()}".rstrip() for line in text.split("\n")
+    )
 
 
 def _declared(port: Port) -> str:
@@ -123,12 +129,18 @@ def _alternatives(resolver: Resolver) -> Iterator[str]:
     if spec.continuous and spec.continuous.outputs and not (spec.continuous.std or spec.continuous.log_std):
         lines = [line for role in resolver.roles if role.kind == "spread" for line in _spread_lines(role)]
         if lines:
-            yield "\n".join(["To sample as in training, add `sample: true` under actions, and under continuous:", *lines])
+            yield "\n".join(
+                ["To sample as in training, add `sample: true` under actions, and under continuous:", *lines]
+            )
 
 
 def _spread_lines(role: Role) -> list[str]:
     value = role.output.value
-    shown = f"   (it holds {np.round(value.ravel()[:4].astype(float), 3).tolist()})" if isinstance(value, np.ndarray) else ""
+    shown = (
+        f"   (it holds {np.round(value.ravel()[:4].astype(float), 3).tolist()})"
+        if isinstance(value, np.ndarray)
+        else ""
+    )
     keys = [role.spread_key] if role.spread_key else ["log_std", "std"]
     return [f"  {key}: {flow(Selection(role.output.name))}{shown}" for key in keys]
 

@@ -47,7 +47,9 @@ def _continuous_size(spec: Spec, head: Continuous, survey: Survey) -> int:
     for spread in (head.std, head.log_std):
         count = len(spread) if isinstance(spread, tuple) else 1 if spread is None else survey.part(spread).width
         if count not in (1, width):
-            raise SpecError(f"{head.place}: the spread has {count} values for {width} actions. Give one, or one for each.")
+            raise SpecError(
+                f"{head.place}: the spread has {count} values for {width} actions. Give one, or one for each."
+            )
     std = survey.part(head.std).value if isinstance(head.std, Selection) else None
     if isinstance(std, np.ndarray) and (std < 0).any():
         raise SpecError(f"{head.place}: {quoted(head.std)} is negative, so it is not a std. Give it as `log_std`.")
@@ -63,7 +65,9 @@ def _continuous_size(spec: Spec, head: Continuous, survey: Survey) -> int:
     return size
 
 
-def _with_spread(spec: Spec, head: Continuous, survey: Survey, roles: Sequence[Role], findings: list[Finding]) -> Continuous:
+def _with_spread(
+    spec: Spec, head: Continuous, survey: Survey, roles: Sequence[Role], findings: list[Finding]
+) -> Continuous:
     """Sampling needs a spread: the spec's, the graph's own noise, or an output that can only be one."""
     parts = [survey.part(part) for part in head.outputs]
     if not spec.sample or head.std or head.log_std or any(part.is_random for part in parts):
@@ -81,7 +85,10 @@ def _with_spread(spec: Spec, head: Continuous, survey: Survey, roles: Sequence[R
         for key in ([role.spread_key] if role.spread_key else ["log_std", "std"])
     ]
     if len(options) > 1:
-        readings = [Reading(f"{quoted(r.output.name)} is the {key}", f"actions: {flow({'continuous': h})}") for r, key, h in options]
+        readings = [
+            Reading(f"{quoted(r.output.name)} is the {key}", f"actions: {flow({'continuous': h})}")
+            for r, key, h in options
+        ]
         raise OpenChoiceError("Sampling needs the action's spread, which can be read in more than one way.", readings)
     role, key, head = options[0]
     if parts[0].endings & {"Tanh", "Sigmoid"}:
@@ -90,13 +97,21 @@ def _with_spread(spec: Spec, head: Continuous, survey: Survey, roles: Sequence[R
             "training added it before, as SAC does, export the mean from before that and put the step under `then`."
         )
         findings.append(Finding("warning", "noise-after-squash", message))
-    findings.append(Finding("note", "inferred-spread", f"{quoted(role.output.name)} is taken as the {key}: {role.evidence}."))
+    findings.append(
+        Finding("note", "inferred-spread", f"{quoted(role.output.name)} is taken as the {key}: {role.evidence}.")
+    )
     return head
 
 
 def _kind(spec: Spec, head: Discrete, parts: Sequence[Output], findings: list[Finding]) -> str:
     names = _names(head.outputs)
-    shown = "indices" if all(p.choices for p in parts) else "probabilities" if all(is_softmax(p.greedy) for p in parts) else None
+    shown = (
+        "indices"
+        if all(p.choices for p in parts)
+        else "probabilities"
+        if all(is_softmax(p.greedy) for p in parts)
+        else None
+    )
     is_whole = any(part.value.dtype.kind in "biu" for part in parts)
     if shown != "indices" and (head.kind == "indices" or (is_whole and head.kind is None)):
         raise CompileError(
@@ -108,7 +123,9 @@ def _kind(spec: Spec, head: Discrete, parts: Sequence[Output], findings: list[Fi
     if shown and head.kind not in (None, shown) and (shown == "indices" or spec.sample):
         raise SpecError(f"{head.place}: {names} holds {shown}, not {head.kind}. Write `kind: {shown}`.")
     if spec.sample and head.kind in ("q_values", "quantiles"):
-        raise SpecError(f"{head.place}: {head.kind} are not a distribution, so there is nothing to sample. Turn sampling off.")
+        raise SpecError(
+            f"{head.place}: {head.kind} are not a distribution, so there is nothing to sample. Turn sampling off."
+        )
     if spec.sample and not (head.kind or shown):
         message = f"Sampling treats {names} as logits. If it holds Q-values, as in DQN, turn sampling off."
         findings.append(Finding("warning", "scores-may-not-be-logits", message))
@@ -121,16 +138,24 @@ def _branches(spec: Spec, head: Discrete, parts: Sequence[Output], findings: lis
         raise SpecError(f"{head.place}: quantiles have the shape [batch, quantiles, actions], and {names} does not.")
     sizes = [size for part in parts for size in _sizes(part, head.kind)]
     if branches is None and head.flattened:
-        raise SpecError(f"{head.place}: flattened actions need the agent's branches, as in `agent: {{branches: [3, 2]}}`.")
+        raise SpecError(
+            f"{head.place}: flattened actions need the agent's branches, as in `agent: {{branches: [3, 2]}}`."
+        )
     if branches is None:
-        if head.kind not in ("indices", "quantiles") and max(sizes) > 3 and not all(is_softmax(p.greedy) for p in parts):
+        if (
+            head.kind not in ("indices", "quantiles")
+            and max(sizes) > 3
+            and not all(is_softmax(p.greedy) for p in parts)
+        ):
             message = f"{names} is taken as the branches {sizes}. If it holds more of them, give agent.branches."
             findings.append(Finding("warning", "assumed-branches", message))
         return tuple(sizes)
     wanted = [math.prod(branches)] if head.flattened else list(branches)
     ends, cuts = set(np.cumsum(wanted).tolist()), set(np.cumsum(sizes).tolist())
     if sizes != wanted if head.kind == "indices" else sum(sizes) != sum(wanted) or not cuts <= ends:
-        joint = " If the policy chooses among all joint actions, add `flattened: true`." * (sizes == [math.prod(branches)])
+        joint = " If the policy chooses among all joint actions, add `flattened: true`." * (
+            sizes == [math.prod(branches)]
+        )
         raise SpecError(
             f"{head.place}: the agent has the branches {list(branches)}, but {names} gives {sizes}. Correct Discrete "
             f"Branches in Behavior Parameters and in the spec, or export the policy that was trained on this agent.{joint}",

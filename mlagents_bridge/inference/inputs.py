@@ -23,7 +23,9 @@ from .sensors import Appetite, appetite, sensor_for, solve_sensors
 from .survey import LAYERS, Output, Survey
 
 
-def complete_inputs(spec: Spec, survey: Survey, needed: set[str], outputs: Sequence[Output], findings: list[Finding]) -> Spec:
+def complete_inputs(
+    spec: Spec, survey: Survey, needed: set[str], outputs: Sequence[Output], findings: list[Finding]
+) -> Spec:
     """`spec` with the sensors, and with a feed for each needed input that is not memory."""
     unfed = [name for name in survey.bindings if name in needed and name not in spec.inputs and name not in spec.memory]
     own = {name: feed for name in unfed if (feed := _not_observed(spec, survey, name, outputs, findings))}
@@ -33,7 +35,11 @@ def complete_inputs(spec: Spec, survey: Survey, needed: set[str], outputs: Seque
     if spec.agent.sensors is None:
         sensors, groups = _sensors_from_inputs(fed, survey, wants, outputs, findings)
     else:
-        used |= {contract.sensor_index(spec.episode_start.name)} if spec.episode_start and spec.episode_start.whole else set()
+        used |= (
+            {contract.sensor_index(spec.episode_start.name)}
+            if spec.episode_start and spec.episode_start.whole
+            else set()
+        )
         sensors = spec.agent.sensors
         groups = _match(fed, survey, wants, [i for i in range(len(sensors)) if i not in used], findings)
     feeds = dict(fed.inputs)
@@ -46,7 +52,9 @@ def complete_inputs(spec: Spec, survey: Survey, needed: set[str], outputs: Seque
     return replace(spec, inputs=ordered, agent=replace(spec.agent, sensors=tuple(sensors)))
 
 
-def _not_observed(spec: Spec, survey: Survey, name: str, outputs: Sequence[Output], findings: list[Finding]) -> Feed | None:
+def _not_observed(
+    spec: Spec, survey: Survey, name: str, outputs: Sequence[Output], findings: list[Finding]
+) -> Feed | None:
     """A feed for an input that is the action mask, or the flag that resets a recurrent layer."""
     binding, roots = survey.bindings[name], [node for output in outputs for node in output.owners]
     (start,) = survey.trace.nodes(survey.placeholders[name])
@@ -89,7 +97,12 @@ def _sensors_from_inputs(
 ) -> tuple[Sequence[Shape], dict[str, tuple[int, ...]]]:
     known: dict[int, Shape] = {}
     solve_sensors(spec, {name: appetite(survey, name, outputs).shape for name in spec.inputs}, known)
-    named = {i for feed in spec.inputs.values() for part in feed.selections() if (i := contract.sensor_index(part.name)) is not None}
+    named = {
+        i
+        for feed in spec.inputs.values()
+        for part in feed.selections()
+        if (i := contract.sensor_index(part.name)) is not None
+    }
     free, groups = (i for i in itertools.count() if i not in known and i not in named), {}
     for name, index in zip(wants, free, strict=False):
         known[index], groups[name] = sensor_for(survey, name, wants[name], index), (index,)
@@ -118,7 +131,9 @@ def _match(
         return fits(sensors[index], wants[name].sensor)
 
     for name in wants:
-        totals = list(itertools.accumulate(sensors[i][0] for i in itertools.takewhile(lambda i: len(sensors[i]) == 1, rest)))
+        totals = list(
+            itertools.accumulate(sensors[i][0] for i in itertools.takewhile(lambda i: len(sensors[i]) == 1, rest))
+        )
         size = survey.bindings[name].size
         count = 1 if rest and suits(rest[0], name) else totals.index(size) + 1 if size in totals else 0
         groups[name], rest = tuple(rest[:count]), rest[count:]
@@ -127,7 +142,9 @@ def _match(
     if all(groups.values()) and (not rest or only_fit or not wants):
         sizes = [survey.bindings[name].size for name in wants]
         if len(set(sizes)) < len(sizes):
-            message = f"Some of {listed(wants)} have the same size, so only their order pairs them with sensors. Check it."
+            message = (
+                f"Some of {listed(wants)} have the same size, so only their order pairs them with sensors. Check it."
+            )
             findings.append(Finding("warning", "assumed-sensor-order", message))
         return groups
     if only_fit:
@@ -137,7 +154,9 @@ def _match(
     raise _no_match(spec, survey, wants, free, next((name for name, group in groups.items() if not group), None))
 
 
-def _no_match(spec: Spec, survey: Survey, wants: dict[str, Appetite], free: list[int], starved: str | None) -> SpecError:
+def _no_match(
+    spec: Spec, survey: Survey, wants: dict[str, Appetite], free: list[int], starved: str | None
+) -> SpecError:
     outputs = survey.look_at([port.name for port in survey.model.outputs])
     alike = [o for o in outputs if starved and o.width == survey.bindings[starved].size]
     if starved and (not free or (alike and starved != next(iter(wants)))):
@@ -153,9 +172,13 @@ def _no_match(spec: Spec, survey: Survey, wants: dict[str, Appetite], free: list
 
 
 def _image_finding(name: str, wants: Appetite, index: int) -> Finding:
-    pixels = "0..255, since the graph takes bytes" if wants.takes_bytes else "0..1, since the graph shows no division by 255"
+    pixels = (
+        "0..255, since the graph takes bytes" if wants.takes_bytes else "0..1, since the graph shows no division by 255"
+    )
     layout = f"channels {wants.layout}, as its Conv shows" if wants.layout else "channels first, which no Conv confirms"
-    message = f"{quoted(name)} gets obs_{index} with pixels in {pixels}, and {layout}. To change that, give its `inputs`."
+    message = (
+        f"{quoted(name)} gets obs_{index} with pixels in {pixels}, and {layout}. To change that, give its `inputs`."
+    )
     return Finding("note" if wants.layout and wants.takes_bytes else "warning", "inferred-image", message)
 
 
@@ -172,13 +195,18 @@ def check_inputs(spec: Spec, bindings: dict[str, Binding]) -> None:
 
 
 def _misfit(name: str, feed: Feed, shape: Shape, binding: Binding) -> SpecError:
-    size, wanted = math.prod(shape), list(binding.shape[1:] if binding.shape[:1] == (1,) and binding.shape[1:] else binding.shape)
+    size, wanted = (
+        math.prod(shape),
+        list(binding.shape[1:] if binding.shape[:1] == (1,) and binding.shape[1:] else binding.shape),
+    )
     sources = " and ".join(map(str, feed.selections())) or "the constant"
     start = f"{feed.place}: {sources} gives {size if len(shape) == 1 else list(shape)} values{' after its steps' * bool(feed.then)}, "
     start += f"but the policy's input {quoted(name)} takes {binding.size if len(wanted) == 1 else wanted}. "
     if size == binding.size:
         is_last = len(shape) == 3 and fits((*shape[1:], shape[0]), binding.shape)
-        way = "Add the step `channels_last`." if is_last else "Check the sensor's height and width, and `channels_last`."
+        way = (
+            "Add the step `channels_last`." if is_last else "Check the sensor's height and width, and `channels_last`."
+        )
     else:
         way = "Correct the sensor in Unity and in the spec, or export the policy that was trained on this agent."
         if binding.size % size == 0:

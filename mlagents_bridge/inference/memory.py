@@ -53,11 +53,15 @@ def open_memory(name: str, outputs: Sequence[Output], spec: Spec) -> OpenChoiceE
     ]
     observed = Reading("it is an observation (put its own sensor for obs_N)", f"inputs: {{{flow(name)}: obs_N}}")
     fixed = Reading("it never changes", f"inputs: {{{flow(name)}: {{constant: 0}}}}")
-    return OpenChoiceError(f"The actions depend on the input {quoted(name)}, and nothing feeds it.", [*readings, observed, fixed])
+    return OpenChoiceError(
+        f"The actions depend on the input {quoted(name)}, and nothing feeds it.", [*readings, observed, fixed]
+    )
 
 
 def _could_carry(survey: Survey, name: str, output: Output) -> bool:
-    mine, theirs = ([size for size in shape if size != 1] for shape in (survey.bindings[name].shape, output.value.shape))
+    mine, theirs = (
+        [size for size in shape if size != 1] for shape in (survey.bindings[name].shape, output.value.shape)
+    )
     is_dummy = output.same_as(survey.placeholders[name])
     return mine == theirs and name in output.inputs and not is_dummy and not output.choices
 

@@ -81,14 +81,23 @@ class Resolver:
         outputs = self._all_outputs()
         others = [output for output in outputs if output.name not in memory]
         # An action may be its own memory, as the policy's record of the previous action.
-        own = [o for o in outputs if o.name in memory and o.width == self.spec.agent.continuous and o.endings <= {"Gemm", "Tanh", "Clip"}]
+        own = [
+            o
+            for o in outputs
+            if o.name in memory and o.width == self.spec.agent.continuous and o.endings <= {"Gemm", "Tanh", "Clip"}
+        ]
         self.roles = find_roles(self.survey, [*others, *own])
 
     def find_actions(self) -> None:
         spec, agent = self.spec, self.spec.agent
-        for head, size, kind in ((spec.continuous, agent.continuous, "continuous"), (spec.discrete, agent.branches, "discrete")):
+        for head, size, kind in (
+            (spec.continuous, agent.continuous, "continuous"),
+            (spec.discrete, agent.branches, "discrete"),
+        ):
             if head and size is not None and not size:
-                raise SpecError(f"{head.place}: the spec has {kind} actions, and the agent ({agent.place}) has none. Correct one.")
+                raise SpecError(
+                    f"{head.place}: the spec has {kind} actions, and the agent ({agent.place}) has none. Correct one."
+                )
         heads = [(spec.continuous, agent.continuous), (spec.discrete, agent.branches)]
         is_named = any(head for head, _ in heads) and all(head.outputs if head else not size for head, size in heads)
         if not is_named or (spec.sample and spec.continuous):
@@ -105,8 +114,16 @@ class Resolver:
         seen = {output.name for output in self._all_outputs()}
         likely = any(role.kind in ("action", "indices") or role.output.width > 1 for role in self.roles)
         for port in self.model.outputs:
-            is_number = port.shape is not None and set(port.shape[1:]) <= {1} and port.shape[:1] in ((), (None,), (1,), (self.rows,))
-            if port.name in self.output_names and port.name not in seen and not (likely and is_number and port.dtype and port.dtype.kind == "f"):
+            is_number = (
+                port.shape is not None
+                and set(port.shape[1:]) <= {1}
+                and port.shape[:1] in ((), (None,), (1,), (self.rows,))
+            )
+            if (
+                port.name in self.output_names
+                and port.name not in seen
+                and not (likely and is_number and port.dtype and port.dtype.kind == "f")
+            ):
                 self.survey.require([name for name in self.output_names if name not in seen])
 
     def _say_what_was_chosen(self, before: Spec) -> None:
@@ -115,7 +132,9 @@ class Resolver:
             parts: Sequence[Selection] = head.outputs if head and not (old and old.outputs) else ()
             for part in parts:
                 if not part.whole:
-                    message = f"{quoted(part.name)} is twice as wide as the actions, and is taken as means, then log-stds."
+                    message = (
+                        f"{quoted(part.name)} is twice as wide as the actions, and is taken as means, then log-stds."
+                    )
                     self.findings.append(Finding("warning", "assumed-halves", message + " If it is not, give `from`."))
             if len(parts) > 1 and len({roles[part.name].output.width for part in parts}) < len(parts):
                 message = f"{listed(map(str, parts))} are taken as the branches in this order. If not, give `from`."

@@ -13,7 +13,9 @@ from ..compiler.trace.choices import is_softmax
 from ..graph.pruning import needed_nodes
 from .survey import LAYERS, Output, Survey
 
-Kind = Literal["indices", "probabilities", "action", "linear", "value", "log-probability", "spread", "constant", "dummy"]
+Kind = Literal[
+    "indices", "probabilities", "action", "linear", "value", "log-probability", "spread", "constant", "dummy"
+]
 
 _SUMMING = {"Log", "ReduceSum", "ReduceMean", "Where", "Sub"}
 _MOVING = {"Identity", "Reshape", "Expand", "Squeeze", "Unsqueeze", "Cast", "Tile", "Flatten"}

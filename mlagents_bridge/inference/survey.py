@@ -91,7 +91,11 @@ class Output:
 
     def same_as(self, value: Value) -> bool:
         mine = self.greedy
-        return isinstance(mine, Traced) and isinstance(value, Traced) and np.array_equal(mine.ids.ravel(), value.ids.ravel())
+        return (
+            isinstance(mine, Traced)
+            and isinstance(value, Traced)
+            and np.array_equal(mine.ids.ravel(), value.ids.ravel())
+        )
 
 
 class Survey:
@@ -161,4 +165,6 @@ class Survey:
 
     def _interpreter(self, noisy: bool) -> Interpreter:
         progress = self._progress
-        return Interpreter(self.trace, self.model, self.rows, noisy, progress and (lambda _, *n: progress("Reading", *n)))
+        return Interpreter(
+            self.trace, self.model, self.rows, noisy, progress and (lambda _, *n: progress("Reading", *n))
+        )

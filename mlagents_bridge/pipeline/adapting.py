@@ -61,9 +61,13 @@ def run_adapt(given: object, out: Path, options: Options, progress: Progress | N
     model = labelled(model, target, resets)
     if faults := check_result(model, plan.spec.agent, target):
         listing = "".join(f"\n- {fault.message}" for fault in faults)
-        raise ProofError(f"The result breaks a rule of Unity's engines. Nothing was written. Please report this:{listing}")
+        raise ProofError(
+            f"The result breaks a rule of Unity's engines. Nothing was written. Please report this:{listing}"
+        )
     recorded = options.behavior.observations if options.behavior and options.behavior.shapes == plan.sensors else ()
-    subject = Subject(source.model, compiled.model, plan, compiled.wiring, target, recorded, source.predict, source.own_steps)
+    subject = Subject(
+        source.model, compiled.model, plan, compiled.wiring, target, recorded, source.predict, source.own_steps
+    )
     proof = prove(subject, progress)
 
     report = summarize(out, target, source, plan, compiled, proof, options.behavior, roles, findings)

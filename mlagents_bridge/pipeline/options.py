@@ -36,14 +36,22 @@ class Options:
         agent = replace(agent, sensors=agent.sensors or None)
         if not found.continuous and not found.branches:
             agent = replace(agent, continuous=self.spec.agent.continuous, branches=self.spec.agent.branches)
-        return [replace(self.spec, agent=each) for each in (agent, replace(agent, sensors=self.spec.agent.sensors))] + [self.spec]
+        return [replace(self.spec, agent=each) for each in (agent, replace(agent, sensors=self.spec.agent.sensors))] + [
+            self.spec
+        ]
 
 
 def read_options(
-    given: SpecLike, agent: object = None, behavior: str | None = None, target: str | None = None, sample: bool | None = None
+    given: SpecLike,
+    agent: object = None,
+    behavior: str | None = None,
+    target: str | None = None,
+    sample: bool | None = None,
 ) -> Options:
     spec = Spec.load(given) if given is not None else Spec()
-    spec = replace(spec, target=parse_target(target) if target else spec.target, sample=spec.sample if sample is None else sample)
+    spec = replace(
+        spec, target=parse_target(target) if target else spec.target, sample=spec.sample if sample is None else sample
+    )
     agent = spec.agent_file if agent is None else agent
     files = (Path(given),) if isinstance(given, (str, os.PathLike)) else ()
     if agent is None:
@@ -57,7 +65,11 @@ def read_options(
 
 
 def _overridden(written: Agent, found: Behavior) -> list[Finding]:
-    pairs = ((written.sensors, found.shapes), (written.continuous, found.continuous), (written.branches, found.branches))
+    pairs = (
+        (written.sensors, found.shapes),
+        (written.continuous, found.continuous),
+        (written.branches, found.branches),
+    )
     if not found.complete or all(mine in (None, theirs) for mine, theirs in pairs):
         return []
     message = f"{written.place}: the spec's sizes differ from the agent's ({found.summary()}). The agent's are used."
@@ -72,7 +84,11 @@ def choose_target(spec: Spec, out: Path) -> tuple[Target, list[Finding]]:
         return "any", []
     if spec.target is None:
         found = project_target(out)
-        return (found[0], [Finding("note", "project-target", f"The target is {found[0]}: {found[1]}.")]) if found else ("any", [])
+        return (
+            (found[0], [Finding("note", "project-target", f"The target is {found[0]}: {found[1]}.")])
+            if found
+            else ("any", [])
+        )
     try:
         found = project_target(out)
     except BridgeError:  # the target was stated, so a manifest that cannot be read is no obstacle

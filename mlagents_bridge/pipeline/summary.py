@@ -39,8 +39,20 @@ def summarize(
     names = [sensor.name for sensor in behavior.sensors] if behavior and known else [None] * len(plan.sensors)
     inputs = {name: _describe(feed) for name, feed in spec.inputs.items() if name in plan.bindings}
     inputs |= {name: f"memory, from {part}" for name, part in spec.memory.items()}
-    used = {*plan.outputs(), contract.VERSION_NUMBER, contract.MEMORY_SIZE, contract.CONTINUOUS_SHAPE, contract.DISCRETE_SHAPE}
-    warnings = [*compiled.findings, *_memory(source, plan, compiled), *_clips(plan, proof), *_pixels(compiled), *_unread(plan)]
+    used = {
+        *plan.outputs(),
+        contract.VERSION_NUMBER,
+        contract.MEMORY_SIZE,
+        contract.CONTINUOUS_SHAPE,
+        contract.DISCRETE_SHAPE,
+    }
+    warnings = [
+        *compiled.findings,
+        *_memory(source, plan, compiled),
+        *_clips(plan, proof),
+        *_pixels(compiled),
+        *_unread(plan),
+    ]
     if behavior and not known:
         message = f"The agent's file shows {behavior.summary()}; the policy's own sizes are used. Check them in Unity."
         warnings.append(Finding("warning", "agent-incomplete", message))
@@ -137,4 +149,6 @@ def _unread(plan: Plan) -> Iterator[Finding]:
     read |= {plan.spec.episode_start.name} if plan.spec.episode_start else set()
     for name in map(contract.sensor_name, range(len(plan.sensors))):
         if name not in read:
-            yield Finding("note", "sensor-unread", f"The policy does not read {quoted(name)}. The agent must still have it.")
+            yield Finding(
+                "note", "sensor-unread", f"The policy does not read {quoted(name)}. The agent must still have it."
+            )

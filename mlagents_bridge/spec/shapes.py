@@ -103,7 +103,9 @@ def _check_count(step: Step, count: int, shape: Shape, columns: int) -> None:
 
 
 def _check_layout(step: Simple, shape: Shape, columns: int) -> None:
-    rank, needs = (2, "a buffer [rows, size]") if step.name == "barracuda_buffer" else (3, "an image [channels, height, width]")
+    rank, needs = (
+        (2, "a buffer [rows, size]") if step.name == "barracuda_buffer" else (3, "an image [channels, height, width]")
+    )
     if len(shape) != rank:
         raise SpecError(
             f"{step.place}: {step.name} needs {needs}, but acts on {list(shape)}. "

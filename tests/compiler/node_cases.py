@@ -7,9 +7,9 @@ import onnx
 from onnx import numpy_helper
 
 from mlagents_bridge import BridgeError
-from mlagents_bridge.compiler.program import compile_policy
 from mlagents_bridge.checks.result import check_result
 from mlagents_bridge.compiler.export import labelled
+from mlagents_bridge.compiler.program import compile_policy
 from mlagents_bridge.graph.files import prepare
 from mlagents_bridge.graph.runtime import Session
 from mlagents_bridge.inference.resolve import Resolver
@@ -37,7 +37,11 @@ def _is_numbers(value):
 def verdict(case):
     """("right" | "refused" | "wrong" | "not a policy", detail). The proof is left out, so it cannot hide a fault."""
     inputs, outputs = ([_array(value) for value in values] for values in case.data_sets[0])
-    if not inputs or not all(map(_is_numbers, [inputs[0], *outputs])) or not all(isinstance(x, np.ndarray | np.generic) for x in inputs):
+    if (
+        not inputs
+        or not all(map(_is_numbers, [inputs[0], *outputs]))
+        or not all(isinstance(x, np.ndarray | np.generic) for x in inputs)
+    ):
         return "not a policy", "no input, or strings, sequences or empty tensors"
     if any(node.op_type in RANDOM for node in case.model.graph.node):
         return "not a policy", "the recorded output is random"

@@ -88,7 +88,11 @@ class Builder:
         return self.add("Reshape", x, self.constant(list(shape)))
 
     def image(self, x, rank=2):
-        sizes = [self.random.choice([1, 1, 1, 2]), self.random.randint(1, 4), *(self.random.randint(1, 7) for _ in range(rank))]
+        sizes = [
+            self.random.choice([1, 1, 1, 2]),
+            self.random.randint(1, 4),
+            *(self.random.randint(1, 7) for _ in range(rank)),
+        ]
         return x if len(self.shape(x)) == rank + 2 else self.reshaped(x, sizes)
 
 
@@ -117,7 +121,12 @@ def clip(b, x):
 
 
 def select(b, x):
-    return b.add("Where", b.add("Greater", x, b.broadcastable(x)), b.random.choice([x, b.broadcastable(x)]), b.random.choice(b.floats))
+    return b.add(
+        "Where",
+        b.add("Greater", x, b.broadcastable(x)),
+        b.random.choice([x, b.broadcastable(x)]),
+        b.random.choice(b.floats),
+    )
 
 
 def dense(b, x):
@@ -158,7 +167,9 @@ def gather(b, x):
 
 
 def concat(b, x):
-    others = [b.random.choice([x, b.weight(*b.shape(x)), b.random.choice(b.floats), activation(b, x)]) for _ in range(2)]
+    others = [
+        b.random.choice([x, b.weight(*b.shape(x)), b.random.choice(b.floats), activation(b, x)]) for _ in range(2)
+    ]
     return b.add("Concat", *b.random.sample([x, *others], b.random.randint(2, 3)), axis=b.axis(x))
 
 

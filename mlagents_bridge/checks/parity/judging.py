@@ -15,7 +15,7 @@ from .source import Tensors
 from .steps import run_steps
 
 
-class Mismatch(Exception):  # noqa: N818
+class Mismatch(Exception):
     def __init__(self, message: str, step: int, size: float) -> None:
         super().__init__(message)
         self.step, self.size = step, size

@@ -90,7 +90,9 @@ def _compare(subject: Subject, reference: Reference, decisions: Decisions, progr
             try:
                 for step, want in enumerate(series.get(i, [])):
                     got = {name: array[row] for name, array in played[step].items()}
-                    errors[i, step] = max(judge.result(want, got, decisions.masks[step, i], step), errors.get((i, step), 0))
+                    errors[i, step] = max(
+                        judge.result(want, got, decisions.masks[step, i], step), errors.get((i, step), 0)
+                    )
             except Mismatch as mismatch:
                 faults.setdefault(i, mismatch)
     for i, mismatch in faults.items():

@@ -88,7 +88,10 @@ class Reference:
             if "continuous" in noise:
                 spread = head.log_std if head.std is None else head.std
                 std = _take(greedy, [spread]) if isinstance(spread, Selection) else np.array(spread)
-                plain = _take(greedy, head.outputs) + (std if head.log_std is None else np.exp(std)) * epsilon[noise["continuous"]]
+                plain = (
+                    _take(greedy, head.outputs)
+                    + (std if head.log_std is None else np.exp(std)) * epsilon[noise["continuous"]]
+                )
         best_scores, scores = [], []
         if spec.discrete:
             best_scores = self._scores(greedy, self._plan.greedy_discrete or spec.discrete.outputs)
@@ -99,7 +102,9 @@ class Reference:
         agent.previous, agent.state = plain, {name: cut(drawn[part.name], part) for name, part in spec.memory.items()}
         then = head.then if head else ()
         return Expected(
-            feeds[0], Action(plain, run_steps(plain, then, {}), scores), Action(best, run_steps(best, then, {}), best_scores)
+            feeds[0],
+            Action(plain, run_steps(plain, then, {}), scores),
+            Action(best, run_steps(best, then, {}), best_scores),
         )
 
     def _scores(self, tensors: Tensors, parts: tuple[Selection, ...]) -> list[Scores]:

@@ -47,7 +47,9 @@ def behind(node: onnx.NodeProto, place: int, tensors: Tensors, index: int) -> Sc
         return Scores(x[place], tensors[noise_name(node)][place].astype(float), index)
     if op in ("ArgMax", "ArgMin", "TopK"):
         table = np.moveaxis(x, setting(node, "axis", -1 if op == "TopK" else 0), -1)
-        row = table.reshape(-1, table.shape[-1])[place] * (-1 if op == "ArgMin" or not setting(node, "largest", 1) else 1)
+        row = table.reshape(-1, table.shape[-1])[place] * (
+            -1 if op == "ArgMin" or not setting(node, "largest", 1) else 1
+        )
         return Scores(of_probabilities(row) if row.min() >= 0 and abs(row.sum() - 1) < 2e-3 else row, 0.0, index)
     other = np.array(0.5) if op == "Round" else tensors[noise_name(node) if op == "Bernoulli" else node.input[1]]
     on, off = (float(side.ravel()[place]) for side in np.broadcast_arrays(x, other))

@@ -58,7 +58,9 @@ class SourceGraph:
             run = self._run or self._open(feeds)
             for node in self._draws:
                 draws = [self._draw(node, None if epsilon is None else epsilon[i]) for i in group]
-                feeds[noise_name(node)] = _stacked(draws, 0 if self._like[node.output[0]].shape[:1] == (rows,) else None)
+                feeds[noise_name(node)] = _stacked(
+                    draws, 0 if self._like[node.output[0]].shape[:1] == (rows,) else None
+                )
             tensors = {**feeds, **run(feeds)}
             for row in range(len(set(group))):
                 results.append({name: _row(x, row, rows, axes.get(name)) for name, x in tensors.items()})

@@ -30,7 +30,11 @@ def _window(x: Value, kernel: Sizes, auto_pad: str, dilations: Sizes, pads: Size
     sizes = zip(x.shape[2:], window.strides, window.spans, strict=True)
     totals = [max(0, (-(-size // stride) - 1) * stride + span - size) for size, stride, span in sizes]
     less, more = tuple(total // 2 for total in totals), tuple(total - total // 2 for total in totals)
-    return replace(window, before=less, after=more) if auto_pad == "SAME_UPPER" else replace(window, before=more, after=less)
+    return (
+        replace(window, before=less, after=more)
+        if auto_pad == "SAME_UPPER"
+        else replace(window, before=more, after=less)
+    )
 
 
 def _with_ceil_mode(x: Value, window: Window, ceil_mode: int) -> Window:

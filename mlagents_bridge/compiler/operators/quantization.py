@@ -51,7 +51,9 @@ def quantize(
     if dtype.kind not in "iu" or dtype.fields or dtype.metadata:
         raise Unsupported(f"it quantises to {dtype.name}")
     steps = f.round_half_even(f.div(x, _spread(scale, x, axis, block_size)))
-    return f.clip(f.add(steps, _spread(zero, x, axis, block_size)), np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)
+    return f.clip(f.add(steps, _spread(zero, x, axis, block_size)), np.iinfo(dtype).min, np.iinfo(dtype).max).astype(
+        dtype
+    )
 
 
 @operator("DynamicQuantizeLinear", typed_like=None)
@@ -66,9 +68,15 @@ def dynamic_quantize(x: Value) -> tuple[Value, Value, Value]:
 
 @operator("MatMulInteger", typed_like=None)
 def matmul_integer(a: Value, b: Value, a_zero: Value | None = None, b_zero: Value | None = None) -> Value:
-    return rows.matmul(f.sub(_floats(a), _spread(a_zero, a, -2)), f.sub(_floats(b), _spread(b_zero, b, -1))).astype(np.int32)
+    return rows.matmul(f.sub(_floats(a), _spread(a_zero, a, -2)), f.sub(_floats(b), _spread(b_zero, b, -1))).astype(
+        np.int32
+    )
 
 
 @operator("ConvInteger", typed_like=None, limit="the kernel is a constant")
-def conv_integer(x: Value, w: Value, x_zero: Value | None = None, w_zero: Value | None = None, **settings: Any) -> Value:
-    return conv(f.sub(_floats(x), _floats(x_zero)), f.sub(_floats(w), _spread(w_zero, w, 0)), **settings).astype(np.int32)
+def conv_integer(
+    x: Value, w: Value, x_zero: Value | None = None, w_zero: Value | None = None, **settings: Any
+) -> Value:
+    return conv(f.sub(_floats(x), _floats(x_zero)), f.sub(_floats(w), _spread(w_zero, w, 0)), **settings).astype(
+        np.int32
+    )

@@ -52,7 +52,9 @@ def resize(
             x = x[(*[slice(None)] * axis, np.clip(_ROUNDING[nearest_mode](at), 0, size - 1).astype(int))]
         else:
             stretch = 1 / min(factor, 1) if antialias else 1
-            x = rows.along(x, axis, _blend(at, size, stretch, cubic_coeff_a if mode == "cubic" else None, exclude_outside))
+            x = rows.along(
+                x, axis, _blend(at, size, stretch, cubic_coeff_a if mode == "cubic" else None, exclude_outside)
+            )
     return x
 
 

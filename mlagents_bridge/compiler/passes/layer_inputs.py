@@ -79,7 +79,9 @@ class _Folding:
         if (affine := foldable(term.node)) is None:
             return None
         scale, offset = (np.broadcast_to(part, term.node.shape[1])[term.columns] for part in affine)
-        found = Term(term.node.operands[0], term.places, term.columns, term.scale * scale, term.scale * offset + term.offset)
+        found = Term(
+            term.node.operands[0], term.places, term.columns, term.scale * scale, term.scale * offset + term.offset
+        )
         return found if self._is_precise(found) else None
 
     def _is_precise(self, term: Term) -> bool:
@@ -95,7 +97,11 @@ class _Folding:
         """Clip(x * s + o)  ->  Min(Max(x, low), high) * s + o, where that saves nodes."""
         clip, core = term.node, self._sweep.core
         whole = np.array_equal(np.sort(term.columns), np.arange(clip.shape[1]))
-        if clip.op != "Clip" or not whole or any(r.op not in ("Gemm", "Conv", *MOVES) for r in self._sweep.readers(clip)):
+        if (
+            clip.op != "Clip"
+            or not whole
+            or any(r.op not in ("Gemm", "Conv", *MOVES) for r in self._sweep.readers(clip))
+        ):
             return None
         found, scale, offset, steps = term.on(clip.operands[0]), np.ones(1), np.zeros(1), 0
         while (earlier := self._through_affine(found)) and (affine := foldable(found.node)) and affine[0].all():
@@ -112,7 +118,12 @@ class _Folding:
         """Arithmetic on an image, before it is flattened for a Gemm."""
         flat = term.node
         inner = flat.operands[0] if flat.op == "Reshape" else flat
-        if flat is inner or self._layer.op != "Gemm" or inner.shape[0] != flat.shape[0] or not (affine := foldable(inner)):
+        if (
+            flat is inner
+            or self._layer.op != "Gemm"
+            or inner.shape[0] != flat.shape[0]
+            or not (affine := foldable(inner))
+        ):
             return None
         scale, offset = (np.repeat(part, flat.shape[1] // part.size)[term.columns] for part in affine)
         node = self._sweep.core.reshape(inner.operands[0], flat.shape)
@@ -126,7 +137,9 @@ def _split(term: Term) -> list[Term]:
     for part in term.node.operands:
         here = (term.columns >= start) & (term.columns < start + part.shape[1])
         if here.any():
-            shares.append(Term(part, term.places[here], term.columns[here] - start, term.scale[here], term.offset[here]))
+            shares.append(
+                Term(part, term.places[here], term.columns[here] - start, term.scale[here], term.offset[here])
+            )
         start += part.shape[1]
     return shares
 

@@ -43,7 +43,9 @@ def rewrite(
     sweep, exact, changed = Sweep(readers), _exact_nodes(readers), False
     new: dict[Node, Node] = {}
     for old in readers:
-        node = (instead or {}).get(old) or sweep.core.rebuilt(old, [new[x] if isinstance(x, Node) else x for x in old.inputs])
+        node = (instead or {}).get(old) or sweep.core.rebuilt(
+            old, [new[x] if isinstance(x, Node) else x for x in old.inputs]
+        )
         sweep.exact = old in exact
         better = next((found for rule in rules if (found := rule(node, sweep)) and found is not node), None)
         changed |= better is not None

@@ -54,7 +54,9 @@ def _around_constants(
 ) -> Value:
     """Constants among the elements, such as padding, stay constants."""
     shape = is_constant.shape
-    known = apply(op, *(broadcast(numbers if isinstance(x, Traced) else x, shape)[is_constant] for x in values), **attrs)
+    known = apply(
+        op, *(broadcast(numbers if isinstance(x, Traced) else x, shape)[is_constant] for x in values), **attrs
+    )
     rest = apply(op, *(broadcast(x, shape)[~is_constant] for x in values), **attrs)
 
     def weave(parts: list[np.ndarray]) -> np.ndarray:

@@ -22,7 +22,7 @@ FLOAT = np.dtype(np.float32)
 _SHIFT = 32  # an id is its owner's number, shifted, plus the element's place in that owner
 
 
-class Unsupported(Exception):  # noqa: N818
+class Unsupported(Exception):
     """A node cannot be compiled. The message is the reason."""
 
 
