@@ -21,6 +21,8 @@ from ..unity.targets import RELEASES, parse_target
 from . import console
 from .options import add_agent_options
 
+_SENSOR_BY_RANK = {1: "{0} values", 2: "buffer, {0} rows of {1}", 3: "image, width {2}, height {1}, {0} channels"}
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
@@ -86,15 +88,8 @@ def _settings(report: AdaptReport) -> list[tuple[str, str]]:
         shape, name = sensor["shape"], f" {sensor['name']}" if sensor["name"] else ""
         if len(report.sensors) == len(shape) == 1 and not name:
             rows.append(("Space Size", f"{shape[0]} (obs_0, with Stacked Vectors 1)"))
-        elif len(shape) == 3:
-            rows.append((f"Sensor obs_{i}{name}", f"image, width {shape[2]}, height {shape[1]}, {shape[0]} channels"))
         else:
-            rows.append(
-                (
-                    f"Sensor obs_{i}{name}",
-                    f"{shape[0]} values" if len(shape) == 1 else f"buffer, {shape[0]} rows of {shape[1]}",
-                )
-            )
+            rows.append((f"Sensor obs_{i}{name}", _SENSOR_BY_RANK[len(shape)].format(*shape)))
     sizes = f", of sizes {', '.join(map(str, report.branches))}" if report.branches else ""
     switch = (
         "off samples actions; on is greedy (from ML-Agents 2.1)" if report.samples else "either: the model is greedy"

@@ -25,7 +25,8 @@ def export(outputs: Mapping[str, Node], declared: Sequence[Node], plan: Plan) ->
     ends = {name: _ending(name, node) for name, node in outputs.items()}
     nodes = list(in_order(ends.values()))
     inputs = {node.attrs["name"]: node for node in (*declared, *nodes) if node.op == "Input"}
-    graph, names, constants = Assembly(), {node: name for name, node in ends.items()}, {}
+    graph, names = Assembly(), {node: name for name, node in ends.items()}
+    constants: dict[object, tuple[str, np.ndarray]] = {}
     for name, node in inputs.items():
         graph.input(name, [_BATCH, *node.shape[1:]])
 

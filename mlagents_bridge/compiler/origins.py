@@ -38,9 +38,8 @@ class Origins:
             known = [self._origins[x] for x in node.operands if x in self._origins]
             if known and node.op in ("Gemm", "Conv"):
                 self.layers.append((node, known[0]))
-            elif known and node not in self._origins and known[0].depth < _DEPTH:
-                if origin := _follow(node, self._origins, known[0].depth + 1):
-                    self._origins[node] = origin
+            elif known and node not in self._origins and (origin := _follow(node, self._origins, known[0].depth + 1)):
+                self._origins[node] = origin
 
     def _of_input(self, origin: Origin, number: int) -> np.ndarray:
         return (origin.index >= self._starts[number]) & (origin.index < self._starts[number + 1])
@@ -88,12 +87,14 @@ def _by_owner(value: Traced) -> list[tuple[Node, np.ndarray]]:
 
 
 def _follow(node: Node, origins: Mapping[Node, Origin], depth: int) -> Origin | None:
+    if depth > _DEPTH:
+        return None
     parts = [
         origins.get(x) or Origin(np.full(x.shape, -1), np.zeros(x.shape), np.zeros(x.shape)) for x in node.operands
     ]
     if node.op in MOVES:
-        fields = ([getattr(part, name) for part in parts] for name in ("index", "scale", "offset"))
-        return Origin(*(_moved(node, arrays) for arrays in fields), depth)
+        index, scale, offset = (_moved(node, [getattr(x, key) for x in parts]) for key in ("index", "scale", "offset"))
+        return Origin(index, scale, offset, depth)
     first = parts[0]
     if affine := as_affine(node):
         scale, offset = affine

@@ -46,8 +46,7 @@ def compile_policy(source: Model, plan: Plan, target: Target, progress: Progress
             "buffer-needs-target",
         )
     with np.errstate(all="ignore"):
-        outputs, declared, wiring, *facts = _Program(source, plan, target, progress).traced()
-        return Compiled(export(optimize(outputs), declared, plan), wiring, *facts)
+        return _Program(source, plan, target, progress).compiled()
 
 
 class _Program:
@@ -58,15 +57,8 @@ class _Program:
         self._observations = Observations(self._trace, plan, self._memory, target)
         self._head = DiscreteHead(self._trace, plan, masks) if (masks := self._observations.masks) else None
 
-    def traced(
-        self,
-    ) -> tuple[dict[str, Node], list[Node], Wiring, list[tuple[str, int]], dict[int, float], tuple[Finding, ...]]:
-        spec = self._plan.spec
-        greedy = self._walk(noisy=False)
-        noisy = self._walk(noisy=True) if spec.sample is not False and self._trace.has_noise else greedy
-        for name, part in spec.memory.items():
-            self._memory.write(f"state {name}", noisy.take([part], self._plan.bindings[name].axis))
-        outputs = {**self._continuous(greedy, noisy), **self._discrete(greedy, noisy)}
+    def compiled(self) -> Compiled:
+        spec, outputs = self._plan.spec, self._actions()
         start = self._observations.source(spec.episode_start) if spec.episode_start else None
         slots, update = self._memory.pack(outputs.values(), start)
         outputs |= {contract.RECURRENT_OUT: update} if update else {}
@@ -76,14 +68,20 @@ class _Program:
         scales = {i: origins.scale(i) for i, shape in enumerate(self._plan.sensors) if len(shape) == 3}
         samples = [_is_random(outputs.get(name)) for name in (contract.CONTINUOUS, contract.DISCRETE)]
         wiring = Wiring(columns, self._head.choosers if self._head else {}, origins.ranges(self._trace), *samples)
-        return (
-            rewrite(outputs, instead={**slots, **draws})[0],
-            self._observations.declared,
-            wiring,
-            self._memory.names(slots),
-            {i: scale for i, scale in scales.items() if scale is not None},
-            tuple(self._findings(outputs)),
-        )
+        findings = tuple(self._findings(outputs))
+        placed, _ = rewrite(outputs, instead={**slots, **draws})
+        model = export(optimize(placed), self._observations.declared, self._plan)
+        known_scales = {i: scale for i, scale in scales.items() if scale is not None}
+        return Compiled(model, wiring, self._memory.names(slots), known_scales, findings)
+
+    def _actions(self) -> dict[str, Node]:
+        """The policy is walked once without noise, and again with it. What the walks have in common is shared."""
+        spec = self._plan.spec
+        greedy = self._walk(noisy=False)
+        noisy = self._walk(noisy=True) if spec.sample is not False and self._trace.has_noise else greedy
+        for name, part in spec.memory.items():
+            self._memory.write(f"state {name}", noisy.take([part], self._plan.bindings[name].axis))
+        return {**self._continuous(greedy, noisy), **self._discrete(greedy, noisy)}
 
     def _walk(self, noisy: bool) -> Outputs:
         interpreter = Interpreter(self._trace, self._source, self._plan.rows, noisy, self._progress)

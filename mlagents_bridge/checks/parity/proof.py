@@ -83,27 +83,35 @@ def _compare(subject: Subject, reference: Reference, decisions: Decisions, progr
     if len(series) < max(decisions.agents // 4, 1):
         return None
 
-    errors, faults, session = {}, {}, _open(subject.result)
-    for group in (list(range(decisions.agents)), [min(series)]):  # all together, then one alone
-        played = list(_play(session, subject, decisions.of(group)))
-        for row, i in enumerate(group):
-            try:
-                for step, want in enumerate(series.get(i, [])):
-                    got = {name: array[row] for name, array in played[step].items()}
-                    errors[i, step] = max(
-                        judge.result(want, got, decisions.masks[step, i], step), errors.get((i, step), 0)
-                    )
-            except Mismatch as mismatch:
-                faults.setdefault(i, mismatch)
+    errors, faults = _judge_agents(subject, judge, decisions, series)
     for i, mismatch in faults.items():
         if len(faults) > len(series) // 4 or not _is_near_tie(reference, judge, decisions.of([i]), series[i], mismatch):
             raise _failure(mismatch, len(faults), len(series))
     kept = [want for i, steps in series.items() if i not in faults for want in steps]
     if subject.predict:
         _compare_with_framework(subject, judge, kept)
-    largest = max(error for (i, _), error in errors.items() if i not in faults)
+    largest = max(error for i, error in errors.items() if i not in faults)
     against = reference.graph.runtime + (" and the framework's own predict" if subject.predict else "")
     return Proof(len(kept), largest, tolerance, against, np.array([want.greedy.raw for want in kept]))
+
+
+def _judge_agents(
+    subject: Subject, judge: Judge, decisions: Decisions, series: Mapping[int, list[Expected]]
+) -> tuple[dict[int, float], dict[int, Mismatch]]:
+    """Each agent's largest error and first mismatch. The agents are played all together, and then one alone."""
+    errors = dict.fromkeys(series, 0.0)
+    faults: dict[int, Mismatch] = {}
+    session = _open(subject.result)
+    for group in (list(range(decisions.agents)), [min(series)]):
+        played = list(_play(session, subject, decisions.of(group)))
+        for row, i in enumerate(group):
+            try:
+                for step, want in enumerate(series.get(i, [])):
+                    got = {name: array[row] for name, array in played[step].items()}
+                    errors[i] = max(errors[i], judge.result(want, got, decisions.masks[step, i], step))
+            except Mismatch as mismatch:
+                faults.setdefault(i, mismatch)
+    return errors, faults
 
 
 def _while_defined(steps: list[Expected]) -> list[Expected]:

@@ -15,7 +15,7 @@ _RARE = np.log(1e-4)
 
 @dataclass(frozen=True)
 class Scores:
-    """One branch's. `values` is None where a subgraph hides them; `index` is the source's own choice, if it makes one."""
+    """One branch's. `values` is None where a subgraph hides them; `index` is the source's own choice, if any."""
 
     values: np.ndarray | None
     noise: np.ndarray | float = 0.0

@@ -8,10 +8,11 @@ from ..core import NO_BOUND, Core
 from ..nodes import ARITHMETIC, Node
 from .rewriting import Sweep
 
+Affine = tuple[np.ndarray, np.ndarray]  # a scale and an offset
 _TAME = 1e6  # a constant past this is a mask or a rounding trick, and is left as it is
 
 
-def as_affine(node: Node) -> tuple[np.ndarray, np.ndarray] | None:
+def as_affine(node: Node) -> Affine | None:
     """Scale and offset, as doubles, if the node is `x * scale + offset`."""
     if node.op not in ARITHMETIC or not node.constants:
         return None
@@ -24,7 +25,7 @@ def as_affine(node: Node) -> tuple[np.ndarray, np.ndarray] | None:
     return (c, zero) if node.op == "Mul" else (one, c)
 
 
-def foldable(node: Node) -> tuple[np.ndarray, np.ndarray] | None:
+def foldable(node: Node) -> Affine | None:
     """`as_affine`, flat, for constants that weights can take up."""
     affine = (np.full(1, -1.0), np.zeros(1)) if node.op == "Neg" else as_affine(node)
     if affine is None or not all(np.abs(part).max() <= _TAME for part in affine):
@@ -83,7 +84,8 @@ def merge_arithmetic(node: Node, sweep: Sweep) -> Node | None:
 
     An offset followed by a scale is left alone: (x - mean) / std loses its precision in any other order.
     """
-    chain, x = [], node
+    chain: list[tuple[Affine, Node]] = []
+    x = node
     while len(chain) < 3 and (x is node or sweep.has_one_reader(x)) and (affine := foldable(x)):
         chain.append((affine, x.operands[0]))
         x = x.operands[0]

@@ -20,7 +20,8 @@ def select_before_computing(node: Node, sweep: Sweep) -> Node | None:
     """A Slice or Gather of a Gemm's result picks rows of its weights, through any activations and steps between."""
     if node.op not in ("Slice", "Gather"):
         return None
-    between, x, columns = [], node.operands[0], node.columns
+    between: list[Node] = []
+    x, columns = node.operands[0], node.columns
     while x.op in ELEMENTWISE and len(x.operands) == 1 and sweep.has_one_reader(x) and len(between) < _REACH:
         between.append(x)
         x = x.operands[0]
