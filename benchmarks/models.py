@@ -89,8 +89,11 @@ def against_bare_actors(data: Path, scratch: Path) -> list[list[str]]:
 
 
 def _bare_nodes(source: Path, spec: Spec) -> int:
+    """An actor that ends in scores is given what it needs to choose: an ArgMax, or one on a Slice for each branch."""
     graph = onnx.load(source).graph
     outputs = [part.name for head in (spec.continuous, spec.discrete) if head for part in head.outputs]
+    branches = len(spec.agent.branches or ())
+    choosing = 0 if not spec.discrete or spec.discrete.kind == "indices" else 1 if branches == 1 else 2 * branches + 1
     varying, count = {port.name for port in graph.input} - {tensor.name for tensor in graph.initializer}, 0
     for node in needed_nodes(graph, outputs):
         if varying.intersection(reads(node)) and node.op_type != "Shape":
@@ -98,4 +101,4 @@ def _bare_nodes(source: Path, spec: Spec) -> int:
             count += node.op_type not in SHAPING
     steps = [step for feed in spec.inputs.values() for step in feed.steps()]
     joins = sum(len(feed.parts) > 1 for feed in spec.inputs.values())
-    return count + joins + len(steps) + len(spec.continuous.then if spec.continuous else ())
+    return count + choosing + joins + len(steps) + len(spec.continuous.then if spec.continuous else ())

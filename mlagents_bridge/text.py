@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import re
 
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -10,20 +11,43 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+_NOT_UTF_8 = re.compile("[\udc80-\udcff]+")
+SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}  # as YAML 1.1 has them
 
 
 def decode(data: bytes) -> str:
     """The text of a file in UTF-8, -16, -32 or Windows-1252, with plain newlines and no byte-order mark."""
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), None)
-    if encoding:
+    if encoding := _wide_encoding(data):
         text = data.decode(encoding, errors="replace")
     else:
         data = data.removeprefix(codecs.BOM_UTF8)
         try:
-            text = data.decode("utf-8")
+            text = data.decode()
         except UnicodeDecodeError:
-            text = data.decode("cp1252", errors="replace")
+            text = _NOT_UTF_8.sub(_as_windows_1252, data.decode(errors="surrogateescape"))
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _wide_encoding(data: bytes) -> str | None:
+    unmarked = {"utf-16-le": (data[1:8:2], data[0:8:2]), "utf-16-be": (data[0:8:2], data[1:8:2])}
+    found = [name for mark, name in _MARKS if data.startswith(mark)]
+    found += [name for name, (high, low) in unmarked.items() if high == bytes(4) and 0 not in low]
+    return next(iter(found), None)
+
+
+def _as_windows_1252(found: re.Match[str]) -> str:
+    """Only the bytes that are not UTF-8, so that one pasted comment does not garble the names in the rest."""
+    return found[0].encode(errors="surrogateescape").decode("cp1252", errors="replace")
+
+
+def stand_in(head: bytes) -> str | None:
+    """The cause and the way out, if a file that starts with `head` is what a failed download or checkout leaves."""
+    text = head[:512].removeprefix(codecs.BOM_UTF8).lstrip().lower()
+    if text.startswith(b"version https://git-lfs"):
+        return "it is a Git LFS pointer. Run `git lfs pull` in its repository, or download the raw file."
+    if text.startswith((b"<!doctype html", b"<html")):
+        return 'it is a web page (HTML). Download it again with the page\'s "Download raw file" button.'
+    return None
 
 
 def plain(text: object) -> str:

@@ -21,6 +21,7 @@ from .trace.placement import place
 from .trace.values import Trace, Value, join
 
 _FIRM = 1e37  # with the usual 1e8, a forbidden action would tie with one that the policy itself scores -1e8
+_LOWEST = -1e30  # an allowed action's score is raised to this
 _DENSE = 64  # up to here one Gemm makes the gate more cheaply than Sub, a guard and Mul
 
 
@@ -64,11 +65,7 @@ class DiscreteHead:
         assert plan.spec.discrete is not None
         self._trace, self._plan, self._head = trace, plan, plan.spec.discrete
         self._masks = masks
-        gate = _gate(masks)
-        if self._head.flattened:  # a joint action is allowed when all its parts are
-            parts = np.indices(plan.branches).reshape(len(plan.branches), -1).T + np.cumsum([0, *plan.branches[:-1]])
-            gate = rows.reduce("ReduceMin", gate[parts], keep=False)
-        self._gate = gate
+        self._gate = _joint_gate(masks, plan.branches) if self._head.flattened else _gate(masks)
         self.choosers: dict[tuple[Selection, ...], list[tuple[str | None, int]]] = {}
         self.indices: list[Value] = []
         self.unsure = False  # whether scores were sampled that may not be logits
@@ -123,11 +120,14 @@ class DiscreteHead:
             known.append((mask, 1.0))
         parts = [peel.get(kind or "", choices.logits)(c.scores, known) for c, known in zip(found, allowed, strict=True)]
         scores = join(parts)
-        finite = all(node.op in ("Gemm", "Tanh") for node in self._trace.nodes(scores))
-        return f.minimum(scores if finite and not self._has_constants(scores) else f.clip(scores, -1e30), self._gate)
+        return f.minimum(scores if self._stay_above_gate(scores) else f.clip(scores, _LOWEST), self._gate)
 
-    def _has_constants(self, scores: Value) -> bool:
-        return bool(self._trace.constants(self._trace.ids(scores))[0].any())
+    def _stay_above_gate(self, scores: Value) -> bool:
+        """Whether no score can be as low as a forbidden action's, as -inf is."""
+        nodes = self._trace.nodes(scores)
+        is_constant, numbers = self._trace.constants(self._trace.ids(scores))
+        fixed = [numbers[is_constant], *(node.constants[1] for node in nodes if node.op == "Gemm")]
+        return all(node.op in ("Gemm", "Tanh") for node in nodes) and all((x > _LOWEST).all() for x in fixed)
 
     def _check_sampling(self, found: list[Choice]) -> None:
         if any(choice.sampling == "no" for choice in found):
@@ -143,6 +143,17 @@ def _gate(masks: Value) -> Value:
     if masks.size <= _DENSE:
         return rows.dense(masks, 2 * _FIRM * np.eye(masks.size), np.full(masks.size, -_FIRM))
     return f.mul(f.sub(masks, 0.5), 2 * _FIRM)
+
+
+def _joint_gate(masks: Value, branches: Sequence[int]) -> Value:
+    """A joint action is allowed when all its parts are: when their masks add up to the number of branches."""
+    count = len(branches)
+    parts = np.indices(branches).reshape(count, -1).T + np.cumsum([0, *branches[:-1]])
+    if masks.size > _DENSE:
+        return rows.reduce("ReduceMin", _gate(masks)[parts], keep=False)
+    weights = np.zeros((len(parts), masks.size), np.float32)
+    np.put_along_axis(weights, parts, 2 * _FIRM / count, 1)
+    return rows.dense(masks, weights, np.full(len(parts), (0.5 - count) * 2 * _FIRM / count))
 
 
 def _split(value: Value, sizes: Sequence[int]) -> list[Value]:

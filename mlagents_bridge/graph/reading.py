@@ -8,7 +8,7 @@ from pathlib import Path
 
 from .. import limits
 from ..errors import LimitError, ModelError
-from ..text import plain, quoted
+from ..text import plain, quoted, stand_in
 
 
 def read_file(path: Path, what: str) -> bytes:
@@ -40,18 +40,7 @@ def check_size(size: int, name: str) -> None:
 
 
 def _refuse_stand_in(data: bytes, name: str, what: str) -> None:
-    """What a failed download or checkout leaves under the right name."""
     if not data:
         raise ModelError(f"{name} is empty (0 bytes), so it does not hold {what}. Export or copy it again.")
-    if problem := stand_in(data[:512]):
+    if problem := stand_in(data):
         raise ModelError(f"{name} does not hold {what}: {problem}")
-
-
-def stand_in(head: bytes) -> str | None:
-    """The cause and the way out, if a file that starts with `head` only stands in for the real one."""
-    text = head.removeprefix(b"\xef\xbb\xbf").lstrip().lower()
-    if text.startswith(b"version https://git-lfs"):
-        return "it is a Git LFS pointer. Run `git lfs pull` in its repository, or download the raw file."
-    if text.startswith((b"<!doctype html", b"<html")):
-        return 'it is a web page (HTML). Download it again with the page\'s "Download raw file" button.'
-    return None

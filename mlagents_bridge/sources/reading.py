@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import onnx
 
 from ..errors import ModelError, SpecError
-from ..graph.files import prepare, read_model
+from ..graph.files import prepare, read_model, side_files
 from ..graph.model import Model
 from ..spec.model import Checkpoint, Spec
 from ..text import quoted
@@ -32,7 +32,7 @@ def read_source(given: object, spec: Spec) -> Source:
         path = Path(given)
         policy = _read_checkpoint(path, spec)
         if policy is None:
-            return _onnx_source(read_model(path), spec, (path,))
+            return _onnx_source(read_model(path), spec, (path, *side_files(path)))
     elif _is(given, "stable_baselines3.common.base_class", "BaseAlgorithm") or _is(
         given, "stable_baselines3.common.policies", "BasePolicy"
     ):

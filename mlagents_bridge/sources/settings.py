@@ -13,12 +13,11 @@ from typing import Any
 from .. import limits
 from ..errors import BridgeError, ModelError
 from ..spec.tree import shown
-from ..text import plain
+from ..text import SWITCHES, plain
 from .settings_file import load_tree
 
 _REFERENCE = re.compile(r"\$\{(\.*)(\w+(?:\.\w+)*)\}")  # Hydra's ${task.env.x} and ${..x}
 _USUAL_STEMS = ("agent", "config")
-_SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
 @dataclass(frozen=True)
@@ -57,9 +56,9 @@ class Settings:
 
     def switch(self, key: str, default: bool = False) -> bool:
         word = self.text(key, str(default))
-        if word.lower() not in _SWITCHES:
+        if word.lower() not in SWITCHES:
             raise self.refuse(key, f"is {shown(word)}, but must be true or false")
-        return _SWITCHES[word.lower()]
+        return SWITCHES[word.lower()]
 
     def number(self, key: str) -> float | None:
         """A number above zero, infinity included."""

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from .. import limits
 from ..errors import LimitError, SpecError
-from ..text import decode, plain, quoted
+from ..text import decode, plain, quoted, stand_in
 from .tree import Node
 
 _PACKAGE = Path(__file__).resolve().parent.parent
@@ -49,23 +49,13 @@ def read_spec_text(path: Path) -> str:
             f"{name} is larger than {limits.SPEC_BYTES // 1024**2} MiB, which is the limit for a spec. "
             "Check that this is the YAML spec and not the model."
         )
-    if data.startswith(b"version https://git-lfs"):
-        raise SpecError(f"{name} is a Git LFS pointer, not the spec itself. Run `git lfs pull` in its repository.")
+    if problem := stand_in(data):
+        raise SpecError(f"{name} does not hold a spec: {problem}")
     if data.startswith(b"{\\rtf"):
         raise SpecError(f"{name} was saved as rich text. Save it as plain text (TextEdit: Format > Make Plain Text).")
-    if not (text := _decode(data)).strip():  # an unsaved editor or a failed redirect, more often than a choice
+    if not (text := decode(data)).strip():  # an unsaved editor or a failed redirect, more often than a choice
         raise SpecError(f"{name} is empty. Save the spec again, or leave --spec out to have everything inferred.")
     return text
-
-
-def _decode(data: bytes) -> str:
-    for zeros, encoding in ((data[1:8:2], "utf-16-le"), (data[0:8:2], "utf-16-be")):
-        if zeros == bytes(4) and data[:2] != bytes(2):  # UTF-16 without its byte-order mark
-            return decode(data.decode(encoding, errors="replace").encode())
-    if data.isascii() or b"\0" in data:
-        return decode(data)
-    # Line by line, so that one comment pasted in Windows-1252 does not garble the UTF-8 names and paths of the rest.
-    return "\n".join(line.decode() if line.isascii() else decode(line) for line in data.splitlines())
 
 
 def read_path(node: Node, key: str, folder: Path) -> Path:

@@ -15,13 +15,12 @@ from typing import Any
 
 from .. import limits
 from ..errors import LimitError, SpecError
-from ..text import plain, quoted
+from ..text import SWITCHES, plain, quoted
 from .steps import Numbers
 
 _NUMBER = re.compile(
     r"[-+]?(([0-9]+(_[0-9]+)*(\.[0-9]*)?|\.[0-9]+)(e[-+]?[0-9]+)?|\.?inf|infinity|\.?nan)", re.I | re.A
 )
-_SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _FLOAT32_MAX = 3.4028235e38
 
 
@@ -59,7 +58,7 @@ class Node:
 
     @property
     def is_switch(self) -> bool:
-        return isinstance(self.value, str) and self.value.lower() in _SWITCHES
+        return isinstance(self.value, str) and self.value.lower() in SWITCHES
 
     def entries(self, key: str, example: str) -> dict[str, Node]:
         """A mapping whose keys are the user's own."""
@@ -96,7 +95,7 @@ class Node:
     def switch(self, key: str) -> bool:
         if not self.is_switch:
             raise self.expected(key, "true or false")
-        return _SWITCHES[str(self.value).lower()]
+        return SWITCHES[str(self.value).lower()]
 
     def number(self, key: str, infinite: bool = False) -> float:
         if not self.numeric:

@@ -9,11 +9,12 @@ from collections.abc import Mapping
 from pathlib import PurePath
 from typing import Any
 
+from ..text import SWITCHES
 from .model import Agent, Checkpoint, Continuous, Discrete, Feed, GymWrapper, Selection, Spec
 from .steps import Clip, History, Normalize, Numbers, Offset, Reorder, Rescale, Scale, Simple, Step
 
 _PLAIN = re.compile(r"[A-Za-z_/][A-Za-z0-9_./-]*")
-_YAML_WORDS = {"true", "false", "yes", "no", "on", "off", "null", "inf", "infinity", "nan"}
+_YAML_WORDS = {*SWITCHES, "null", "inf", "infinity", "nan"}
 _MISREAD = re.compile(r".*\[[-0-9 ]*:[-0-9 ]*\]|[-+]?[0-9.]+[eE]-[0-9]+", re.S)  # as a slice, or as a number
 
 

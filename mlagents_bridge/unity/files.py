@@ -6,7 +6,7 @@ import stat
 from pathlib import Path
 
 from ..errors import AgentError, LimitError
-from ..text import plain
+from ..text import plain, stand_in
 
 ASSET_BYTES = 512 * 1024**2  # of one prefab or scene
 
@@ -27,11 +27,8 @@ def read_start(path: Path, size: int) -> bytes:
         raise AgentError(f"{plain(path)} cannot be read: {plain(reason)}.", "unreadable-file") from error
     if not data:
         raise AgentError(f"{plain(path)} is empty. Save it again in Unity, or restore it.", "empty-file")
-    if b"version https://git-lfs" in data[:32]:
-        raise AgentError(
-            f"{plain(path)} is a Git LFS pointer, not the file itself. Run: git lfs install && git lfs pull",
-            "lfs-pointer",
-        )
+    if problem := stand_in(data):
+        raise AgentError(f"{plain(path)} is not the file itself: {problem}", "placeholder-file")
     return data
 
 

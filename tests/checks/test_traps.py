@@ -124,6 +124,8 @@ TRAPS = [
     ("fusion", "b2", "a = Reshape(x, im1_12) y = Reshape(a, im1_2_6) t = Tanh(a)", {**ROWS, **TWO}),
     ("channels-last", "b2", CONV + "f = Flatten(t) y = Gemm(f, w60x2, w2)", IMAGE),
     ("channels-last", BARRACUDA, CONV + "u = Transpose<perm=[0,2,3,1]>(t) y = Reshape(u, im1_1_60)", IMAGE),
+    ("height-lost", BARRACUDA, "t = Reshape(x, im1_1_4_1) y = Conv(t, w2x1x3x1, w2)"),
+    ("height-lost", BARRACUDA, "t = Reshape(x, im1_1_4_1) y = Mul(t, w1x1x4x1)"),
     ("flatten-dropped", "b2", "f = Flatten(x) t = Tanh(f) y = Concat<axis=1>(t, x)"),
     # Sentis
     ("node-form", SENTIS, "y = Sum(x)"),
@@ -178,6 +180,8 @@ SAFE = [
     ("f = Flatten(x) t = Div(f, f255) y = Gemm(t, w12x2, w2)", ROWS),
     (CONV + "r = Reshape(t, im1_60) y = Gemm(r, w60x2, w2)", IMAGE),
     ("t = Sub(x, f1) y = Conv<pads=[1,1,1,1]>(t, w3x2x3x3, w3)", IMAGE),
+    ("t = Reshape(x, im1_1_1_4) y = Conv(t, w2x1x1x3, w2)",),
+    ("t = Reshape(x, im1_2_2_1) y = Conv(t, w2x2x2x1, w2)",),
     ("dead = PRelu(x, w4) y = Relu(x)",),
 ]
 

@@ -63,7 +63,7 @@ def test_the_way_of_saving_changes_nothing(tmp_path, saved):
     [
         (b"", "empty-file", "is empty"),
         (b"\0\0\0\0\0\0\0\x16\0\0\0\0" + b"2022.3.4f1\0", "binary-asset", "Force Text"),
-        (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n", "lfs-pointer", "git lfs pull"),
+        (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n", "placeholder-file", "git lfs pull"),
         (b"agent:\n  sensors: [[8]]\n", "not-an-asset", "not a Unity prefab"),
         (f"{a.HEADER}<<<<<<< HEAD\n{a.agent()}=======\n>>>>>>> x\n".encode(), "merge-conflict", "prefab:3: .*conflict"),
         (f"{a.HEADER}{a.thing(10)}".encode(), "no-agent", "Behavior Parameters"),

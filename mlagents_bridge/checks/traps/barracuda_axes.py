@@ -72,6 +72,16 @@ def squeezed_axes(graph: Graph, node: Node) -> Iterator[Fault]:
         yield Fault("node-form", BARRACUDA, NO_IMPORT, "Barracuda needs it to name its axes.")
 
 
+@rules.on("Reshape")
+def lost_height(graph: Graph, node: Node) -> Iterator[Fault]:
+    """Only a Conv after it is known to go wrong. A node that treats all elements alike may not notice."""
+    shape = graph.shape(node.output) or ()
+    if node.output in graph.varying and len(shape) == 4 and shape[1] == shape[3] == 1 < shape[2]:
+        convolved = any(reader.op == "Conv" for reader in graph.readers[node.output])
+        what = "it makes an image with one channel and one column, whose height Barracuda loses."
+        yield Fault("height-lost", BARRACUDA, WRONG_OR_FAILS if convolved else MAY_FAIL, what)
+
+
 @rules.on("Split")
 def split(graph: Graph, node: Node) -> Iterator[Fault]:
     if "split" not in node.attributes:

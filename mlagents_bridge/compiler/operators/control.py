@@ -36,7 +36,8 @@ def loop(count: Value | None, going: Value | None, *state: Any, body: onnx.Graph
     trips = None if count is None else integers(count, "number of trips")[0]
     if trips is not None and going is None and trips > limits.LOOP_TRIPS:
         raise _too_many_trips()
-    condition, collected = np.array(True) if going is None else going, []
+    condition = np.array(True) if going is None else going
+    collected: list[list[Value]] = []
     while (trips is None or len(collected) < trips) and fixed(condition, "condition").item():
         if len(collected) >= limits.LOOP_TRIPS:
             raise _too_many_trips()

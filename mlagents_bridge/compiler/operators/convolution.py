@@ -11,7 +11,7 @@ import numpy as np
 from ..core import check_size
 from ..trace import formulas as f
 from ..trace import rows
-from ..trace.images import Window, average_pool, convolve, max_pool
+from ..trace.images import Window, average_pool, convolve, last_axes, max_pool
 from ..trace.values import Unsupported, Value, combine, fixed
 from .registry import operator
 
@@ -100,8 +100,8 @@ def conv_transpose(
 
     def spaced(arrays: list[np.ndarray]) -> np.ndarray:
         result = np.full((*x.shape[:2], *full), arrays[1])
-        result[(..., *map(slice, reach, reach + spread, window.strides))] = arrays[0]
-        return result[(..., *map(slice, before, full - np.maximum(after, 0)))]
+        result[last_axes(map(slice, reach, reach + spread, window.strides))] = arrays[0]
+        return result[last_axes(map(slice, before, full - np.maximum(after, 0)))]
 
     kernel = np.flip(fixed(w, "kernel"), tuple(range(2, w.ndim))).reshape(group, -1, *w.shape[1:]).swapaxes(1, 2)
     plain = Window(window.kernel, (1,) * rank, window.dilations, (0,) * rank, (0,) * rank)

@@ -10,7 +10,7 @@ from ..trace.choices import operand_of, switch_scores
 from ..trace.values import Traced, Value, broadcast, place_in_owner, stack
 from .registry import Call, operator
 
-_LARGEST = np.finfo(np.float32).max
+_LARGEST = float(np.finfo(np.float32).max)
 
 operator("Not")(lambda x: f.negate(x))
 operator("And")(lambda a, b: f.minimum(a, b))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,10 @@ import numpy as np
 from ..core import check_size
 from ..trace import rows
 from ..trace.values import Unsupported, Value, fixed, integers
+from .indexing import gather
 from .registry import operator
 
-_ROUNDING = {
+_ROUNDING: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "round_prefer_floor": lambda x: np.ceil(x - 0.5),
     "round_prefer_ceil": lambda x: np.floor(x + 0.5),
     "floor": np.floor,
@@ -49,12 +50,11 @@ def resize(
         check_size((length, max(size, x.size // size)))
         at = _coordinates(coordinate_transformation_mode, size, length, factor)
         if mode == "nearest":
-            x = x[(*[slice(None)] * axis, np.clip(_ROUNDING[nearest_mode](at), 0, size - 1).astype(int))]
+            x = gather(x, np.clip(_ROUNDING[nearest_mode](at), 0, size - 1).astype(int), axis=axis)
         else:
             stretch = 1 / min(factor, 1) if antialias else 1
-            x = rows.along(
-                x, axis, _blend(at, size, stretch, cubic_coeff_a if mode == "cubic" else None, exclude_outside)
-            )
+            weights = _blend(at, size, stretch, cubic_coeff_a if mode == "cubic" else None, exclude_outside)
+            x = rows.along(x, axis, weights)
     return x
 
 
@@ -71,7 +71,7 @@ def _sizes(old: list[int], scales: Any, sizes: Value | None, policy: str) -> tup
         factors = fixed(scales, "scale").astype(np.float32)
         return factors.tolist(), (factors * np.array(old, np.float32)).astype(int).tolist()
     lengths = integers(sizes, "size")
-    factors = np.array(lengths, np.float32) / np.array(old, np.float32)
+    factors = np.divide(lengths, old, dtype=np.float32)
     if policy == "stretch":
         return factors.tolist(), lengths
     factor = float(factors.min() if policy == "not_larger" else factors.max())

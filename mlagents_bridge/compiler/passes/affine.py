@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..core import NO_BOUND, Core
+from ..core import Core
 from ..nodes import ARITHMETIC, Node
 from .rewriting import Sweep
 
@@ -47,36 +47,25 @@ def with_weights(core: Core, layer: Node, x: Node, weights: np.ndarray, bias: np
     return core.conv(x, weights, bias, layer.attrs["strides"][0], layer.attrs["pads"])
 
 
-def _scaled_layer(core: Core, layer: Node, scale: np.ndarray, offset: np.ndarray) -> Node:
+def scaled_layer(core: Core, layer: Node, scale: np.ndarray, offset: np.ndarray) -> Node:
     weights, bias = layer.constants
     if (scale != 1).any():
         weights = weights * scale.astype(np.float32).reshape(-1, *[1] * (weights.ndim - 1))
     return with_weights(core, layer, layer.operands[0], weights, bias * scale + offset)
 
 
-def _is_free_layer(node: Node, sweep: Sweep) -> bool:
-    """A Gemm or Conv that nothing else reads, with no mask or infinity among its constants."""
-    return node.op in ("Gemm", "Conv") and sweep.has_one_reader(node) and np.abs(node.constants[1]).max() <= _TAME
+def is_tame_layer(node: Node) -> bool:
+    """A Gemm or Conv with no mask or infinity in its bias."""
+    return node.op in ("Gemm", "Conv") and np.abs(node.constants[1]).max() <= _TAME
 
 
 def fold_into_previous_layer(node: Node, sweep: Sweep) -> Node | None:
     """(W x + b) * s + o  ->  (s W) x + (s b + o)"""
     affine = foldable(node)
-    if affine is None or not _is_free_layer(node.operands[0], sweep) or (sweep.exact and (affine[0] % 1).any()):
+    if affine is None or (sweep.exact and (affine[0] % 1).any()):
         return None
-    return _scaled_layer(sweep.core, node.operands[0], *affine)
-
-
-def push_into_clip(node: Node, sweep: Sweep) -> Node | None:
-    """Clip(W x + b) * s + o  ->  Clip((s W) x + (s b + o)), with the bounds moved too. Single numbers only."""
-    affine, clip = foldable(node), next(iter(node.operands), node)
-    if affine is None or sweep.exact or clip.op != "Clip" or not sweep.has_one_reader(clip):
-        return None
-    (scale, offset), bounds = affine, np.array([clip.attrs["min"], clip.attrs["max"]])
-    if scale.size > 1 or offset.size > 1 or not _is_free_layer(clip.operands[0], sweep):
-        return None
-    low, high = np.sort(np.where(np.abs(bounds) < NO_BOUND / 2, bounds * scale + offset, bounds * np.sign(scale)))
-    return sweep.core.elementwise("Clip", [_scaled_layer(sweep.core, clip.operands[0], *affine)], min=low, max=high)
+    layer = node.operands[0]
+    return scaled_layer(sweep.core, layer, *affine) if is_tame_layer(layer) and sweep.has_one_reader(layer) else None
 
 
 def merge_arithmetic(node: Node, sweep: Sweep) -> Node | None:

@@ -37,8 +37,8 @@ def apply(op: str, *operands: Operand, **attrs: float) -> Value:
 
 def _without_a_node(op: str, values: list[Value], shape: tuple[int, ...]) -> Value | None:
     """x + 0, x * 1, x * 0, and a Where whose condition is known."""
-    if op == "Where" and not isinstance(values[0], Traced):
-        return combine(values[1:], lambda both: np.where(values[0], *both))  # type: ignore[call-overload]
+    if op == "Where" and isinstance(condition := values[0], np.ndarray):
+        return combine(values[1:], lambda both: np.where(condition, both[0], both[1]))
     if op not in _NEUTRAL:
         return None
     x, constant = values[::-1] if op in ("Add", "Mul", "Min", "Max") and isinstance(values[1], Traced) else values

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial, reduce
 from typing import Any
 
@@ -56,10 +57,17 @@ def softplus(x: Value) -> Value:
     return maximum(apply("Softplus", apply("Clip", x, min=-np.inf, max=20)), x)
 
 
+def polynomial(x: Value, terms: Sequence[float]) -> Value:
+    """Lowest power first."""
+    total: Value = np.asarray(terms[-1])
+    for term in terms[-2::-1]:
+        total = add(mul(x, total), term)
+    return total
+
+
 def erf(x: Value) -> Value:
     x = clip(x, -4, 4)
-    squared, series = square(x), np.asarray(_ERF[-1])
-    return tanh(mul(x, reduce(lambda total, term: add(mul(squared, total), term), _ERF[-2::-1], series)))
+    return tanh(mul(x, polynomial(square(x), _ERF)))
 
 
 def _difference_sign(a: Operand, b: Operand) -> Value:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,11 @@ from . import formulas as f
 from .placement import distinct_rows, place
 from .rows import dense, reduce
 from .values import Traced, Value, move, moveaxis, pad
+
+
+def last_axes(slices: Iterable[slice]) -> Any:
+    """An index that applies `slices` to the last axes."""
+    return (..., *slices)
 
 
 @dataclass(frozen=True)
@@ -37,7 +43,7 @@ class Window:
         """[N, C, *size] as [N, C, *positions, kernel elements]."""
         axes = tuple(range(2, padded.ndim))
         view = np.lib.stride_tricks.sliding_window_view(padded, self.spans, axes)  # type: ignore[call-overload]
-        view = view[(..., *(slice(None, None, step) for step in (*self.strides, *self.dilations)))]
+        view = view[last_axes(slice(None, None, step) for step in (*self.strides, *self.dilations))]
         check_size(view.shape)
         return view.reshape(*view.shape[: padded.ndim], -1)
 
@@ -53,7 +59,7 @@ def convolve(x: Value, weights: np.ndarray, bias: np.ndarray, window: Window, gr
     if weights.shape[2:] != window.spans:  # dilation is zeros in a larger kernel
         check_size((*weights.shape[:2], *window.spans))
         spread = np.zeros((*weights.shape[:2], *window.spans), weights.dtype)
-        spread[(..., *(slice(None, None, step) for step in window.dilations))] = weights
+        spread[last_axes(slice(None, None, step) for step in window.dilations)] = weights
         weights = spread
     if x.ndim == 3:
         pads = [0, window.before[0], 0, window.after[0]]
