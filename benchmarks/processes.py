@@ -11,16 +11,17 @@ ADAPT = (sys.executable, "-m", "mlagents_bridge")
 
 # A child's peak memory starts at its parent's, so a small process in between does the measuring.
 _MEASURE = """
-import os, sys
+import os, sys, time
+start = time.perf_counter()
 pid = os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:])
 _, status, usage = os.wait4(pid, 0)
-print(status, usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
+print(status, time.perf_counter() - start, usage.ru_maxrss)
 """
 
 
 @dataclass(frozen=True)
 class Cost:
-    seconds: float  # of CPU
+    seconds: float  # by the wall clock
     megabytes: float  # peak resident memory
 
 

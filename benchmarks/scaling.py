@@ -62,7 +62,7 @@ def _cost(make: Callable[[int], onnx.ModelProto], size: int, scratch: Path) -> t
 def measure(scratch: Path) -> list[list[str]]:
     base, _ = _cost(chain, 2, scratch)
     rows = [
-        ["Larger against smaller", "Size", "Time", "Time past start-up", "Memory past start-up", "Larger: CPU s, MB"]
+        ["Larger against smaller", "Size", "Time", "Time past start-up", "Memory past start-up", "Larger: seconds, MB"]
     ]
     cases = (
         ("10,000 against 1,000 nodes", chain, 1000, 10_000, 10),

@@ -51,7 +51,7 @@ def measure(data: Path, scratch: Path) -> list[list[str]]:
         routes["onnxslim"] = ((sys.executable, "-m", "onnxslim", policy, out), SLOW_ROUNDS)
     if importlib.util.find_spec("torch"):
         routes["hand-written torch wrapper"] = ((sys.executable, "-c", WRAPPER, policy, out), SLOW_ROUNDS)
-    rows = [["Route", "Time over the floor", "Peak memory over the floor", "CPU seconds"]]
+    rows = [["Route", "Time over the floor", "Peak memory over the floor", "Seconds"]]
     for name, (command, rounds) in routes.items():
         pairs = [(cost(command), cost(floor)) for _ in range(rounds)]
         time = statistics.median(mine.seconds / theirs.seconds for mine, theirs in pairs)
