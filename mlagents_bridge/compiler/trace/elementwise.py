@@ -105,7 +105,7 @@ def _distinct(
         if all(one or (a == a.take([0], axis)).all() for a, one in zip(full, single, strict=True)):
             full = [a if one else a.take([0], axis) for a, one in zip(full, single, strict=True)]
     places = np.arange(full[lead].size).reshape(full[lead].shape)
-    return [array.ravel() for array in full], np.broadcast_to(places, shape), places.shape[-1]
+    return [array.ravel() for array in full], np.broadcast_to(places, shape), full[lead].shape[-1]
 
 
 def _lead_order(flat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

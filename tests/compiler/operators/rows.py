@@ -99,10 +99,12 @@ ROWS = [
     (M, f'{STEPS}  y, h, c = LSTM<hidden_size=2, direction="bidirectional">(s, W(2,8,6), W(2,8,2), W(2,16))'),
     (M, f"{STEPS}  a, h, y = LSTM<hidden_size=2, clip=0.8>(s, W(1,8,6), W(1,8,2), , , , W(1,1,2), W(1,6))"),
     (M, f"{HEADS}  y = Attention<is_causal=1>(q, q, q)", 23),
-    (M, "s = Slice(x, I(0), I(4), I(2))  m = Greater(s, f(-9))  y = Attention<q_num_heads=2, kv_num_heads=2>(x, x, x, m)", 23),
+    (M, "s = Slice(x, I(0), I(4), I(2))  m = Greater(s, f(-9))  "
+        "y = Attention<q_num_heads=2, kv_num_heads=2>(x, x, x, m)", 23),
     (M, f"{HEADS}  k = Concat<axis=3>(q, q)  y = RotaryEmbedding(k, W(1,4,3), W(1,4,3))", 23),
     (M, "a = Flatten<axis=2>(x)  b = Transpose(a)  c = Reshape(b, I(0,2,-1))  d = Unsqueeze(c, I(0))  y = Squeeze(d)"),
-    (M, "s = Shape(x)  n = Size(x)  m = Cast<to=1>(n)  k = ConstantOfShape(s)  a = Add(k, m)  y = Concat<axis=1>(a, x)"),
+    (M, "s = Shape(x)  n = Size(x)  m = Cast<to=1>(n)  k = ConstantOfShape(s)  a = Add(k, m)  "
+        "y = Concat<axis=1>(a, x)"),
     (V, "k = Constant<value_floats=[1.0, 2.0]>()  u = Unsqueeze(x, I(2))  e = Expand(u, I(2,1,1,2))  y = Mul(e, k)"),
     (V, "r = Range(i(5), i(0), i(-2))  y = Gather<axis=1>(x, r)"),
     (M, "m = Squeeze(x, I(0))  e = EyeLike<k=1>(m)  y = Mul(m, e)"),
@@ -126,12 +128,22 @@ ROWS = [
     (V, "y = Dropout(x)"),
     (V, "w = Cast<to=3>(I(-90,3,127,0,-5,40))  k = DequantizeLinear(w, f(0.01))  y = Mul(x, k)"),
     (V, f"{BYTES}  y = DequantizeLinear(q, f(0.037), z)"),
-    (V, "q, s, z = DynamicQuantizeLinear(x)  w = Cast<to=2>(I(9,3,127,0,5,40))  m = Reshape(w, I(6,1))  n = MatMulInteger(q, m, z)  c = Cast<to=1>(n)  t = Mul(c, s)  y = Mul(t, f(0.01))"),
-    (V, f"{BYTES}  p = Reshape(q, I(1,1,2,3))  w = Cast<to=2>(I(1,2,3,4))  k = Reshape(w, I(1,1,2,2))  y = ConvInteger(p, k, z)"),
-    (V, "m = ReduceSum<keepdims=0>(x)  c = Greater(m, f(0.123))  y = If(c) <then_branch = yes () => (float[1,6] a) { a = Tanh(x) }, else_branch = no () => (float[1,6] b) { b = Neg(x) }>"),
-    (V, "go = Cast<to=9>(i(1))  l, y = Loop(i(3), go, x) <body = trip (int64 n, bool c, float[1,6] h) => (bool d, float[1,6] g, float[1,6] o) { d = Identity(c)  p = MatMul(h, W(6,6))  g = Tanh(p)  o = Neg(g) }>"),
-    (M, "l, y = Scan(W(1,6), x) <num_scan_inputs=1, scan_input_axes=[1], scan_input_directions=[1], body = step (float[1,6] h, float[1,6] e) => (float[1,6] g, float[1,6] o) { g = Add(h, e)  o = Tanh(g) }>"),
-    (M, "s = SplitToSequence<axis=1, keepdims=0>(x)  n = SequenceLength(s)  m = Sub(n, i(2))  a = SequenceAt(s, m)  e = SequenceEmpty()  t = SequenceInsert(e, a)  y = ConcatFromSequence<axis=0>(t)"),
+    (V, "q, s, z = DynamicQuantizeLinear(x)  w = Cast<to=2>(I(9,3,127,0,5,40))  m = Reshape(w, I(6,1))  "
+        "n = MatMulInteger(q, m, z)  c = Cast<to=1>(n)  t = Mul(c, s)  y = Mul(t, f(0.01))"),
+    (V, f"{BYTES}  p = Reshape(q, I(1,1,2,3))  w = Cast<to=2>(I(1,2,3,4))  k = Reshape(w, I(1,1,2,2))  "
+        "y = ConvInteger(p, k, z)"),
+    (V, "m = ReduceSum<keepdims=0>(x)  c = Greater(m, f(0.123))  y = If(c) "
+        "<then_branch = yes () => (float[1,6] a) { a = Tanh(x) }, "
+        "else_branch = no () => (float[1,6] b) { b = Neg(x) }>"),
+    (V, "go = Cast<to=9>(i(1))  l, y = Loop(i(3), go, x) "
+        "<body = trip (int64 n, bool c, float[1,6] h) => (bool d, float[1,6] g, float[1,6] o) { d = Identity(c)  "
+        "p = MatMul(h, W(6,6))  g = Tanh(p)  o = Neg(g) }>"),
+    (M, "l, y = Scan(W(1,6), x) <num_scan_inputs=1, scan_input_axes=[1], scan_input_directions=[1], "
+        "body = step (float[1,6] h, float[1,6] e) => (float[1,6] g, float[1,6] o) { g = Add(h, e)  "
+        "o = Tanh(g) }>"),
+    (M, "s = SplitToSequence<axis=1, keepdims=0>(x)  n = SequenceLength(s)  m = Sub(n, i(2))  "
+        "a = SequenceAt(s, m)  e = SequenceEmpty()  t = SequenceInsert(e, a)  "
+        "y = ConcatFromSequence<axis=0>(t)"),
     (V, "a = Tanh(x)  s = SequenceConstruct(x, a)  y = ConcatFromSequence<axis=1, new_axis=1>(s)"),
 ]  # fmt: skip
 
