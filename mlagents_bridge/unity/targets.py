@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import Literal, cast
+from typing import Literal
 
 from ..errors import SpecError
 from ..text import quoted
@@ -21,7 +21,7 @@ def parse_target(text: str, place: str = "target") -> Target:
     """A family's name, or the family of an ML-Agents package version such as 2.0.1 or 3.0.0-exp.1."""
     name = str(text).strip().lower()
     if name in RELEASES:
-        return cast(Target, name)
+        return name
     version = re.fullmatch(r"([0-9]{1,2})(\.([0-9]+|x)){0,2}(-[a-z0-9.]+)?", name)
     if version and int(version[1]) >= 2:
         return "barracuda" if int(version[1]) == 2 else "sentis"
