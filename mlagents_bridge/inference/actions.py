@@ -6,6 +6,7 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 from ..errors import SpecError
 from ..spec.model import Continuous, Discrete, Selection, Spec
@@ -112,7 +113,7 @@ def _discrete(spec: Spec, roles: Sequence[Role]) -> Iterator[Discrete]:
 
 def _groups(
     roles: Sequence[Role], branches: tuple[int, ...] | None, head: Discrete
-) -> Iterator[tuple[Sequence[Role], dict[str, object]]]:
+) -> Iterator[tuple[Sequence[Role], dict[str, Any]]]:
     """Outputs, in the graph's order, that make up the branches, with any key that such a reading needs."""
     if not branches:
         yield from (((role,), {}) for role in roles)
@@ -180,7 +181,7 @@ def _nothing_fits(spec: Spec, roles: Sequence[Role], continuous: bool, discrete:
     elif discrete and not continuous and "action" in kinds:
         way = "This policy's actions are continuous: use --spec continuous.yaml."
     else:
-        way = "Correct the agent's sizes, export the policy that was trained on this agent, or name the output with `from`."
+        way = "Correct the sizes, export the policy that was trained on this agent, or give the output as `from`."
     place = agent.place if agent.continuous or agent.branches else spec.place
     return SpecError(
         f"{place}: no output fits {' and '.join(wanted) or 'any action'}. {way} The outputs are:{found}",

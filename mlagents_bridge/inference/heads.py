@@ -93,8 +93,8 @@ def _with_spread(
     role, key, head = options[0]
     if parts[0].endings & {"Tanh", "Sigmoid"}:
         message = (
-            f"Noise is added to {_names(head.outputs)} as it is, after its {' and '.join(sorted(parts[0].endings))}. If "
-            "training added it before, as SAC does, export the mean from before that and put the step under `then`."
+            f"Noise is added to {_names(head.outputs)} as it is, after its {' and '.join(sorted(parts[0].endings))}. "
+            "If training added it before, as SAC does, export the mean from before that and put the step under `then`."
         )
         findings.append(Finding("warning", "noise-after-squash", message))
     findings.append(
@@ -115,8 +115,8 @@ def _kind(spec: Spec, head: Discrete, parts: Sequence[Output], findings: list[Fi
     is_whole = any(part.value.dtype.kind in "biu" for part in parts)
     if shown != "indices" and (head.kind == "indices" or (is_whole and head.kind is None)):
         raise CompileError(
-            f"{head.place}: the scores behind {names} cannot be found, so Unity's masks could not be obeyed. It does not "
-            "come straight from an ArgMax, a Multinomial or a threshold. If it holds scores, give their `kind`; "
+            f"{head.place}: the scores behind {names} cannot be found, so Unity's masks could not be obeyed. It does "
+            "not come straight from an ArgMax, a Multinomial or a threshold. If it holds scores, give their `kind`; "
             "otherwise export the logits or Q-values.",
             "scores-not-found",
         )
@@ -158,7 +158,8 @@ def _branches(spec: Spec, head: Discrete, parts: Sequence[Output], findings: lis
         )
         raise SpecError(
             f"{head.place}: the agent has the branches {list(branches)}, but {names} gives {sizes}. Correct Discrete "
-            f"Branches in Behavior Parameters and in the spec, or export the policy that was trained on this agent.{joint}",
+            f"Branches in Behavior Parameters and in the spec, or export the policy that was trained on this agent."
+            + joint,
             "action-size",
         )
     return branches

@@ -103,7 +103,8 @@ def _sensors_from_inputs(
         for part in feed.selections()
         if (i := contract.sensor_index(part.name)) is not None
     }
-    free, groups = (i for i in itertools.count() if i not in known and i not in named), {}
+    free = (i for i in itertools.count() if i not in known and i not in named)
+    groups: dict[str, tuple[int, ...]] = {}
     for name, index in zip(wants, free, strict=False):
         known[index], groups[name] = sensor_for(survey, name, wants[name], index), (index,)
     missing = [i for i in range(max([0, *known, *named]) + 1) if i not in known]
@@ -114,8 +115,8 @@ def _sensors_from_inputs(
         )
     if groups and len(known) > 1:
         message = (
-            f"{listed(groups)} became sensors in the policy's own order. Unity sorts sensors by name, so check the order, "
-            "or pass --agent with the agent's prefab."
+            f"{listed(groups)} became sensors in the policy's own order. Unity sorts sensors by name, so check the "
+            "order, or pass --agent with the agent's prefab."
         )
         findings.append(Finding("warning", "assumed-sensor-order", message))
     return [known[i] for i in range(len(known))], groups
@@ -124,7 +125,7 @@ def _sensors_from_inputs(
 def _match(
     spec: Spec, survey: Survey, wants: dict[str, Appetite], free: list[int], findings: list[Finding]
 ) -> dict[str, tuple[int, ...]]:
-    """Sensors for the unfed inputs: in order, vectors joined if they add up; or else by their shapes, if those differ."""
+    """Sensors for the unfed inputs: in order, vectors joined if they add up; or else by shapes that differ."""
     sensors, groups, rest = spec.agent.sensors or (), {}, list(free)
 
     def suits(index: int, name: str) -> bool:
@@ -200,7 +201,8 @@ def _misfit(name: str, feed: Feed, shape: Shape, binding: Binding) -> SpecError:
         list(binding.shape[1:] if binding.shape[:1] == (1,) and binding.shape[1:] else binding.shape),
     )
     sources = " and ".join(map(str, feed.selections())) or "the constant"
-    start = f"{feed.place}: {sources} gives {size if len(shape) == 1 else list(shape)} values{' after its steps' * bool(feed.then)}, "
+    start = f"{feed.place}: {sources} gives {size if len(shape) == 1 else list(shape)} values"
+    start += " after its steps, " if feed.then else ", "
     start += f"but the policy's input {quoted(name)} takes {binding.size if len(wanted) == 1 else wanted}. "
     if size == binding.size:
         is_last = len(shape) == 3 and fits((*shape[1:], shape[0]), binding.shape)
@@ -210,5 +212,6 @@ def _misfit(name: str, feed: Feed, shape: Shape, binding: Binding) -> SpecError:
     else:
         way = "Correct the sensor in Unity and in the spec, or export the policy that was trained on this agent."
         if binding.size % size == 0:
-            way += f" If training stacked {binding.size // size} frames, add the step `{{history: {binding.size // size}}}`."
+            frames = binding.size // size
+            way += f" If training stacked {frames} frames, add the step `{{history: {frames}}}`."
     return SpecError(start + way, "sensor-size")

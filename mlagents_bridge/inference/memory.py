@@ -68,9 +68,11 @@ def _could_carry(survey: Survey, name: str, output: Output) -> bool:
 
 def _is_layer_state(survey: Survey, name: str, output: Output) -> bool:
     for first, last in survey.trace.state_pairs:
-        if isinstance(last, Traced) and isinstance(output.value, Traced) and np.isin(last.ids, output.value.ids).all():
-            if survey.direct_distance(name, survey.trace.nodes(first)) is not None:
-                return True
+        if not (isinstance(last, Traced) and isinstance(output.value, Traced)):
+            continue
+        ends_there = np.isin(last.ids, output.value.ids).all()
+        if ends_there and survey.direct_distance(name, survey.trace.nodes(first)) is not None:
+            return True
     return False
 
 
@@ -99,7 +101,7 @@ def _carried(
 
 
 def _is_state_like(output: Output, rest: Sequence[Output]) -> bool:
-    """State is gated, shifted or read by a layer. An action that adds to an input, as a residual policy's does, is not."""
+    """State is gated, shifted or read by a layer. A residual policy's action, which adds to an input, is not."""
     gated = any(n.op == "Mul" and not n.constants for owner in output.owners for n in (owner, *owner.operands))
     read = any(other.weighs(output) for other in rest)
     return gated or read or any(node.op == "Input" for node in output.owners)

@@ -142,10 +142,12 @@ class Resolver:
         chosen = set(self._plan().action_outputs())
         for name, role in roles.items():
             if role.by_name:
-                message = f"{quoted(name)} is taken as a {role.kind}: it is {role.evidence}. If it is the action, give `from`."
+                message = f"{quoted(name)} is taken as a {role.kind}: it is {role.evidence}."
+                message += " If it is the action, give `from`."
                 self.findings.append(Finding("warning", "chosen-by-name", message))
             elif role.kind == "indices" and name not in chosen and not self.spec.discrete:
-                message = f"{quoted(name)} holds discrete actions, which the spec leaves out. For both kinds, use hybrid.yaml."
+                message = f"{quoted(name)} holds discrete actions, which the spec leaves out."
+                message += " For both kinds, use hybrid.yaml."
                 self.findings.append(Finding("warning", "dropped-actions", message))
 
     def find_inputs(self) -> None:

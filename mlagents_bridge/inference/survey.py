@@ -155,7 +155,8 @@ class Survey:
 
     def direct_distance(self, name: str, roots: Iterable[Node]) -> int | None:
         """How many nodes lie between an input and `roots`, on the shortest path that passes no weights."""
-        (start,), distances = self.trace.nodes(self.placeholders[name]), {}
+        (start,) = self.trace.nodes(self.placeholders[name])
+        distances: dict[Node, int] = {}
         roots = list(roots)
         for node in in_order(roots):
             near = [distances[x] for x in node.operands if x in distances]
