@@ -84,3 +84,9 @@ def operators(path):
 
 def normal(*shape, seed=0):
     return np.random.default_rng(seed).standard_normal(shape).astype("f4")
+
+
+def echo(*shape):
+    """A policy whose action is its input, so that a test sees what the spec fed to it."""
+    sizes = ",".join(map(str, shape))
+    return parse(f"(float[N,{sizes}] obs) => (float[N,{np.prod(shape)}] action) {{ action = Flatten(obs) }}")

@@ -21,7 +21,7 @@ from ..unity.targets import RELEASES, parse_target
 from . import console
 from .options import add_agent_options
 
-_SENSOR_BY_RANK = {1: "{0} values", 2: "buffer, {0} rows of {1}", 3: "image, width {2}, height {1}, {0} channels"}
+_SENSOR_BY_RANK = {1: "vector of {0}", 2: "buffer, {0} rows of {1}", 3: "image, width {2}, height {1}, {0} channels"}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -70,7 +70,11 @@ class _Program:
         wiring = Wiring(columns, self._head.choosers if self._head else {}, origins.ranges(self._trace), *samples)
         findings = tuple(self._findings(outputs))
         placed, _ = rewrite(outputs, instead={**slots, **draws})
-        model = export(optimize(placed), self._observations.declared, self._plan)
+        optimized = optimize(placed)
+        if slots and not _reads_memory(optimized):  # the passes can find that no value of it reaches an action
+            del optimized[contract.RECURRENT_OUT]
+            slots = {}
+        model = export(optimized, self._observations.declared, self._plan)
         known_scales = {i: scale for i, scale in scales.items() if scale is not None}
         return Compiled(model, wiring, self._memory.names(slots), known_scales, findings)
 
@@ -143,6 +147,11 @@ class _Program:
                 "Sampling treats the scores before the ArgMax as logits, which the graph does not confirm. "
                 "If they are Q-values, as in DQN, turn sampling off.",
             )
+
+
+def _reads_memory(outputs: Mapping[str, Node]) -> bool:
+    actions = [node for name, node in outputs.items() if name != contract.RECURRENT_OUT]
+    return any(node.attrs.get("name") == contract.RECURRENT_IN for node in in_order(actions))
 
 
 def _is_random(node: Node | None) -> bool:

@@ -103,7 +103,7 @@ def _memory(source: Source, plan: Plan, compiled: Compiled) -> Iterator[Finding]
     if compiled.memory and not plan.spec.episode_start and contract.EPISODE_START_KEY not in source.model.metadata:
         yield Finding(
             "warning",
-            "memory-leaks",
+            "memory-leak",
             "The model has memory, and ML-Agents can carry it into the next episode when Decision Period is above 1. "
             "Call RequestDecision() in OnEpisodeBegin, or observe a flag that is 1 at an episode's first decision and "
             "name it as `episode_start` in the spec.",

@@ -17,16 +17,29 @@ def is_free_gemm(node: Node, sweep: Sweep) -> bool:
     return node.op == "Gemm" and sweep.has_one_reader(node)
 
 
-def select_before_computing(node: Node, sweep: Sweep) -> Node | None:
-    """A Slice or Gather of a Gemm's result picks rows of its weights, through any activations and steps between."""
-    if node.op not in ("Slice", "Gather"):
+def _sole_selection(node: Node, sweep: Sweep) -> tuple[Node, np.ndarray] | None:
+    """For a Slice, a Gather, or joined Slices, of a matrix that nothing else reads: that matrix and the columns."""
+    parts = node.operands if node.op == "Concat" else [node]
+    if any(part.op not in ("Slice", "Gather") or not (part is node or sweep.has_one_reader(part)) for part in parts):
         return None
+    x = parts[0].operands[0]
+    if any(part.operands[0] is not x for part in parts) or len(sweep.readers(x)) > len(set(parts)):
+        return None
+    return x, np.concatenate([part.columns for part in parts])
+
+
+def select_before_computing(node: Node, sweep: Sweep) -> Node | None:
+    """A selection from a Gemm's result picks rows of its weights, through any activations and steps between."""
+    if not (selection := _sole_selection(node, sweep)):
+        return None
+    x, columns = selection
     between: list[Node] = []
-    x, columns = node.operands[0], node.columns
-    while x.op in ELEMENTWISE and len(x.operands) == 1 and sweep.has_one_reader(x) and len(between) < _REACH:
+    while x.op in ELEMENTWISE and len(x.operands) == 1 and len(between) < _REACH:
         between.append(x)
         x = x.operands[0]
-    if not is_free_gemm(x, sweep) or len(columns) > x.shape[1]:
+        if not sweep.has_one_reader(x):
+            return None
+    if x.op != "Gemm" or len(columns) > x.shape[1]:
         return None
     result = sweep.core.gemm(x.operands[0], x.constants[0][columns], x.constants[1][columns])
     for step in reversed(between):

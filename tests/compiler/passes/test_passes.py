@@ -1,0 +1,85 @@
+"""Each rewrite on a graph that needs it: the nodes that are left, and the same results as the source."""
+
+import numpy as np
+import pytest
+
+from mlagents_bridge import adapt
+from tests.compiler.harness import assert_same, graph_of
+from tests.models import mlp, operators, parse, run
+
+V, IMAGE = (1, 6), (1, 3, 5, 5)
+LAYER = "g = Gemm(x, W(6,4), W(4))"
+NEXT = "y = Gemm(a, W(6,4), W(4))"
+
+ROWS = {
+    "bias and scale": (V, "m = MatMul(x, W(6,4))  a = Add(m, W(4))  y = Mul(a, W(4))", "Gemm"),
+    "batch norm after Conv": (
+        IMAGE,
+        "c = Conv(x, W(4,3,3,3))  n = BatchNormalization(c, W(4), W(4), W(4), P(4))  y = Relu(n)",
+        "Conv Relu Reshape",
+    ),
+    "normaliser": (V, f"s = Sub(x, W(6))  a = Div(s, P(6))  {NEXT}", "Gemm"),
+    "clipped normaliser": (V, f"s = Sub(x, W(6))  d = Div(s, P(6))  a = Clip(d, f(-1), f(1))  {NEXT}", "Max Min Gemm"),
+    "large mean stays out of the weights": (V, f"s = Sub(x, f(900))  a = Div(s, f(0.5))  {NEXT}", "Sub Max Gemm"),
+    "permuted input": (V, f"a = Gather<axis=1>(x, I(3,1,5,0,2,4))  {NEXT}", "Gemm"),
+    "permuted output": (V, f"{LAYER}  t = Tanh(g)  y = Gather<axis=1>(t, I(3,0,2))", "Gemm Tanh"),
+    "pixel scale": (IMAGE, "s = Div(x, f(255))  y = Conv(s, W(4,3,3,3))", "Conv Reshape"),
+    "offset stays before padding": (
+        IMAGE,
+        "s = Add(x, f(1))  y = Conv<pads=[1,1,1,1]>(s, W(4,3,3,3))",
+        "Add Max Conv Reshape",
+    ),
+    "two scales": (V, "a = Mul(x, W(6))  y = Div(a, P(6))", "Mul"),
+    "stacked layers": (V, f"a = Gemm(x, W(6,6), W(6))  {NEXT}", "Gemm"),
+    "a bottleneck stays": (V, "a = Gemm(x, W(6,1), W(1))  y = Gemm(a, W(1,6), W(6))", "Gemm Max Gemm"),
+    "joined siblings": (V, f"{LAYER}  h = Gemm(x, W(6,2), W(2))  y = Concat<axis=1>(g, h)", "Gemm"),
+    "siblings with one activation": (
+        V,
+        f"{LAYER}  h = Gemm(x, W(6,2), W(2))  a = Tanh(g)  b = Tanh(h)  y = Concat<axis=1>(a, b)",
+        "Gemm Tanh",
+    ),
+    "constants beside a layer": (V, f"{LAYER}  y = Concat<axis=1>(W(1,2), g)", "Gemm"),
+    "scale through a clip": (V, f"{LAYER}  c = Clip(g, f(-1), f(2))  y = Mul(c, f(-3))", "Gemm Clip"),
+    "mean of a layer": (V, f"{LAYER}  r = Reshape(g, I(1,2,2))  y = ReduceMean<keepdims=0>(r, I(1))", "Gemm"),
+    "a shared layer keeps its weights": (
+        V,
+        f"{LAYER}  a = Mul(g, f(2))  t = Tanh(g)  y = Add(a, t)",
+        "Gemm Max Mul Tanh Add",
+    ),
+    "a division before a floor stays": (
+        V,
+        "w = Floor(x)  a = Mul(w, f(6))  b = Div(a, f(3))  y = Floor(b)",
+        "Floor Mul Max Div Floor",
+    ),
+    "swish needs no guard": (V, "s = Sigmoid(x)  y = Mul(x, s)", "Sigmoid Mul"),
+    "another gate needs one": (V, "s = Sigmoid(x)  t = Tanh(x)  y = Mul(t, s)", "Tanh Sigmoid Max Mul"),
+}
+
+
+@pytest.mark.parametrize(("shape", "body", "left"), ROWS.values(), ids=ROWS)
+def test_the_nodes_that_are_left(tmp_path, shape, body, left):
+    assert_same(graph_of(shape, body), tmp_path / "out.onnx")
+    assert operators(tmp_path / "out.onnx")[:-2] == left.split()  # the last two end the two outputs
+
+
+def test_an_entity_network_needs_no_gather(tmp_path):
+    body = """own = Slice(x, I(0), I(8), I(1))  rest = Slice(x, I(8), I(32), I(1))  rows = Reshape(rest, I(3,8))
+        copies = Expand(own, I(3,8))  both = Concat<axis=1>(copies, rows)  t = Tanh(both)  g = Gemm(t, W(16,5), W(5))
+        size = ReduceMax(rows, I(1))  weighted = Mul(g, size)  y = ReduceSum(weighted, I(0))"""
+    assert_same(graph_of((1, 32), body), tmp_path / "out.onnx")
+    assert "Gather" not in operators(tmp_path / "out.onnx")
+
+
+def test_the_sampled_and_the_greedy_action_share_their_layers_and_their_scale(tmp_path):
+    head = {"from": "action", "std": 0.5, "then": [{"clip": [-3, 3]}, {"scale": 1 / 3}]}
+    adapt(mlp(), tmp_path / "out.onnx", {"actions": {"continuous": head}}, sample=True)
+    assert sorted(operators(tmp_path / "out.onnx")) == sorted(
+        ["Gemm", "Tanh", "Gemm", "Mul", "Add", "Clip", "Max", "Clip", "Min"]
+    )
+
+
+def test_an_unread_infinity_does_not_reach_the_actions(tmp_path):
+    policy = parse("(float[N,2] obs) => (float[N,2] action) { action = Gemm(obs, w) }", w=(2, 2))
+    spec = {"agent": {"sensors": [[3]]}, "inputs": {"obs": {"from": "obs_0", "then": [{"reorder": [2, 0]}]}}}
+    adapt(policy, tmp_path / "out.onnx", {**spec, "actions": {"continuous": None}})
+    assert np.isfinite(run(tmp_path / "out.onnx", obs_0=[[1, np.inf, 2]])["continuous_actions"]).all()
