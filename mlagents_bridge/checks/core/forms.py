@@ -134,6 +134,8 @@ def _reshape(trace: Trace, node: Node) -> Value:
     need(sizes.ndim == 1 and MATRIX <= len(sizes) <= IMAGE, "the result must have rank 2, 3 or 4")
     batch, *shape = sizes.tolist()
     need(batch == -1 and min(shape) > 0, "the shape must be -1, then literal sizes")
+    is_one_column = len(sizes) == IMAGE and shape[0] == shape[2] == 1 < shape[1]
+    need(not is_one_column, "an image must not be one channel of one column, whose height Barracuda loses")
     rows, left_over = divmod(source.rows * math.prod(source.shape), math.prod(shape))
     need(not left_over, "each agent must fill a whole number of rows")
     return Value(rows, tuple(shape))
