@@ -125,3 +125,9 @@ def test_unusable_weights_are_refused(tmp_path, key, array, cause):
     weights, params, _ = rl_games()
     with pytest.raises(BridgeError, match=cause):
         read_source(save_rl_games(tmp_path, weights | {key: array}, {"params": params}), Spec())
+
+
+def test_an_rnn_with_no_mlp_gets_the_observation_twice(tmp_path):
+    weights, params, mean = rl_games(GRU | {"concat_input": True}, has_mlp=False)
+    out, _ = adapted(save_rl_games(tmp_path, weights, {"params": params}), tmp_path)
+    assert_plays(out, [OBSERVATIONS], np.clip(mean, -1, 1))

@@ -129,6 +129,14 @@ def test_images_find_their_sensors_by_shape_or_else_by_order():
         read_source(model, Spec.load({"agent": {"sensors": [[3], [3, 36, 40], [1, 36, 40]]}}))
 
 
+def test_a_grid_with_many_channels_is_questioned_until_its_sensor_is_known(tmp_path):
+    model = make(PPO, environment(spaces.Box(0, 255, (5, 5, 8), np.uint8)))
+    assert "[[8, 5, 5]]" in said(read_source(model, Spec()), "warning", "maybe-image")
+    out, report = adapted(model, tmp_path, {"agent": {"sensors": [[8, 5, 5]]}})
+    assert_plays(out, *episode(model))
+    assert not said(report, "warning", "maybe-image")
+
+
 def test_doubtful_pixels_get_a_warning():
     twice = Spec.load({"inputs": {"obs": {"from": "obs_0", "then": [{"scale": 255}]}}})
     assert said(read_source(make(PPO, environment(IMAGE)), twice), "warning", "repeated-step")

@@ -10,7 +10,7 @@ pytest.importorskip("sb3_contrib")
 import gymnasium
 from gymnasium import spaces
 from stable_baselines3 import PPO, SAC
-from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize
+from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize, VecTransposeImage
 
 from mlagents_bridge import BridgeError, Spec
 from mlagents_bridge.sources.reading import read_source
@@ -46,6 +46,8 @@ STACKS = {
     "normalised image": lambda: normalized(environment(small_image())),
     "stacked": lambda: VecFrameStack(environment(), 3),
     "stacked image": lambda: VecFrameStack(environment(small_image()), 2),
+    "stacked grid, which passes for channels first": lambda: VecFrameStack(environment(small_image()), 4),
+    "transposed, then stacked": lambda: VecFrameStack(VecTransposeImage(environment(small_image())), 4),
     "stacked, then normalised": lambda: normalized(VecFrameStack(environment(), 3)),
     "normalised, then stacked": lambda: VecFrameStack(normalized(environment()), 3),
     "keys normalised, then stacked": lambda: VecFrameStack(normalized(environment(pair())), 2),
@@ -113,7 +115,7 @@ def test_frames_that_unity_stacks_differ_only_at_first_and_get_a_warning(tmp_pat
 def test_a_model_trained_under_vecnormalize_is_refused_without_it(tmp_path):
     model = make(PPO, STACKS["normalised"](), batch_size=8, n_epochs=1).learn(8)
     path = save(model, tmp_path, statistics="elsewhere/s.pkl")
-    for source in (path, PPO.load(path)):
+    for source in (path, PPO.load(path), PPO.load(path, environment())):
         with pytest.raises(BridgeError, match=r"checkpoint\.normalize"):
             read_source(source, Spec())
     assert said(read_source(path, Spec.load({"checkpoint": {"normalize": False}})), "note", "not-normalized")
@@ -141,3 +143,9 @@ def test_statistics_of_another_shape_are_refused(tmp_path, space):
 def test_a_gymnasium_wrapper_that_changes_observations_gets_a_warning():
     env = DummyVecEnv([lambda: gymnasium.wrappers.NormalizeObservation(Noise(VECTOR, BOUNDED))])
     assert "NormalizeObservation" in said(read_source(make(PPO, env), Spec()), "warning", "unknown-wrapper")
+
+
+def test_a_stack_that_was_mistaken_for_channels_last_is_refused():
+    model = make(PPO, VecFrameStack(environment(spaces.Box(0, 255, (2, 5, 6), np.uint8)), 4))
+    with pytest.raises(BridgeError, match="wrong axis"):
+        read_source(model, Spec())

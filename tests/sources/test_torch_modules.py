@@ -179,3 +179,22 @@ def test_what_torch_itself_saves_is_read_without_it(tmp_path, dtype):
     torch.save({"model_state_dict": weights | {"std": nn.Parameter(torch.ones(9)[3:5])}, "iter": 0}, path)
     actor.float()
     assert_plays(adapted(path, tmp_path)[0], [X], actor["actor"](actor["memory_a"]["rnn"](X)[0]))
+
+
+def test_a_returned_normal_says_what_the_actions_are(tmp_path):
+    actor = module(lambda self, x: (x.sum(1), torch.distributions.Normal(self.head(x), 0.5)))
+    out, _ = adapted(actor, tmp_path, {"agent": {"sensors": [[4]]}}, sample=True)
+    assert_plays(out, [X], actor.head(X) + 0.5, noise=1)
+
+
+@pytest.mark.parametrize("branches", [lambda y: [y[:, :2], y[:, 2:]], lambda y: [y.reshape(-1, 2, 2)]])
+def test_returned_categoricals_are_branches(tmp_path, branches):
+    actor = module(lambda self, x: [torch.distributions.Categorical(logits=y) for y in branches(x)])
+    out, report = adapted(actor, tmp_path, {"agent": {"sensors": [[4]]}})
+    assert_plays(out, [X], X.reshape(-1, 2, 2).argmax(2))
+    assert list(report.branches) == [2, 2]
+
+
+def test_a_lazy_layer_without_weights_is_refused():
+    with pytest.raises(BridgeError, match="no weights yet"):
+        read_source(nn.LazyLinear(2), Spec.load(AGENT))

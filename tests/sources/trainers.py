@@ -64,7 +64,7 @@ class Arrays(dict):
         return sequence
 
 
-def rl_games(rnn=None, separate=False, d2rl=False, branches=(), clip=np.inf):
+def rl_games(rnn=None, separate=False, d2rl=False, branches=(), clip=np.inf, has_mlp=True):
     """The weights, the `params` section, and the network's output for OBSERVATIONS."""
     w, net, own = Arrays(), "a2c_network.", "a_" if separate else ""
     mean, var = (
@@ -79,7 +79,7 @@ def rl_games(rnn=None, separate=False, d2rl=False, branches=(), clip=np.inf):
             w.linear(f"{net}actor_mlp.{'linears.1' if d2rl else 2}", np.hstack([first, start]) if d2rl else first, 6)
         )
 
-    x = x if rnn and rnn.get("before_mlp") else mlp(x)
+    x = x if not has_mlp or (rnn and rnn.get("before_mlp")) else mlp(x)
     if rnn:
         x = np.hstack([x, seen]) if rnn.get("concat_input") else x
         x = w.recurrent(f"{net}{own}rnn.rnn", rnn["name"], x, rnn["units"], rnn["layers"])
@@ -95,7 +95,9 @@ def rl_games(rnn=None, separate=False, d2rl=False, branches=(), clip=np.inf):
         out, model, space = w.linear(f"{net}mu", x, ACTIONS), "continuous_a2c_logstd", "continuous"
         w.array(f"{net}sigma", ACTIONS)
     network = {"name": "actor_critic", "separate": separate, "space": {space: None}}
-    network |= {"mlp": {"units": [8, 6], "activation": "elu", "d2rl": d2rl}} | ({"rnn": dict(rnn)} if rnn else {})
+    network |= {"mlp": {"units": [8, 6] * has_mlp, "activation": "elu", "d2rl": d2rl}} | (
+        {"rnn": dict(rnn)} if rnn else {}
+    )
     return w, {"model": {"name": model}, "network": network, "config": {"normalize_input": True}}, out
 
 

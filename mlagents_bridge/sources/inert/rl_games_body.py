@@ -30,7 +30,9 @@ class Body:
         first = [] if rnn and options.switch("before_mlp") else [f"{_MLP}0.weight", f"{_MLP}linears.0.weight"]
         heads = [f"{NETWORK}{head}.weight" for head in ("mu", "logits", "logits.0")]
         key = next((key for key in (*first, f"{rnn}.weight_ih_l0", *heads) if key in self.weights), heads[0])
-        return self.weights.shape(key, 2)[1]
+        # With no MLP, concat_input gives the RNN the observation twice.
+        twice = key == f"{rnn}.weight_ih_l0" and bool(first) and options.switch("concat_input")
+        return self.weights.shape(key, 2)[1] // (1 + twice)
 
     def features(self, observation: Vector) -> Vector:
         options, rnn = self.settings.section("rnn"), self._rnn_prefix()

@@ -6,7 +6,7 @@ import dataclasses
 import inspect
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -97,12 +97,20 @@ def _unmatched(name: str, keys: list[str], known: Mapping[str, Any]) -> SpecErro
     )
 
 
+class Returned(NamedTuple):
+    """A tensor from `forward`. `role` is "mean", "std" or "logits" if it is a distribution's parameter."""
+
+    label: str | None
+    tensor: Any
+    role: str | None = None
+
+
 class Flat(torch.nn.Module):
     def __init__(self, module: Any, call: Call, inputs: Sequence[str]) -> None:
         super().__init__()
         self.module, self.call, self.input_names = module, call, list(inputs)
 
-    def labelled(self, *values: Any) -> list[tuple[str | None, Any]]:
+    def labelled(self, *values: Any) -> list[Returned]:
         """Every tensor that the module returns, with its name if it has one."""
         result = self.call(self.module, dict(zip(self.input_names, values, strict=True)))
         if not (found := list(_tensors(result, None))):
@@ -110,12 +118,15 @@ class Flat(torch.nn.Module):
         return found
 
     def forward(self, *values: Any) -> tuple:
-        return tuple(tensor for _, tensor in self.labelled(*values))
+        return tuple(one.tensor for one in self.labelled(*values))
 
 
-def _tensors(result: Any, label: str | None) -> Iterator[tuple[str | None, Any]]:
+def _tensors(result: Any, label: str | None) -> Iterator[Returned]:
     if isinstance(result, torch.Tensor):
-        yield label, result
+        yield Returned(label, result)
+    elif isinstance(result, torch.distributions.Distribution):
+        for role, tensor in _distribution(result).items():
+            yield Returned(f"{label}_{role}" if label else role, tensor, role)
     elif isinstance(result, (tuple, list)) and not hasattr(result, "_asdict"):
         for index, part in enumerate(result):
             yield from _tensors(part, label and f"{label}_{index}")
@@ -124,16 +135,18 @@ def _tensors(result: Any, label: str | None) -> Iterator[tuple[str | None, Any]]
             yield from _tensors(part, f"{label}_{key}" if label else str(key))
 
 
-def _fields(result: Any) -> Mapping[Any, Any]:
+def _distribution(result: Any) -> dict[str, Any]:
     kinds = torch.distributions
     if type(result) is kinds.Independent:
-        return _fields(result.base_dist)
+        return _distribution(result.base_dist)
     if type(result) is kinds.Normal:
         return {"mean": result.loc, "std": result.scale}
     if type(result) is kinds.Categorical:
         return {"logits": result.logits}
-    if isinstance(result, kinds.Distribution):
-        raise ModelError(f"The module returns a {quoted(type(result).__name__)}. Return its parameters as tensors.")
+    raise ModelError(f"The module returns a {quoted(type(result).__name__)}. Return its parameters as tensors.")
+
+
+def _fields(result: Any) -> Mapping[Any, Any]:
     if dataclasses.is_dataclass(result):
         return {field.name: getattr(result, field.name) for field in dataclasses.fields(result)}
     return result._asdict() if hasattr(result, "_asdict") else result if isinstance(result, Mapping) else {}

@@ -41,7 +41,7 @@ def state_guesses(module: Any, call: Call, fed: Mapping[str, Any], spec: Spec) -
     try:
         returned = Flat(module, call, list(fed)).labelled(*(value.clone() for value in fed.values()))
         named = dict(zip(output_names(returned, spec, "", Notes()), returned, strict=True))
-        own = {key: torch.zeros(named[part.name][1].shape) for key, part in spec.memory.items()}
+        own = {key: torch.zeros(named[part.name].tensor.shape) for key, part in spec.memory.items()}
     except Exception:  # most modules need a state to run at all
         pass
     else:

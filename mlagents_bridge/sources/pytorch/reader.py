@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from ...errors import BridgeError, SpecError
+from ...errors import BridgeError, ModelError, SpecError
 from ...graph.files import prepare
 from ...spec.model import Checkpoint, Spec
 from ...text import plain
@@ -21,12 +21,14 @@ from .export import export
 from .inputs import input_shapes, with_inputs
 from .isolation import private_copy, undisturbed
 from .memory import check_memory, state_guesses
-from .outputs import output_names
+from .outputs import output_names, with_distributions
 
 
 def read_module(given: Any, spec: Spec) -> Source:
     if spec.checkpoint != Checkpoint():
         raise SpecError(f'{spec.checkpoint.place}: "checkpoint" has no effect on a torch module. Remove it.')
+    if any(map(torch.nn.parameter.is_lazy, given.parameters())):
+        raise ModelError("The module has a lazy layer that has no weights yet. Load its trained weights first.")
     notes = Notes()
     with undisturbed():
         module = private_copy(given)
@@ -34,7 +36,9 @@ def read_module(given: Any, spec: Spec) -> Source:
         stated, spec = spec, with_inputs(module, wire_actions(spec), name, notes)
         check_memory(module, spec, name, notes)
         flat, examples = _first_that_runs(module, spec, name)
-        outputs = output_names(flat.labelled(*examples.values()), spec, name, notes)
+        returned = flat.labelled(*examples.values())
+        outputs = output_names(returned, spec, name, notes)
+        spec = with_distributions(spec, returned, outputs)
         probing.refuse_hidden_state(flat, examples, name)
         notes.findings += probing.python_reads(flat, examples, name)
         model = prepare(export(flat, examples, outputs, name), name)

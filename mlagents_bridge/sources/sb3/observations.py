@@ -42,7 +42,7 @@ class Observation:
     @property
     def turned(self) -> bool:
         """Whether the policy wants the channels last."""
-        return self.pixels and int(np.argmin(self.space.shape)) != 0
+        return self.pixels and not _channels_first(self.frame_shape())
 
     @property
     def counts(self) -> np.ndarray | None:
@@ -72,6 +72,11 @@ class Observation:
         return self.moments is not None and self.moments[0].shape == self.frame_shape()
 
 
+def _channels_first(shape: tuple[int, ...]) -> bool:
+    """As Stable-Baselines3 judges an image."""
+    return int(np.argmin(shape)) == 0
+
+
 def describe(space: Any, training: Training, spec: Spec, notes: Notes) -> list[Observation]:
     parts = dict(space.spaces) if isinstance(space, spaces.Dict) else {None: space}
     statistics = training.statistics
@@ -88,10 +93,10 @@ def _describe(key: Any, space: Any, training: Training, spec: Spec, by_unity: bo
     statistics = training.statistics
     moments = statistics.statistics[key] if statistics else None
     pixels = is_image_space(space)
-    first = key in training.stacked_first or (pixels and int(np.argmin(space.shape)) == 0)
+    axis = training.axes.get(key, 0 if pixels and _channels_first(space.shape) else -1)
     if statistics and moments and len(space.shape) == 3:  # VecNormalize gives an image's space these bounds
         pixels = pixels or bool(np.all(space.high == np.float32(statistics.clip)) and np.all(space.low == -space.high))
-    seen = Observation(key, space, pixels, axis=0 if first else -1)
+    seen = Observation(key, space, pixels, axis=axis)
     feed = spec.inputs.get(seen.name)
     history = next((step for step in feed.steps() if isinstance(step, History)), None) if feed else None
     frames = history.frames if history and training.frames == 1 else training.frames
@@ -133,6 +138,7 @@ def _report(seen: Observation, statistics: VecNormalize | None, spec: Spec, note
         notes.pixels.add(seen.name)
         turned = ", and its channels are moved last" if seen.turned else ""
         notes.note("pixels", f"{name} is an image: Unity's 0..1 is scaled to the 0..255 of training{turned}.")
+        _question_layout(seen, spec, notes)
     elif len(seen.space.shape or ()) == 3 and isinstance(seen.space, spaces.Box) and spec.gym_wrapper is None:
         _question_image(seen, spec, notes)
     if seen.counts is not None:
@@ -148,19 +154,30 @@ def _report(seen: Observation, statistics: VecNormalize | None, spec: Spec, note
         notes.note("frames", f"{message} If the sensor stacks them itself, say so in agent.sensors.")
 
 
+def _question_layout(seen: Observation, spec: Spec, notes: Notes) -> None:
+    """A small grid with many channels, such as 5 x 5 x 8, passes for channels first. A known sensor settles it."""
+    first, second, last = seen.input_shape
+    if 4 < first == second < last and spec.agent.sensors is None and seen.name not in spec.inputs:
+        notes.warn(
+            "maybe-image",
+            f"{quoted(seen.name)} is taken to have {first} channels, as Stable-Baselines3 takes it. If it is a grid of "
+            f"{first} x {first} with {last} channels, say so: agent: {{sensors: [[{last}, {first}, {first}]]}}.",
+        )
+
+
 def _question_image(seen: Observation, spec: Spec, notes: Notes) -> None:
-    """A float observation with three axes is passed on as it is, though it may have been a picture."""
+    """A float observation with three axes may have been a picture. Left unwired, its layout is inferred."""
     feed, shape = spec.inputs.get(seen.name), seen.space.shape
     steps = list(feed.steps()) if feed else []
     missing = []
     if np.all(seen.space.high == 255) and not any(isinstance(step, Scale) for step in steps):
         missing.append("{scale: 255}")
-    if shape[2] < min(shape[:2]) and Simple("channels_last") not in steps:
+    if (feed or missing) and shape[2] < min(shape[:2]) and Simple("channels_last") not in steps:
         missing.append("channels_last")
     if missing:
         notes.warn(
             "maybe-image",
-            f"{quoted(seen.name)} {list(shape)} is not a uint8 image, so no scale or layout is baked in. Unity's "
+            f"{quoted(seen.name)} {list(shape)} is not a uint8 image, so the model does not record it as one. Unity's "
             f"cameras give channels first in 0..1, so for one this input needs then: [{', '.join(missing)}].",
         )
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -25,11 +25,12 @@ _HANDLED = {"VecNormalize", "VecFrameStack", "VecTransposeImage", "VecMonitor", 
 
 @dataclass(frozen=True)
 class Training:
-    """`frames` is VecFrameStack's count, and `stacked_first` the keys (None for no dictionary) it joined on axis 0."""
+    """`frames` is VecFrameStack's count. `axes` has, where it is known, the axis of the policy's observation that
+    holds the frames, by key (None for no dictionary)."""
 
     statistics: VecNormalize | None = None
     frames: int = 1
-    stacked_first: frozenset[str | None] = frozenset()
+    axes: Mapping[str | None, int] = field(default_factory=dict)
 
 
 def beside_zip(path: Path, attributes: dict[str, Any], spec: Spec, notes: Notes) -> Training:
@@ -61,16 +62,29 @@ def of_live_model(model: Any, spec: Spec, notes: Notes) -> Training:
     if "VecNormalize" in wrappers and spec.checkpoint.normalize in (None, True):
         statistics: VecNormalize | None = _live_statistics(wrappers["VecNormalize"])
     else:
-        used = _used_normalizer(vars(model)) if env is None else False
+        used = _used_normalizer(vars(model))  # it may have been loaded into an environment that lacks the wrapper
         statistics = _statistics(None, used, "the model", spec, notes)
-        if used is None and spec.checkpoint.normalize is None:
+        if env is None and used is None and spec.checkpoint.normalize is None:
             message = "The model has no environment, so observations are taken as they are."
             notes.note("not-normalized", f"{message} checkpoint.normalize names a file of VecNormalize statistics.")
     if "VecFrameStack" not in wrappers:
         return Training(statistics)
     stack = wrappers["VecFrameStack"].stacked_obs
-    parts = getattr(stack, "sub_stacked_observations", {None: stack})
-    return Training(statistics, stack.n_stack, frozenset(key for key, part in parts.items() if part.channels_first))
+    return Training(statistics, stack.n_stack, _frame_axes(stack, model.observation_space))
+
+
+def _frame_axes(stack: Any, space: Any) -> dict[str | None, int]:
+    """VecTransposeImage, which the algorithm may add by itself, moves the last axis to the front."""
+    axes = {}
+    for key, part in getattr(stack, "sub_stacked_observations", {None: stack}).items():
+        transposed = part.stacked_shape != (space if key is None else space[key]).shape
+        if transposed and part.channels_first:
+            raise ModelError(
+                f"Stacked images of shape {list(part.stacked_shape)} were taken for channels last and transposed, so "
+                "the frames lie on the wrong axis. Save the model, and adapt the zip with a sensor for the whole stack."
+            )
+        axes[key] = 0 if transposed or part.channels_first else -1
+    return axes
 
 
 def _used_normalizer(attributes: dict[str, Any]) -> bool | None:
