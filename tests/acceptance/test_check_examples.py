@@ -2,6 +2,7 @@
 
 import onnx
 
+from mlagents_bridge import Spec, adapt, check
 from mlagents_bridge.checks.result import check_result
 from mlagents_bridge.checks.verdict import check_model
 from mlagents_bridge.graph.model import Model
@@ -24,3 +25,13 @@ def test_the_reference_results_pass(shared):
         )
         assert check_result(model, agent, "any") == [], path.name
         assert {finding.code for finding in check_model(proto, agent, "any").findings} <= {"memory-leak"}, path.name
+
+
+def test_our_own_results_get_no_finding_but_the_memory_leak(shared, tmp_path):
+    """That warning is true of every model with memory and no `episode_start`."""
+    specs, out = sorted(shared.glob("*/*/spec.yaml")), tmp_path / "out.onnx"
+    assert specs
+    for spec in specs:
+        has_buffer = any(len(shape) == 2 for shape in Spec.load(spec).agent.sensors)
+        adapt(spec.with_name("policy.onnx"), out, spec, target="barracuda" if has_buffer else "any")
+        assert {finding.code for finding in check(out, spec).findings} <= {"memory-leak"}, spec.parent.name

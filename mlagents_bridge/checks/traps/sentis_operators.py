@@ -127,5 +127,5 @@ def partly_constant(graph: Graph, node: Node) -> Iterator[Fault]:
 @rules.on("Identity")
 def reshaped_output(graph: Graph, node: Node) -> Iterator[Fault]:
     both = node.output in graph.outputs and node.input(0) in graph.outputs
-    if both and (reshape := graph.made_by(node.input(0), "Reshape")) and 0 in (graph.numbers(reshape.input(1)) or ()):
+    if both and graph.made_by(node.input(0), "Reshape"):
         yield Fault("outputs-equal", INFERENCE_2_4, MAY_FAIL, "it is an output, and so is the Reshape that it copies.")

@@ -111,6 +111,10 @@ def _false_bias(view: Simplified, node: Node) -> Iterator[Fault]:
         yield Fault("fusion", _SENTIS_2, WRONG_OR_FAILS, "it is an output, and is merged with the Add that reads it.")
 
 
+def _is_layer(view: Simplified, node: Node) -> bool:
+    return node.op in ("Gemm", "MatMul") and view.graph.is_constant(node.input(1))
+
+
 def _merged_output(view: Simplified, node: Node) -> Iterator[Fault]:
     """The optimiser does not count being an output as having a reader."""
     reader = view.only_reader(node) if node.output in view.graph.outputs else None
@@ -120,6 +124,8 @@ def _merged_output(view: Simplified, node: Node) -> Iterator[Fault]:
         yield Fault("fusion", _SENTIS_2, MAY_FAIL, what)
     elif node.op in ("Gemm", "MatMul") and second and second.op in ("Add", "Sub"):
         yield Fault("fusion", SENTIS_1_2, MAY_FAIL, what)
+    elif reader and _is_layer(view, node) + _is_layer(view, reader) + bool(first or second) == 2:
+        yield Fault("fusion", SENTIS_TO_2_2, MAY_FAIL, what)
     elif first and second:
         kinds = {"sum" if step.op in ("Add", "Sub") else "product" for step in (first, second)}
         if len(kinds) == 1 or (first.scalar and second.scalar):
