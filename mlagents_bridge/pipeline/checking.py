@@ -26,13 +26,15 @@ def check(
 
     The agent comes from `agent` or from the spec, as for `adapt`. Without one, only the model itself is checked.
     """
-    from ..unity.project import project_target
+    from ..spec.agent_model import misfits
+    from ..unity.project import project_release
 
     options = read_options(spec, agent, behavior, target)
     given = model if isinstance(model, onnx.ModelProto) else Path(model)
-    project = project_target(given) if isinstance(given, Path) and not options.spec.target else None
+    project = project_release(given) if isinstance(given, Path) and not options.spec.target else None
     # Where code may add sensors or actions, the sizes that a prefab shows could only raise false alarms.
     sizes = options.attempts()[-1].agent
-    release = target or options.spec.target or (project[0] if project else None)  # a version narrows it to one engine
+    release = target or options.spec.target or project  # a version narrows it to one engine
     report = check_model(given, None if sizes == Agent() else sizes, release)
-    return replace(report, findings=(*options.findings, *report.findings))
+    doubts = misfits(options.behavior, given) if options.behavior and not options.behavior.complete else []
+    return replace(report, findings=(*options.findings, *doubts, *report.findings))

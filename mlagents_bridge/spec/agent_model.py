@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -120,6 +121,23 @@ def cross_check(behavior: Behavior) -> Behavior:
         elif model.complete and proto.producer_name != contract.PRODUCER:  # ours only repeats what it was told
             behavior = _confirmed(behavior, path)
     return behavior
+
+
+def misfits(partial: Behavior, given: Path | onnx.ModelProto) -> list[Finding]:
+    """Code adds to what a file shows of an agent, and seldom takes away. So a model must have at least that much."""
+    try:
+        model = read_model_behavior(given) if isinstance(given, Path) else _behavior_of(given, Path("MODEL"))
+    except BridgeError:
+        return []  # the check of the model itself says why
+    lacks_sensors = Counter(shape for shape in partial.shapes if all(shape)) - Counter(model.shapes)
+    lacks_actions = partial.continuous > model.continuous or len(partial.branches) > len(model.branches)
+    if not model.complete or not (lacks_actions or (lacks_sensors and partial.named)):
+        return []
+    message = (
+        f"The agent shows {partial.summary()}, which the model lacks: it has {model.summary()}. Unless code changes "
+        "these sizes, the model was made for another agent. A .demo recording as --agent settles it."
+    )
+    return [Finding("warning", "agent-misfit", message)]
 
 
 def _agree(behavior: Behavior, model: Behavior) -> bool:

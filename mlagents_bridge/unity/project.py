@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..errors import AgentError
 from ..text import decode, plain
@@ -24,6 +24,12 @@ _ENGINES: dict[str, Target] = {
 _FIRST_RELEASES = ((23, 4), (21, 3), (17, 2), (0, 1))
 
 
+class _Found(NamedTuple):
+    target: Target
+    reason: str
+    version: str | None = None
+
+
 def project_root(path: Path) -> Path | None:
     """The nearest folder above `path` that has a package manifest. `path` need not exist."""
     for start in (os.path.abspath(path), os.path.realpath(path)):
@@ -36,8 +42,21 @@ def project_root(path: Path) -> Path | None:
 def project_target(path: Path) -> tuple[Target, str] | None:
     """The target and the reason for it. None outside a project, or where it shows no version of ML-Agents."""
     root = project_root(path)
-    if root is None:
+    found = _find(root) if root else None
+    return (found.target, found.reason) if found else None
+
+
+def project_release(path: Path) -> str | None:
+    """The version of ML-Agents, which tells the engine; or only the target, if the manifest picks an engine itself."""
+    root = project_root(path)
+    found = _find(root) if root else None
+    if root is None or found is None:
         return None
+    own_engine = _ENGINES.keys() & _dependencies(_read_json(root / _MANIFEST)).keys()
+    return found.version if found.version and not own_engine else found.target
+
+
+def _find(root: Path) -> _Found | None:
     for folder in _folders(root / "Packages"):  # an embedded package wins over the manifest
         if version := _package_version(folder):
             return _choose(root, version, f"embedded in Packages/{folder.name}")
@@ -56,7 +75,7 @@ def local_packages(root: Path) -> list[Path]:
     return [folder for folder in folders if folder]
 
 
-def _from_reference(root: Path, reference: str) -> tuple[Target, str] | None:
+def _from_reference(root: Path, reference: str) -> _Found | None:
     """A folder on disk, a tarball named for its version, or a git address that ends in a tag."""
     folder = _local_folder(root, reference)
     if folder and (version := _package_version(folder)):
@@ -69,7 +88,7 @@ def _from_reference(root: Path, reference: str) -> tuple[Target, str] | None:
     return None
 
 
-def _from_lock(root: Path, reference: str | None) -> tuple[Target, str] | None:
+def _from_lock(root: Path, reference: str | None) -> _Found | None:
     """What Unity resolved, unless the manifest has changed since."""
     entry = _dependencies(_read_json(root / _LOCK)).get(PACKAGE)
     if not isinstance(entry, dict):
@@ -82,17 +101,17 @@ def _from_lock(root: Path, reference: str | None) -> tuple[Target, str] | None:
         return _choose(root, version, f"in {_LOCK}")
     for engine, target in _ENGINES.items():
         if engine in _dependencies(entry):
-            return target, f"{PACKAGE} uses {engine} in {_LOCK}"
+            return _Found(target, f"{PACKAGE} uses {engine} in {_LOCK}")
     return None
 
 
-def _from_cache(root: Path) -> tuple[Target, str] | None:
+def _from_cache(root: Path) -> _Found | None:
     folders = [folder for folder in _folders(root / "Library/PackageCache") if folder.name.startswith(f"{PACKAGE}@")]
     version = _package_version(folders[0]) if len(folders) == 1 else None
     return _choose(root, version, "in Library/PackageCache") if version else None
 
 
-def _choose(root: Path, version: str, where: str) -> tuple[Target, str]:
+def _choose(root: Path, version: str, where: str) -> _Found:
     reason = plain(f"{PACKAGE} {version} {where}")
     major = int(version.partition(".")[0])
     if major < 2:
@@ -101,7 +120,7 @@ def _choose(root: Path, version: str, where: str) -> tuple[Target, str]:
             "in Unity's Package Manager, or pass --target any to write the file all the same.",
             "old-package",
         )
-    return "barracuda" if major == 2 else "sentis", reason
+    return _Found("barracuda" if major == 2 else "sentis", reason, version)
 
 
 def _local_folder(root: Path, reference: str) -> Path | None:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from mlagents_bridge import check
 from mlagents_bridge.checks.verdict import Examination, check_model
 from mlagents_bridge.spec.model import Agent
 from tests.acceptance.recorded import FAMILIES, probes, wrappers
@@ -86,3 +87,12 @@ def test_prefab_models_get_no_error(shared, target):
         for report in (check_model(path, None, target), check_model(path, agent, target)):
             assert report.ok, (path.name, report)
             assert not {"not-run", "not-checked"} & {finding.code for finding in report.findings}
+
+
+def test_prefab_models_fit_the_agents_that_are_read_from_their_prefabs(shared):
+    for path in sorted(shared.glob("prefabs/*/source.json")):
+        source = json.loads(path.read_text(encoding="utf-8"))
+        for behavior in (each for each in source["behaviors"] if each["model"]):
+            model, agent = path.with_name(behavior["model"]), path.with_name(source["entry"])
+            report = check(model, agent=agent, behavior=behavior["behavior"])
+            assert report.ok and "agent-misfit" not in {finding.code for finding in report.findings}, model

@@ -6,6 +6,7 @@ import pytest
 
 from mlagents_bridge.cli import main
 from tests.checks.models import policy
+from tests.unity import assets
 
 
 @pytest.fixture(autouse=True)
@@ -55,3 +56,23 @@ def test_the_fix_that_is_printed_works(capsys):
     capsys.readouterr()
     assert main(["check", "fixed.onnx", "--json"]) == 0
     assert {finding["code"] for finding in json.loads(capsys.readouterr().out)["findings"]} <= {"memory-leak"}
+
+
+@pytest.mark.parametrize(("size", "continuous", "fits"), [(4, 2, True), (0, 1, True), (9, 2, False), (4, 3, False)])
+def test_a_model_must_have_what_an_incomplete_agent_shows(size, continuous, fits, capsys):
+    custom = assets.script(13, 10, assets.INPUT_ACTUATOR)
+    prefab = assets.save(Path(), "A.prefab", assets.agent(size=size, continuous=continuous), custom)
+    assert main(["check", "good.onnx", "--agent", str(prefab), "--json"]) == 0
+    codes = [finding["code"] for finding in json.loads(capsys.readouterr().out)["findings"]]
+    assert "incomplete" in codes and ("agent-misfit" not in codes) == fits
+
+
+@pytest.mark.parametrize(
+    ("packages", "engines"),
+    [({}, ["Barracuda 2.0"]), ({"com.unity.barracuda": "3.0.0"}, ["Barracuda 2.0", "Barracuda 3.0"])],
+)
+def test_the_projects_version_tells_the_engine(packages, engines, capsys):
+    Path("Packages").mkdir()
+    Path("Packages/manifest.json").write_text(json.dumps({"dependencies": {"com.unity.ml-agents": "2.0.1"} | packages}))
+    assert main(["check", "good.onnx", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["engines"] == engines
