@@ -6,16 +6,17 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from . import models, scaling, scene, startup
+from . import models, operators, scaling, scene, startup
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("data", type=Path, help="the acceptance data: a folder that holds prefabs/, corpus/ and public/")
-parser.add_argument("--only", action="append", choices=["models", "corpus", "startup", "scaling", "scene"])
+parser.add_argument("--only", action="append", choices=["models", "operators", "corpus", "startup", "scaling", "scene"])
 args = parser.parse_args()
 
 with tempfile.TemporaryDirectory() as folder:
     parts = {
         "models": lambda: models.against_originals(args.data, Path(folder)),
+        "operators": lambda: operators.measure(args.data, Path(folder)),
         "corpus": lambda: models.against_bare_actors(args.data, Path(folder)),
         "startup": lambda: startup.measure(args.data, Path(folder)),
         "scaling": lambda: scaling.measure(Path(folder)),

@@ -26,46 +26,52 @@ def computing_nodes(path: Path) -> int:
 
 
 def against_originals(data: Path, scratch: Path) -> list[list[str]]:
-    rows = [["Model", "Result", "Nodes", "Nodes, ratio", "File size", *(f"Time, {n} agents" for n in AGENTS)]]
+    times = ", ".join(map(str, AGENTS))
+    rows = [["Model", "File size", "Nodes, sampling", "Nodes, greedy"]]
+    rows[0] += [f"Time at {times} agents: sampling", "The same, with the noise drawn", "Greedy"]
+    sampling, greedy = scratch / "sampling.onnx", scratch / "greedy.onnx"
     for name in ORIGINALS:
         (original,) = data.glob(f"prefabs/*/{name}.onnx")
-        files = {"sampling": scratch / "sampling.onnx", "greedy": scratch / "greedy.onnx"}
-        for kind, path in files.items():
-            adapt(original, path, target="sentis", sample=None if kind == "sampling" else False)
-        times = [_time_ratios(original, list(files.values()), agents) for agents in AGENTS]
-        for i, (kind, path) in enumerate(files.items()):
-            mine, theirs = computing_nodes(path), computing_nodes(original)
-            ratios = [mine / theirs, path.stat().st_size / original.stat().st_size, *(each[i] for each in times)]
-            rows.append([name, kind, f"{mine} / {theirs}", *(f"{ratio:.2f}" for ratio in ratios)])
+        adapt(original, sampling, target="sentis")
+        adapt(original, greedy, target="sentis", sample=False)
+        theirs = computing_nodes(original)
+        nodes = [f"{mine / theirs:.2f} ({mine}/{theirs})" for mine in map(computing_nodes, (sampling, greedy))]
+        ratios = [
+            _time_ratios([Player(original, n), Player(sampling, n), Player(sampling, n, True), Player(greedy, n)])
+            for n in AGENTS
+        ]
+        cells = [", ".join(f"{ratio:.2f}" for ratio in column) for column in zip(*ratios, strict=True)]
+        rows.append([name, f"{sampling.stat().st_size / original.stat().st_size:.2f}", *nodes, *cells])
     return rows
 
 
-class _Player:
-    """One decision as ML-Agents makes it. Filling `epsilon` is timed, since the original draws its noise inside."""
+class Player:
+    """One decision. With `fills`, drawing `epsilon` is timed too: ML-Agents does that, outside the model."""
 
-    def __init__(self, path: Path, agents: int) -> None:
+    def __init__(self, path: Path, agents: int, fills: bool = False, profile: Path | None = None) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = 1, 4
+        options.enable_profiling, options.profile_file_prefix = profile is not None, str(profile)
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         self.session, self.random = onnxruntime.InferenceSession(str(path), options), np.random.default_rng(0)
         shapes = {port.name: (agents, *port.shape[1:]) for port in self.session.get_inputs()}
         self.feeds = {name: self.random.random(shape, np.float32) for name, shape in shapes.items()}
         if "action_masks" in self.feeds:
             self.feeds["action_masks"].fill(1)
+        self.noise = self.feeds["epsilon"] if fills else None
         self.outputs = [port.name for port in self.session.get_outputs()]
 
     def seconds(self, decisions: int) -> float:
-        start, noise = time.process_time(), self.feeds.get("epsilon")
+        start = time.process_time()
         for _ in range(decisions):
-            if noise is not None:
-                self.random.standard_normal(dtype=np.float32, out=noise)
+            if self.noise is not None:
+                self.random.standard_normal(dtype=np.float32, out=self.noise)
             self.session.run(self.outputs, self.feeds)
         return (time.process_time() - start) / decisions
 
 
-def _time_ratios(original: Path, others: list[Path], agents: int) -> list[float]:
-    """The models take turns, so that both sides of each ratio meet the same load."""
-    players = [_Player(path, agents) for path in (original, *others)]
+def _time_ratios(players: list[Player]) -> list[float]:
+    """Each later player's time over the first one's. They take turns, so that all meet the same load."""
     warm = [min(player.seconds(1) for _ in range(3)) for player in players]
     decisions = max(1, int(0.01 / max(warm[0], 1e-5)))
     rounds = [[player.seconds(decisions) for player in players] for _ in range(ROUNDS)]

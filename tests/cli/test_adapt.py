@@ -82,3 +82,25 @@ def test_only_a_long_run_shows_progress(tmp_path, monkeypatch, capsys, quiet_for
     assert main([str(EXAMPLE), str(tmp_path / "out.onnx"), "--spec", "continuous", "--json"]) == 0
     out, err = capsys.readouterr()
     assert (json.loads(out)["ok"], "[" in err) == (True, shown)
+
+
+def test_a_fault_of_our_own_is_named_without_a_traceback():
+    script = "from mlagents_bridge import __main__ as m; m.main = lambda: 1 / 0; m.run()"
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1)
+    assert "[internal-error]" in done.stderr and "ZeroDivisionError" in done.stderr
+
+
+def test_exit_handlers_still_run_and_are_heard():
+    script = "import atexit; from mlagents_bridge import __main__ as m\n"
+    script += "m.main = lambda: atexit.register(print, 'closed') and 3; m.run()"
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (done.returncode, done.stdout.strip()) == (3, "closed")
+
+
+def test_a_closed_pipe_gives_no_traceback(tmp_path):
+    command = [sys.executable, "-m", "mlagents_bridge", EXAMPLE, tmp_path / "out.onnx", "--spec", "continuous"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert b"Traceback" not in process.stderr.read()
+    assert (tmp_path / "out.onnx").exists()

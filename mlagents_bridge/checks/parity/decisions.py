@@ -11,8 +11,11 @@ import numpy as np
 from ...spec.plan import Plan, Range, Wiring
 from ...spec.steps import History
 from ...unity import contract
+from .draws import Draws
 
 _LONGEST = 130  # decisions; a longer history is proved on its newest frames
+# Wide observations reach the clips. Calm ones keep a steep policy off its bounds, where any error would be hidden.
+_WIDTHS = (1, 0.3, 3, 0.05, 1, 0.15, 1, 3)
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,7 @@ class Decisions:
 
     def nudged(self, seed: int, amount: float) -> Decisions:
         """Every observation moved by about its own rounding error."""
-        random = np.random.default_rng(seed)
+        random = Draws(seed)
         moved = [x * (1 + amount * random.uniform(-1, 1, x.shape)) for x in (*self.sensors, self.epsilon)]
         return replace(self, sensors=tuple(x.astype(np.float32) for x in moved[:-1]), epsilon=moved[-1])
 
@@ -45,7 +48,7 @@ def make_decisions(
     plan: Plan, wiring: Wiring, has_memory: bool, recorded: Sequence[np.ndarray] = (), positive: bool = False
 ) -> Decisions:
     """With `positive`, all values are in 0..1, for a policy that has no answer to others."""
-    random = np.random.default_rng(0)
+    random = Draws(0)
     frames = [s.frames for feed in plan.spec.inputs.values() for s in feed.steps() if isinstance(s, History)]
     steps = min(max([4, *frames]) + 2, _LONGEST) if has_memory else 1
     size = sum(math.prod(shape) for shape in plan.sensors)
@@ -62,29 +65,29 @@ def make_decisions(
         starts[0, ::2], starts[steps // 2, 1::3] = 1, 1
         sensors[contract.sensor_index(flag.name) or 0].reshape(steps, agents, -1)[..., flag.start : flag.stop] = starts
     width = max((columns.stop for columns in wiring.noise.values()), default=0)
-    epsilon = random.standard_normal((steps, agents, width), np.float32)
+    epsilon = random.normal((steps, agents, width)).astype(np.float32)
     return Decisions(tuple(sensors), _masks(random, steps, agents, plan.branches), epsilon)
 
 
-def _sensor(random: np.random.Generator, shape: tuple[int, ...], limits: Range, positive: bool) -> np.ndarray:
-    if len(shape) == 5:  # an image, as a camera gives it
-        return random.integers(0, 256, shape, np.uint8).astype(np.float32) / np.float32(255)
+def _sensor(random: Draws, shape: tuple[int, ...], limits: Range, positive: bool) -> np.ndarray:
+    if len(shape) == 5:
+        return random.pixels(shape)
     flat = (*shape[:2], len(limits.centre))
-    widths = np.resize([1, 0.3, 1, 3], shape[1])[:, None]  # some agents are calm, and some reach the clips
-    values = limits.centre + limits.spread * widths * random.standard_normal(flat)
+    widths = np.resize(_WIDTHS, shape[1])[:, None]
+    values = limits.centre + limits.spread * widths * random.normal(flat)
     values = random.uniform(0.05, 1, flat) if positive else values
     indices = np.floor(limits.centre + (limits.spread + 0.49) * random.uniform(-1, 1, flat) + 0.5)
     values = np.where(limits.whole, indices, values).reshape(shape)
     if len(shape) == 4 and not positive:  # a buffer's unused rows are zeros
-        used = random.integers(0, shape[2] + 1, shape[:2])
+        used = random.whole(shape[2] + 1, shape[:2])
         values[np.arange(shape[2]) >= np.where(np.arange(shape[1]) % 2, used, shape[2])[..., None]] = 0
     return values.astype(np.float32)
 
 
-def _masks(random: np.random.Generator, steps: int, agents: int, branches: Sequence[int]) -> np.ndarray:
+def _masks(random: Draws, steps: int, agents: int, branches: Sequence[int]) -> np.ndarray:
     """Every fourth agent may do anything. The others lose about half of each branch, and never all of it."""
-    masks = (random.random((steps, agents, sum(branches))) < 0.5).astype(np.float32)
+    masks = (random.whole(2, (steps, agents, sum(branches)))).astype(np.float32)
     for start, size in zip(np.cumsum([0, *branches]), branches, strict=False):
-        np.put_along_axis(masks, start + random.integers(0, size, (steps, agents, 1)), 1, -1)
+        np.put_along_axis(masks, start + random.whole(size, (steps, agents, 1)), 1, -1)
     masks[:, ::4] = 1
     return masks
