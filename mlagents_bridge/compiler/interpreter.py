@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import ChainMap
 from collections.abc import Mapping, MutableMapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -15,14 +15,17 @@ from onnx import numpy_helper
 from .. import limits
 from ..errors import CompileError, LimitError
 from ..graph.model import Model, all_nodes, subgraphs
-from ..graph.pruning import evaluate, needed_nodes, reads
+from ..graph.pruning import needed_nodes, reads
 from ..report import Progress
 from ..text import plain, quoted
-from .operators.registry import OPERATORS, Call, find
-from .trace.values import Trace, Traced, Unsupported, Value
+from .operators import selections, unknown
+from .operators.registry import Call, Operator, find
+from .trace.values import Trace, Unsupported, Value
 
+Scope = MutableMapping[str, Any]
 _SHOWN = 5  # nodes named for each reason
 _MISFITS = (ValueError, IndexError, TypeError, KeyError, AttributeError, ArithmeticError)  # numpy, on a broken graph
+_NO_FIXED_SIZE = f"the size of its result depends on a boolean mask. {selections.WAY_OUT}"
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,7 @@ class Refused:
 
 
 class _AlreadyRefusedError(Exception):
-    """A subgraph's node was refused, and has been listed."""
+    """Something that the node needs was refused, and has been listed."""
 
 
 class Interpreter:
@@ -39,9 +42,11 @@ class Interpreter:
 
     def __init__(self, trace: Trace, model: Model, rows: int, noisy: bool, progress: Progress | None = None) -> None:
         self.refusals: dict[tuple[str, str], dict[str, None]] = {}  # operator and reason: the nodes
-        self._model, self._progress, self._steps = model, progress, 0
-        self._call = partial(Call, trace, opset=model.opset, rows=rows, noisy=noisy)
+        self._trace, self._model, self._progress = trace, model, progress
         self._opset = model.opset
+        self._call = partial(Call, trace, opset=self._opset, rows=rows, noisy=noisy, expect=self._expect)
+        self._steps = 0  # nodes walked so far
+        self._repeats = 1  # how often the loops around the present node will come back to it
 
     def run(self, inputs: Mapping[str, Value], outputs: Sequence[str]) -> dict[str, Any]:
         """The value of each of `outputs`, or Refused. Only the nodes that they need are looked at."""
@@ -50,7 +55,7 @@ class Interpreter:
         last_read = {name: i for i, node in enumerate(nodes) for name in reads(node)}
         with np.errstate(all="ignore"):
             for i, node in enumerate(nodes):
-                self._step(node, scope, inner=False)
+                self._outer_step(node, scope, outputs)
                 for name in node.input:  # an image's ids are large, so let go of them
                     if last_read.get(name) == i and name not in outputs:
                         scope.pop(name, None)
@@ -71,89 +76,98 @@ class Interpreter:
             "only follow the action, export the tensor before them and name it under `actions` in the spec."
         )
 
-    def _step(self, node: onnx.NodeProto, scope: MutableMapping[str, Any], inner: bool) -> None:
+    def _outer_step(self, node: onnx.NodeProto, scope: Scope, outputs: Sequence[str]) -> None:
+        """A node of the main graph. It takes the blame for any limit that is passed inside it."""
+        try:
+            self._step(node, scope, inner=False)
+        except (LimitError, MemoryError) as error:
+            reason = error if isinstance(error, LimitError) else "its tensors do not fit in memory. Make them smaller."
+            raise LimitError(f"{plain(node.op_type)}, node {quoted(_label(node))}: {reason}") from None
+        for name in node.output:
+            if isinstance(scope[name], selections.Selected) and name in outputs:
+                masks = [each for each in needed_nodes(self._model.proto.graph, [name]) if each.op_type == "NonZero"]
+                self._refuse(masks[-1] if masks else node, _NO_FIXED_SIZE)
+                scope[name] = Refused()
+
+    def _step(self, node: onnx.NodeProto, scope: Scope, inner: bool) -> None:
         self._steps += 1
-        if self._steps > limits.NODES:
-            raise LimitError(f"With its loops written out, the policy is past the limit of {limits.NODES:,} nodes.")
         results: Sequence[Any] = []
         try:
             results = self._results(node, scope, inner)
-            if any(node.output[len(results) :]) and any(self._is_read(name) for name in node.output[len(results) :]):
+            if any(name in self._names_read for name in node.output[len(results) :]):
                 raise Unsupported(f"only its first {len(results)} of {len(node.output)} outputs can be computed")
         except Unsupported as reason:
             self._refuse(node, str(reason))
         except _MISFITS as error:
             self._refuse(node, f"its inputs do not fit it ({error}). Check the sensor sizes")
-        except LimitError as error:
-            raise (
-                error if inner else LimitError(f"{plain(node.op_type)}, node {quoted(_label(node))}: {error}")
-            ) from None
         except _AlreadyRefusedError:
             for each in [node, *(n for graph in subgraphs(node) for n in all_nodes(graph))]:
-                if not _is_known(each):
-                    self._refuse(each, _unknown(each))
+                if self._operator(each) is None:
+                    self._refuse(each, unknown.reason(each))
         for i, name in enumerate(node.output):
             scope[name] = results[i] if i < len(results) else Refused()
 
-    def _is_read(self, name: str) -> bool:
-        graph = self._model.proto.graph
-        return bool(name) and (any(name in n.input for n in all_nodes(graph)) or name in [v.name for v in graph.output])
+    @cached_property
+    def _names_read(self) -> set[str]:
+        nodes = list(all_nodes(self._model.proto.graph))
+        graphs = [self._model.proto.graph, *(graph for node in nodes for graph in subgraphs(node))]
+        outputs = {value.name for graph in graphs for value in graph.output}
+        return outputs | {name for node in nodes for name in node.input if name}
 
     def _refuse(self, node: onnx.NodeProto, reason: str) -> None:
         self.refusals.setdefault((node.op_type, reason), {})[_label(node)] = None
 
-    def _results(self, node: onnx.NodeProto, scope: MutableMapping[str, Any], inner: bool) -> Sequence[Any]:
+    def _operator(self, node: onnx.NodeProto) -> Operator | None:
+        return find(node.op_type, self._opset) if unknown.is_standard(node) else None
+
+    def _results(self, node: onnx.NodeProto, scope: Scope, inner: bool) -> Sequence[Any]:
         if any(isinstance(scope.get(name), Refused) for name in reads(node)):
             raise _AlreadyRefusedError
         inputs = [scope[name] if name else None for name in node.input]
-        operator = find(node.op_type, self._opset) if _is_known(node) else None
+        operator = self._operator(node)
         if operator is None:
-            if inputs and all(x is None or isinstance(x, np.ndarray) for x in inputs) and _is_standard(node):
-                folded = evaluate(node, inputs, self._opset)
-                if folded is not None:
-                    return folded
-            raise Unsupported(_unknown(node))
+            return unknown.fold(node, inputs, self._opset)
         settings = {attribute.name: _setting(attribute) for attribute in node.attribute}
-        takes_any = operator.function.__code__.co_flags & 0x08  # it has **settings
-        if not takes_any and (unknown := [name for name in settings if name not in operator.parameters]):
-            raise Unsupported(f"it has the attribute {', '.join(unknown)}")
         if "call" in operator.parameters:
             name = None if inner else node.output[0]
             settings["call"] = self._call(name, list(node.output), run=partial(self._run_subgraph, scope))
         while inputs and inputs[-1] is None and node.op_type != "Loop":
             inputs.pop()
-        results = operator.function(*inputs, **settings)
-        results = results if isinstance(results, tuple) else (results,)
-        if operator.typed_like is None:
-            return [x if isinstance(x, (Traced, list)) else np.asarray(x) for x in results]
-        dtype = inputs[operator.typed_like].dtype  # type: ignore[union-attr]
-        return [x.astype(dtype) if isinstance(x, Traced) else np.asarray(x).astype(dtype, copy=False) for x in results]
+        if selections.involves_mask(node.op_type, inputs, self._trace):
+            compute = partial(operator.apply, settings=settings)
+            return selections.follow_mask(selections.Step(node.op_type, inputs, settings, compute))
+        return operator.apply(inputs, settings)
+
+    def _expect(self, nodes: int) -> None:
+        """Refuse before the work is done, if `nodes` more in each trip to come would pass the limit."""
+        if self._steps + nodes * self._repeats > limits.NODES:
+            raise LimitError(
+                f"with its loops written out, the policy is past the limit of {limits.NODES:,} nodes. "
+                "Export one step of the policy."
+            )
 
     def _run_subgraph(
-        self, outer: MutableMapping[str, Any], graph: onnx.GraphProto, inputs: Sequence[Any]
+        self, outer: Scope, graph: onnx.GraphProto, inputs: Sequence[Any], repeats: int = 1, outputs: Sequence[str] = ()
     ) -> list[Any]:
+        """The values of `outputs`, by default the graph's own. A loop that calls this has `repeats` trips to go."""
         own = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
         scope = ChainMap({**own, **{value.name: x for value, x in zip(graph.input, inputs, strict=False)}}, outer)
-        for node in needed_nodes(graph, [value.name for value in graph.output]):
-            self._step(node, scope, inner=True)
-        results = [scope[value.name] for value in graph.output]
+        outputs = outputs or [value.name for value in graph.output]
+        nodes = needed_nodes(graph, outputs)
+        self._steps += 1  # a body may have no nodes at all
+        self._repeats *= repeats
+        try:
+            self._expect(len(nodes) + 1)
+            for node in nodes:
+                self._step(node, scope, inner=True)
+        finally:
+            self._repeats //= repeats
+        results = [scope[name] for name in outputs]
         if any(isinstance(x, Refused) for x in results):
             raise _AlreadyRefusedError
+        if any(isinstance(x, selections.Selected) for x in results):
+            raise Unsupported(_NO_FIXED_SIZE)
         return results
-
-
-def _is_standard(node: onnx.NodeProto) -> bool:
-    return node.domain in ("", "ai.onnx")
-
-
-def _is_known(node: onnx.NodeProto) -> bool:
-    return _is_standard(node) and node.op_type in OPERATORS
-
-
-def _unknown(node: onnx.NodeProto) -> str:
-    if _is_standard(node):
-        return "it has no form that Unity's engines all compute correctly"
-    return f"it belongs to the domain {quoted(node.domain)}, which Unity does not have"
 
 
 def _label(node: onnx.NodeProto) -> str:

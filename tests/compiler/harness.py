@@ -3,9 +3,12 @@
 import math
 
 import numpy as np
+from onnx.reference import ReferenceEvaluator
 
 from mlagents_bridge import adapt
 from tests.models import normal, parse, run, with_literals
+
+ONNXRUNTIME_OPSET = 23  # past this, an operator may be newer than onnxruntime
 
 
 def graph_of(shape, body, opset=18):
@@ -26,11 +29,17 @@ def adapt_graph(model, out, **options):
     return shape, sensor
 
 
-def assert_same(model, out):
+def source_result(model, x):
+    if model.opset_import[0].version > ONNXRUNTIME_OPSET:
+        return ReferenceEvaluator(model).run(None, {"x": x})[0]
+    return run(model, x=x)["out"]
+
+
+def assert_same(model, out, agents=3):
     shape, sensor = adapt_graph(model, out)
-    observations = normal(3, *sensor, seed=7)
-    want = np.stack([run(model, x=one.reshape(shape))["out"].ravel() for one in observations])
-    for agents in (1, 3):
-        got = run(out, obs_0=observations[:agents])
+    observations = normal(agents, *sensor, seed=7)
+    want = np.stack([source_result(model, one.reshape(shape)).ravel() for one in observations])
+    for count in (1, agents):
+        got = run(out, obs_0=observations[:count])
         for name in ("continuous_actions", "deterministic_continuous_actions"):
-            np.testing.assert_allclose(got[name], want[:agents], rtol=1e-4, atol=1e-4)
+            np.testing.assert_allclose(got[name], want[:count], rtol=1e-4, atol=1e-4)

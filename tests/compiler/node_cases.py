@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 import onnx
 from onnx import numpy_helper
+from onnx.reference import ReferenceEvaluator
 
 from mlagents_bridge import BridgeError
 from mlagents_bridge.checks.result import check_result
@@ -58,11 +59,21 @@ def verdict(case):
         got = _compile_and_run(model, observation)
     except BridgeError as error:
         return "refused", str(error)
+    if np.asarray(inputs[0]).dtype == np.float64 and np.any(observation.ravel() != np.ravel(inputs[0])):
+        outputs = _outputs_for(case.model, [observation.astype(float).reshape(np.shape(inputs[0])), *inputs[1:]])
     want = np.concatenate([np.asarray(x).astype(float).ravel() for x in outputs])
     narrow = any("float16" in np.asarray(x).dtype.name for x in (*inputs, *outputs))
     tolerance = 1e-2 if narrow else 1e-4
     same = got.shape[1:] == want.shape and np.allclose(got, want, rtol=tolerance, atol=tolerance, equal_nan=True)
     return ("right", "") if same else ("wrong", f"{got[0][:8]} for {want[:8]}")
+
+
+def _outputs_for(model, inputs):
+    """A sensor rounds a double to float32, so the recorded outputs are for another observation."""
+    with np.errstate(all="ignore"):
+        return ReferenceEvaluator(model).run(
+            None, {port.name: x for port, x in zip(model.graph.input, inputs, strict=True)}
+        )
 
 
 def _compile_and_run(model, observation):

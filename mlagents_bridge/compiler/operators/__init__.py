@@ -4,8 +4,10 @@ from . import (
     activations,
     arithmetic,
     attention,
+    bits,
     control,
     convolution,
+    grids,
     indexing,
     layout,
     linear,
@@ -16,9 +18,10 @@ from . import (
     recurrent,
     reductions,
     resize,
+    selections,
 )
 
 FAMILIES = (
     arithmetic, activations, logic, linear, reductions, normalization, convolution, resize, recurrent, attention,
-    layout, indexing, random, quantization, control,
+    layout, indexing, random, quantization, control, bits, grids, selections,
 )  # fmt: skip

@@ -74,6 +74,10 @@ def swish(x: Value, *, alpha: float = 1.0) -> Value:
     return f.mul(x, f.sigmoid(f.mul(x, alpha)))
 
 
+operator("SwiGLU")(lambda gate, x, *, alpha=1.0: f.mul(swish(gate, alpha=alpha), x))
+operator("GeGLU")(lambda gate, x, *, approximate="none": f.mul(gelu(gate, approximate=approximate), x))
+
+
 @operator("Softsign")
 def softsign(x: Value) -> Value:
     return f.div(x, f.add(f.absolute(x), 1))

@@ -10,10 +10,10 @@ import numpy as np
 from ..trace import formulas as f
 from ..trace.choices import operand_of, switch_scores
 from ..trace.elementwise import apply
-from ..trace.values import Traced, Unsupported, Value, fixed
+from ..trace.values import Traced, Unsupported, Value
 from .registry import Call, numpy_type, operator
 
-_EXACT = 2**24  # floats hold every whole number up to here
+EXACT = 2**24  # floats hold every whole number up to here
 
 
 def _core_function(op: str) -> None:
@@ -39,12 +39,16 @@ def _is_integer(x: Value) -> bool:
     return x.dtype.kind in "iu"
 
 
+def need_exact(x: Value) -> None:
+    """For an integer that meets one computed from the observations."""
+    if isinstance(x, np.ndarray) and np.abs(x.astype(float)).max(initial=0) > EXACT:
+        raise Unsupported(f"it computes with integers above {EXACT:,}, and Unity's engines use floats")
+
+
 def _in_type(op: str, a: Value, b: Value) -> Value:
     """Small integer types wrap around, and large integers cannot be followed in floats."""
     if _is_integer(a) and isinstance(a, Traced) != isinstance(b, Traced):
-        constant = fixed(b if isinstance(a, Traced) else a, "operand")
-        if np.abs(constant.astype(float)).max(initial=0) > _EXACT:
-            raise Unsupported(f"it computes with integers above {_EXACT:,}, and Unity's engines use floats")
+        need_exact(b if isinstance(a, Traced) else a)
     return f.wrap(apply(op, a, b), a.dtype)
 
 
@@ -89,6 +93,8 @@ def round_(x: Value, *, call: Call) -> Value:
     return call.chose(f.greater(logit, 0), lambda: switch_scores(logit), "yes")
 
 
+operator("Log1p")(lambda x: f.log(f.add(x, 1)))
+operator("Expm1")(lambda x: f.sub(f.exp(x), 1))
 operator("Sinh")(lambda x: f.mul(f.mul(f.tanh(x), 0.5), f.add(f.exp(x), f.exp(f.neg(x)))))
 operator("Cosh")(lambda x: f.mul(f.add(f.exp(x), f.exp(f.neg(x))), 0.5))
 operator("Asinh")(lambda x: f.mul(f.sign(x), f.log(f.add(f.absolute(x), f.sqrt(f.add(f.square(x), 1))))))

@@ -10,41 +10,79 @@ import onnx
 
 from ... import limits
 from ...errors import LimitError
+from ...graph.pruning import needed_tensors
+from ..core import check_size
 from ..trace import formulas as f
-from ..trace.values import Traced, Unsupported, Value, fixed, integers, join, moveaxis, stack
+from ..trace.values import Traced, Unsupported, Value, integers, join, moveaxis, stack
 from .layout import pieces
 from .registry import Call, operator
+
+_ENDLESS = limits.LOOP_TRIPS + 1  # any larger number of trips is refused alike
 
 
 @operator("If", typed_like=None, limit="on an observation, both branches run and must agree in shape")
 def if_(condition: Value, *, then_branch: onnx.GraphProto, else_branch: onnx.GraphProto, call: Call) -> tuple[Any, ...]:
     if not isinstance(condition, Traced):
         return tuple(call.run(then_branch if condition.item() else else_branch, []))
-    pairs = list(zip(call.run(then_branch, []), call.run(else_branch, []), strict=True))
-    if any(isinstance(a, list) or a.shape != b.shape for a, b in pairs):
-        raise Unsupported("its condition is computed from the observations, and its branches differ in shape")
-    return tuple(f.where(condition.reshape(()), a, b).astype(a.dtype) for a, b in pairs)
+    pairs = zip(call.run(then_branch, []), call.run(else_branch, []), strict=True)
+    return tuple(_either(condition.reshape(()), a, b) for a, b in pairs)
+
+
+def _either(condition: Value, a: Any, b: Any) -> Any:
+    if not isinstance(condition, Traced):
+        return a if condition else b
+    if isinstance(a, list) or a.shape != b.shape:
+        raise Unsupported("its condition is computed from the observations, and its results differ in shape")
+    if isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and np.array_equal(a, b):
+        return a  # such as a shape, which must stay a constant
+    return f.where(condition, a, b).astype(a.dtype)
 
 
 def _too_many_trips() -> LimitError:
     return LimitError(f"a loop is past the limit of {limits.LOOP_TRIPS:,} trips. Export one step of the policy.")
 
 
-@operator("Loop", typed_like=None, limit="the number of trips is a constant")
+@operator("Loop", typed_like=None, limit="to stop on an observation, it needs a constant bound and no scan outputs")
 def loop(count: Value | None, going: Value | None, *state: Any, body: onnx.GraphProto, call: Call) -> tuple[Any, ...]:
-    """Written out, trip by trip."""
-    trips = None if count is None else integers(count, "number of trips")[0]
-    if trips is not None and going is None and trips > limits.LOOP_TRIPS:
+    """Written out, trip by trip. Once a condition on the observations fails, further trips leave the state alone."""
+    bound = _ENDLESS if count is None else min(integers(count, "number of trips")[0], _ENDLESS)
+    condition: Value = np.array(True) if going is None else going.reshape(())
+    trips = None if isinstance(condition, Traced) else _rehearse(body, state, bound if condition else 0, call)
+    if trips is None and (bound == _ENDLESS or len(body.output) > 1 + len(state)):
+        raise Unsupported("its number of trips depends on the observations. Loop a fixed number of times instead")
+    trips = bound if trips is None else trips
+    if trips == _ENDLESS:
         raise _too_many_trips()
-    condition = np.array(True) if going is None else going
     collected: list[list[Value]] = []
-    while (trips is None or len(collected) < trips) and fixed(condition, "condition").item():
-        if len(collected) >= limits.LOOP_TRIPS:
-            raise _too_many_trips()
-        condition, *results = call.run(body, [np.array(len(collected), np.int64), condition, *state])
-        state = tuple(results[: len(state)])
+    for trip in range(trips):
+        goes_on, *results = call.run(body, [np.array(trip, np.int64), np.array(True), *state], repeats=trips - trip)
+        state = tuple(_either(condition, new, old) for new, old in zip(results, state, strict=False))
+        condition = f.minimum(condition, goes_on.reshape(()))
         collected.append(results[len(state) :])
+        check_size([trips, sum(x.size for x in collected[-1])])
     return (*state, *(stack(series) for series in zip(*collected, strict=True)))
+
+
+def _rehearse(body: onnx.GraphProto, state: Sequence[Any], bound: int, call: Call) -> int | None:
+    """Count a loop's trips by running only what its condition needs. None if that depends on the observations."""
+    slots = [value.name for value in body.input[2:]]
+    condition, *updates = (value.name for value in body.output)
+    needed: list[int] = []
+    while True:  # the condition's slots of the state, then theirs, and so on
+        read = needed_tensors(body, [condition, *(updates[slot] for slot in needed)])
+        before, needed = needed, [slot for slot, name in enumerate(slots) if name in read]
+        if needed == before:
+            break
+    values, outputs = list(state), [condition, *(updates[slot] for slot in needed)]
+    for trip in range(bound):
+        goes_on, *results = call.run(body, [np.array(trip, np.int64), np.array(True), *values], outputs=outputs)
+        if isinstance(goes_on, Traced):
+            return None
+        if not goes_on:
+            return trip + 1
+        for slot, result in zip(needed, results, strict=True):
+            values[slot] = result
+    return max(bound, 0)
 
 
 @operator("Scan", since=9, typed_like=None)
@@ -68,12 +106,14 @@ def scan(
         moveaxis(x, setting(scan_input_axes, i), 0)[:: -1 if setting(scan_input_directions, i) else 1]
         for i, x in enumerate(inputs[-num_scan_inputs:])
     ]
-    if series[0].shape[0] > limits.LOOP_TRIPS:
+    trips = series[0].shape[0]
+    if trips > limits.LOOP_TRIPS:
         raise _too_many_trips()
-    for step in range(series[0].shape[0]):
-        results = call.run(body, [*state, *(x[step, ...] for x in series)])
+    for step in range(trips):
+        results = call.run(body, [*state, *(x[step, ...] for x in series)], repeats=trips - step)
         state = results[: len(state)]
         collected.append(results[len(state) :])
+        check_size([trips, sum(x.size for x in collected[-1])])
     gathered = [
         stack(steps[:: -1 if setting(scan_output_directions, i) else 1], setting(scan_output_axes, i))
         for i, steps in enumerate(zip(*collected, strict=True))

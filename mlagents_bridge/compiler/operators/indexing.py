@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,10 @@ import numpy as np
 from ..core import check_size
 from ..trace import formulas as f
 from ..trace import rows
-from ..trace.values import Traced, Unsupported, Value, combine, fixed, integers, move, moveaxis
-from .registry import operator
+from ..trace.values import Traced, Unsupported, Value, broadcast, combine, fixed, integers, move, moveaxis
+from .registry import Call, operator
 
+_NODES_PER_UPDATE = 10
 _COMBINE: dict[str, Callable[..., Value]] = {"add": f.add, "mul": f.mul, "max": f.maximum, "min": f.minimum}
 
 
@@ -49,56 +50,88 @@ def gather_elements(x: Value, indices: Value, *, axis: int = 0) -> Value:
     return rows.pick(candidates, f.one_hot(indices, x.shape[axis]))
 
 
-@operator("GatherND")
-def gather_nd(x: Value, indices: Value, *, batch_dims: int = 0) -> Value:
-    depth, batches = indices.shape[-1], math.prod(x.shape[:batch_dims])
-    sizes, rest = x.shape[batch_dims : batch_dims + depth], x.shape[batch_dims + depth :]
-    check_size((*indices.shape[:-1], *rest))
+def _flat_places(indices: Value, sizes: Sequence[int]) -> Value:
+    """Coordinates along the last axis of `indices`, as places in a flattened table of `sizes`."""
     place: Value = np.zeros((), np.int64)
     for axis, size in enumerate(sizes):
         index = indices[..., axis]
         if isinstance(index, Traced):
             index.trace.whole_numbers.append((index, 0, size - 1))
-        place = f.add(f.mul(place, size), f.add(index, f.mul(f.greater(0, index), size)))
+        from_start = f.add(index, f.mul(f.greater(0, index), size))
+        place = f.add(f.mul(place, size), from_start)
+    return place.astype(np.int64)
+
+
+@operator("GatherND")
+def gather_nd(x: Value, indices: Value, *, batch_dims: int = 0) -> Value:
+    depth, batches = indices.shape[-1], math.prod(x.shape[:batch_dims])
+    sizes, rest = x.shape[batch_dims : batch_dims + depth], x.shape[batch_dims + depth :]
+    check_size((*indices.shape[:-1], *rest))
     table = x.reshape(batches, math.prod(sizes), -1)
-    places = move(place.astype(np.int64), lambda array: np.repeat(array.reshape(batches, -1, 1), table.shape[2], 2))
+    places = _flat_places(indices, sizes).reshape(batches, -1, 1)
+    places = broadcast(places, (*places.shape[:2], table.shape[2]))
     return gather_elements(table, places, axis=1).reshape((*indices.shape[:-1], *rest))
 
 
-def _scatter(x: Value, places: np.ndarray, updates: Value, reduction: str) -> Value:
-    """Write `updates` to the flat `places` of x, in order. A place written twice takes two rounds."""
-    shape, x, places, updates = x.shape, x.reshape(-1), places.ravel(), updates.reshape(-1)
+def _updated(old: Value, update: Value, reduction: str) -> Value:
     if reduction not in ("none", *_COMBINE):
         raise Unsupported(f"its reduction is {reduction}")
+    return update if reduction == "none" else _COMBINE[reduction](old, update)
+
+
+def scatter(
+    x: Value, indices: np.ndarray, updates: Value, axis: int | None, reduction: str, present: Value | None = None
+) -> Value:
+    """ScatterElements along `axis`, or with None ScatterND. An update that is not `present` is left out."""
+    if axis is None:
+        check_size((*indices.shape[:-1], *x.shape[indices.shape[-1] :]))
+        index = tuple(np.moveaxis(indices, -1, 0))
+    else:
+        index = tuple(indices if own is None else own for own in _grid(indices, axis))
+    places = np.arange(x.size).reshape(x.shape)[index].ravel()
+    flat, updates = x.reshape(-1), updates.reshape(len(places))
     waiting = np.arange(len(places))
-    while len(waiting):
+    while len(waiting):  # a place that is written twice takes two rounds
         now = waiting[np.unique(places[waiting], return_index=True)[1]]
-        new = updates[now] if reduction == "none" else _COMBINE[reduction](x[places[now]], updates[now])
+        old = flat[places[now]]
+        new = _updated(old, updates[now], reduction)
+        if present is not None:
+            new = f.where(present.reshape(-1)[now], new, old)
         source = np.arange(x.size)
         source[places[now]] = x.size + np.arange(len(now))
-        x, waiting = combine([x, new], np.concatenate)[source], np.setdiff1d(waiting, now)
-    return x.reshape(shape)
+        flat, waiting = combine([flat, new], np.concatenate)[source], np.setdiff1d(waiting, now)
+    return flat.reshape(x.shape)
 
 
-@operator("ScatterND", limit="indices are constants")
-def scatter_nd(x: Value, indices: Value, updates: Value, *, reduction: str = "none") -> Value:
-    places = np.arange(x.size).reshape(x.shape)[tuple(np.moveaxis(fixed(indices, "index"), -1, 0))]
-    return _scatter(x, places, updates, reduction)
+@operator("ScatterND")
+def scatter_nd(x: Value, indices: Value, updates: Value, *, reduction: str = "none", call: Call) -> Value:
+    """With indices from the observations: one Where for each update."""
+    if not isinstance(indices, Traced):
+        return scatter(x, indices, updates, None, reduction)
+    sizes = x.shape[: indices.shape[-1]]
+    places = _flat_places(indices, sizes).reshape(-1)
+    table, updates = x.reshape(math.prod(sizes), -1), updates.reshape(places.size, -1)
+    call.expect(_NODES_PER_UPDATE * places.size)
+    for turn in range(places.size):
+        is_here = f.one_hot(places[turn], table.shape[0], from_end=False)
+        table = f.where(is_here[:, None], _updated(table, updates[turn], reduction), table)
+    return table.reshape(x.shape)
 
 
 @operator("Scatter")
 @operator("ScatterElements")
-def scatter_elements(x: Value, indices: Value, updates: Value, *, axis: int = 0, reduction: str = "none") -> Value:
+def scatter_elements(
+    x: Value, indices: Value, updates: Value, *, axis: int = 0, reduction: str = "none", call: Call
+) -> Value:
     """With indices from the observations, as in a mixture of experts: one Where for each update along the axis."""
     if not isinstance(indices, Traced):
-        grid = tuple(indices if own is None else own for own in _grid(indices, axis))
-        return _scatter(x, np.arange(x.size).reshape(x.shape)[grid], updates, reduction)
+        return scatter(x, indices, updates, axis, reduction)
     result, indices, updates = (moveaxis(v, axis, -1) for v in (x, indices, updates))
     if indices.shape[:-1] != result.shape[:-1]:
         raise Unsupported("its indices are computed from the observations and cover only part of the tensor")
+    call.expect(_NODES_PER_UPDATE * indices.shape[-1])
     for turn in range(indices.shape[-1]):
-        update = updates[..., turn : turn + 1]
-        new = update if reduction == "none" else _COMBINE[reduction](result, update)
+        new = _updated(result, updates[..., turn : turn + 1], reduction)
         result = f.where(f.one_hot(indices[..., turn], result.shape[-1]), new, result)
     return moveaxis(result, -1, axis)
 
@@ -114,3 +147,10 @@ def one_hot(indices: Value, depth: Value, values: Value, *, axis: int = -1) -> V
 @operator("Compress", limit="the condition is a constant")
 def compress(x: Value, condition: Value, *, axis: int | None = None) -> Value:
     return move(x, lambda array: np.compress(fixed(condition, "condition"), array, axis))
+
+
+@operator("ReverseSequence", limit="the lengths are constants")
+def reverse_sequence(x: Value, lengths: Value, *, batch_axis: int = 1, time_axis: int = 0) -> Value:
+    ends, steps = fixed(lengths, "length")[:, None], np.arange(x.shape[time_axis])
+    source = np.where(steps < ends, ends - 1 - steps, steps)
+    return x.swapaxes(0, batch_axis)[np.arange(len(ends))[:, None], source].swapaxes(0, batch_axis)

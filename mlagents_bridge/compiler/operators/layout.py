@@ -41,7 +41,7 @@ def eye_like(x: Value, *, dtype: int = 0, k: int = 0) -> Value:
 
 
 @operator("Range", limit="its bounds are constants")
-def arange(start: Value, limit: Value, delta: Value) -> Value:
+def arange(start: Value, limit: Value, delta: Value, *, stash_type: int = 1) -> Value:
     first, end, step = (fixed(x, "range").item() for x in (start, limit, delta))
     count = max(math.ceil((end - first) / step), 0)
     check_size([count])
@@ -104,6 +104,14 @@ def pad_(x: Value, pads: Any, value: Any = None, axes: Any = None, *, mode: str 
     return move(x[tuple(kept)], lambda array: np.pad(array, widths, mode))  # type: ignore[call-overload]
 
 
+@operator("CenterCropPad", limit="the shape is a constant")
+def center_crop_pad(x: Value, shape: Value, *, axes: Sequence[int] = ()) -> Value:
+    axes = axes or range(x.ndim)
+    changes = [size - x.shape[axis] for axis, size in zip(axes, integers(shape, "shape"), strict=True)]
+    before = [math.trunc(change / 2) for change in changes]
+    return pad_(x, [*before, *np.subtract(changes, before)], axes=axes)
+
+
 @operator("Trilu", limit="k is a constant")
 def triangle(x: Value, k: Value | None = None, *, upper: int = 1) -> Value:
     above = np.arange(x.shape[-1]) - np.arange(x.shape[-2])[:, None] - (0 if k is None else integers(k, "k")[0])
@@ -122,7 +130,8 @@ def depth_to_space(x: Value, *, blocksize: int, mode: str = "DCR") -> Value:
 
 
 @operator("SpaceToDepth")
-def space_to_depth(x: Value, *, blocksize: int) -> Value:
+def space_to_depth(x: Value, *, blocksize: int, mode: str = "DCR") -> Value:
     n, c, h, w = x.shape
-    blocks = x.reshape(n, c, h // blocksize, blocksize, w // blocksize, blocksize).transpose(0, 3, 5, 1, 2, 4)
+    order = (0, 3, 5, 1, 2, 4) if mode == "DCR" else (0, 1, 3, 5, 2, 4)
+    blocks = x.reshape(n, c, h // blocksize, blocksize, w // blocksize, blocksize).transpose(order)
     return blocks.reshape(n, -1, h // blocksize, w // blocksize)

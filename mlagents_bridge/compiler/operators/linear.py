@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import itertools
 import math
+from typing import Any
 
 import numpy as np
 
 from ..core import check_size
 from ..trace import formulas as f
 from ..trace import rows
-from ..trace.values import Value, broadcast, move
-from .registry import operator
+from ..trace.values import Unsupported, Value, broadcast, integers, move, moveaxis
+from .registry import Call, operator
 
 operator("MatMul")(rows.matmul)
 
@@ -25,15 +27,50 @@ def gemm(
     beta: float = 1.0,
     transA: int = 0,
     transB: int = 0,
+    call: Call,
 ) -> Value:
     """alpha * a @ b + beta * c"""
-    if (a.ndim, b.ndim) != (2, 2):
+    if b.ndim != 2 or (a.ndim != 2 and call.opset < 29):
         raise ValueError(f"it needs matrices, and has shapes {list(a.shape)} and {list(b.shape)}")
-    a, b = a.swapaxes(0, 1) if transA else a, b.swapaxes(0, 1) if transB else b
+    a, b = a.swapaxes(-1, -2) if transA and a.ndim > 1 else a, b.swapaxes(0, 1) if transB else b
     if isinstance(b, np.ndarray) and isinstance(c, np.ndarray) and c.shape == b.shape[1:] and alpha == beta == 1:
         return rows.dense(a, b.T, c)
     product = f.mul(rows.matmul(a, b), alpha)
     return product if c is None else f.add(product, f.mul(c, beta))
+
+
+@operator("Det", limit="up to 4 by 4")
+def determinant(x: Value) -> Value:
+    """The signed sum of products over all permutations."""
+    size = x.shape[-1]
+    if isinstance(x, np.ndarray):
+        return np.asarray(np.linalg.det(x.astype(float)))
+    if size > 4:
+        raise Unsupported("its matrix is larger than 4 by 4")
+    orders = np.array(list(itertools.permutations(range(size))))
+    signs = np.linalg.det(np.eye(size)[orders])
+    products = rows.reduce("ReduceProd", x[..., np.arange(size), orders], keep=False)
+    return rows.dense(products, signs[None])[..., 0]
+
+
+@operator("DFT", limit="not inverse and one-sided together")
+def fourier_transform(
+    x: Value, length: Any = None, axis: Any = None, *, inverse: int = 0, onesided: int = 0, call: Call
+) -> Value:
+    """A product with a table of cosines and sines. The last axis holds the real part, and perhaps the imaginary."""
+    if inverse and onesided:
+        raise Unsupported("it is inverse and one-sided")
+    default_axis = 1 if call.opset < 20 else -2
+    axis = (default_axis if axis is None else integers(axis, "axis")[0]) % x.ndim
+    count = x.shape[axis] if length is None else integers(length, "length")[0]
+    signal = moveaxis(x, axis, -2)[..., :count, :]
+    (samples, parts), frequencies = signal.shape[-2:], count // 2 + 1 if onesided else count
+    check_size((frequencies, 2, samples, 2))
+    angles = np.outer(np.arange(frequencies), np.arange(samples)) * (2 if inverse else -2) * np.pi / count
+    cos, sin = np.cos(angles), np.sin(angles)
+    table = np.array([[cos, -sin], [sin, cos]]).transpose(2, 0, 3, 1)[..., :parts] / (count if inverse else 1)
+    result = rows.dense(signal.reshape(*signal.shape[:-2], -1), table.reshape(2 * frequencies, -1))
+    return moveaxis(result.reshape(*signal.shape[:-2], frequencies, 2), -2, axis)
 
 
 @operator("Einsum")

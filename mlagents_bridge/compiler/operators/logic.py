@@ -35,6 +35,8 @@ operator("LessOrEqual", typed_like=None)(lambda a, b, *, call: _switch(f.negate(
 
 @operator("Equal", typed_like=None)
 def equal(a: Value, b: Value) -> Value:
+    if a is b and a.dtype.kind == "f":  # x != x is how JAX asks for NaN
+        return f.negate(is_nan(a)).astype(bool)
     for x, labels in ((a, b), (b, a)):
         if isinstance(x, Traced) and isinstance(labels, np.ndarray) and labels.size > x.size and x.dtype.kind in "iu":
             x.trace.whole_numbers.append((x, int(labels.min()), int(labels.max())))  # a one-hot, written out

@@ -78,9 +78,9 @@ def batch_norm(
 
 
 @operator("MeanVarianceNormalization")
-def mean_variance_norm(x: Value, *, axes: Sequence[int] = (0, 2, 3)) -> Value:
-    _, mean, spread = _standardized(x, axes, 0)
-    return f.div(f.sub(x, mean), f.add(spread, 1e-9))
+def mean_variance_norm(x: Value, *, axes: Sequence[int] = (0, 2, 3), epsilon: float = 1e-9) -> Value:
+    _, mean, spread = _standardized(x, axes or range(x.ndim), 0)
+    return f.div(f.sub(x, mean), f.add(spread, epsilon))
 
 
 @operator("LpNormalization")
@@ -88,6 +88,12 @@ def lp_norm(x: Value, *, axis: int = -1, p: int = 2) -> Value:
     """x / |x|, and zero for a zero vector"""
     total = rows.reduce("ReduceSum", f.absolute(x) if p == 1 else f.square(x), [axis])
     return f.div(x, f.clip(total if p == 1 else f.sqrt(total), 1e-30))
+
+
+@operator("ImageScaler")
+def image_scaler(x: Value, *, bias: Sequence[float] = (0.0,), scale: float = 1.0) -> Value:
+    """x * scale + bias. Old exporters wrote it, and Unity's engines still read it."""
+    return f.add(f.mul(x, scale), _per_channel(np.array(bias), x))
 
 
 @operator("LRN")

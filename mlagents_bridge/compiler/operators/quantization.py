@@ -20,11 +20,15 @@ def _floats(x: Value | None) -> Value:
 def _spread(setting: Value | None, like: Value, axis: int, block_size: int = 0) -> Value:
     """A scale or zero point, per tensor, axis or block, in a shape that broadcasts against `like`."""
     setting = _floats(setting)
-    if block_size:
-        return move(setting, lambda array: np.take(array, np.arange(like.shape[axis]) // block_size, axis))
     if setting.size == 1:
         return setting.reshape(())
+    if block_size:
+        return move(setting, lambda array: np.take(array, np.arange(like.shape[axis]) // block_size, axis))
     return setting.reshape([-1 if i == axis % like.ndim else 1 for i in range(like.ndim)])
+
+
+def _centred(x: Value, zero: Value | None, axis: int, block_size: int = 0) -> Value:
+    return f.sub(_floats(x), _spread(zero, x, axis, block_size))
 
 
 @operator("DequantizeLinear", typed_like=1)
@@ -32,7 +36,7 @@ def dequantize(
     x: Value, scale: Value, zero: Value | None = None, *, axis: int = 1, block_size: int = 0, output_dtype: int = 0
 ) -> Value:
     """(x - zero) * scale. Quantised weights become ordinary ones."""
-    return f.mul(f.sub(_floats(x), _spread(zero, x, axis, block_size)), _spread(scale, x, axis, block_size))
+    return f.mul(_centred(x, zero, axis, block_size), _spread(scale, x, axis, block_size))
 
 
 @operator("QuantizeLinear", typed_like=None, limit="to integers of 8 or 16 bits")
@@ -44,6 +48,7 @@ def quantize(
     axis: int = 1,
     block_size: int = 0,
     output_dtype: int = 2,
+    precision: int = 0,
     saturate: int = 1,
 ) -> Value:
     """round(x / scale) + zero, kept within the type"""
@@ -51,9 +56,8 @@ def quantize(
     if dtype.kind not in "iu" or dtype.fields or dtype.metadata:
         raise Unsupported(f"it quantises to {dtype.name}")
     steps = f.round_half_even(f.div(x, _spread(scale, x, axis, block_size)))
-    return f.clip(f.add(steps, _spread(zero, x, axis, block_size)), np.iinfo(dtype).min, np.iinfo(dtype).max).astype(
-        dtype
-    )
+    held = np.iinfo(dtype)
+    return f.clip(f.add(steps, _spread(zero, x, axis, block_size)), held.min, held.max).astype(dtype)
 
 
 @operator("DynamicQuantizeLinear", typed_like=None)
@@ -68,15 +72,38 @@ def dynamic_quantize(x: Value) -> tuple[Value, Value, Value]:
 
 @operator("MatMulInteger", typed_like=None)
 def matmul_integer(a: Value, b: Value, a_zero: Value | None = None, b_zero: Value | None = None) -> Value:
-    return rows.matmul(f.sub(_floats(a), _spread(a_zero, a, -2)), f.sub(_floats(b), _spread(b_zero, b, -1))).astype(
-        np.int32
-    )
+    return rows.matmul(_centred(a, a_zero, -2), _centred(b, b_zero, -1)).astype(np.int32)
 
 
 @operator("ConvInteger", typed_like=None, limit="the kernel is a constant")
 def conv_integer(
     x: Value, w: Value, x_zero: Value | None = None, w_zero: Value | None = None, **settings: Any
 ) -> Value:
-    return conv(f.sub(_floats(x), _floats(x_zero)), f.sub(_floats(w), _spread(w_zero, w, 0)), **settings).astype(
-        np.int32
-    )
+    return conv(_centred(x, x_zero, 1), _centred(w, w_zero, 0), **settings).astype(np.int32)
+
+
+@operator("QLinearMatMul", typed_like=None)
+def quantized_matmul(
+    a: Value, a_scale: Value, a_zero: Value, b: Value, b_scale: Value, b_zero: Value, scale: Value, zero: Value
+) -> Value:
+    product = matmul_integer(a, b, a_zero, b_zero)
+    unit = f.mul(_spread(a_scale, product, -2), _spread(b_scale, product, -1))
+    return quantize(f.mul(_floats(product), unit), scale, zero, axis=-2)
+
+
+@operator("QLinearConv", typed_like=None, limit="the kernel is a constant")
+def quantized_conv(
+    x: Value,
+    x_scale: Value,
+    x_zero: Value,
+    w: Value,
+    w_scale: Value,
+    w_zero: Value,
+    scale: Value,
+    zero: Value,
+    bias: Value | None = None,
+    **settings: Any,
+) -> Value:
+    sums = conv_integer(x, w, x_zero, w_zero, **settings)
+    unit = f.mul(_floats(x_scale), _spread(w_scale, sums, 1))
+    return quantize(f.mul(f.add(_floats(sums), _spread(bias, sums, 1)), unit), scale, zero)

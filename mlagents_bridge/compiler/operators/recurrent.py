@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,11 @@ from ... import limits
 from ...errors import LimitError
 from ..trace import formulas as f
 from ..trace.rows import dense
-from ..trace.values import Unsupported, Value, fixed, integers, join, stack
+from ..trace.values import Traced, Unsupported, Value, fixed, join, stack
 from .registry import Call, find, operator
 
-_LIMIT = "weights and sequence lengths are constants"
+_LIMIT = "the weights are constants"
+_NODES_PER_STEP = 10
 Activation = Callable[[Value], Value]
 
 
@@ -127,22 +129,36 @@ def _unroll(
     x, initial = (x.swapaxes(0, 1), [s if s is None else s.swapaxes(0, 1) for s in initial]) if layout else (x, initial)
     steps, batch = x.shape[:2]
     if steps > limits.LOOP_TRIPS:
-        raise LimitError(f"a sequence of {steps:,} steps is past the limit of {limits.LOOP_TRIPS:,}.")
-    if lengths is not None and set(integers(lengths, "sequence length")) != {steps}:
-        raise Unsupported("its sequences have different lengths")
+        raise LimitError(f"a sequence of {steps:,} steps is past the limit of {limits.LOOP_TRIPS:,}. Export one step.")
+    call.expect(_NODES_PER_STEP * steps * len(directions))
     outputs, finals = [], []
     for weights in directions:
         state = [np.zeros((batch, weights.r.shape[1])) if s is None else s[weights.direction] for s in initial]
-        order, history = -1 if direction == "reverse" or weights.direction else 1, []
-        for step in range(steps)[::order]:
-            state = cell(weights, x[step], state)
-            history.append(state[0])
-        outputs.append(stack(history[::order]))
+        backwards = direction == "reverse" or weights.direction == 1
+        history, state = _run(partial(cell, weights), x, state, lengths, backwards)
+        outputs.append(history)
         finals.append(state)
     last = [stack(states) for states in zip(*finals, strict=True)]
     call.trace.state_pairs += [pair for pair in zip(initial, last, strict=True) if pair[0] is not None]
     everything = stack(outputs, 1)
     return (everything.transpose(2, 0, 1, 3), *(s.swapaxes(0, 1) for s in last)) if layout else (everything, *last)
+
+
+def _run(
+    cell: Callable[[Value, list[Value]], list[Value]], x: Value, state: list[Value], lengths: Any, backwards: bool
+) -> tuple[Value, list[Value]]:
+    """One direction. Past the end of its sequence, a row keeps its state and gives zeros."""
+    order, history = -1 if backwards else 1, []
+    if isinstance(lengths, Traced):
+        lengths.trace.whole_numbers.append((lengths, 1, x.shape[0]))
+    for step in range(x.shape[0])[::order]:
+        new = cell(x[step], state)
+        within = np.array(True) if lengths is None else f.greater(lengths[:, None], step)
+        state = [f.where(within, after, before) for after, before in zip(new, state, strict=True)]
+        history.append(f.where(within, new[0], 0.0))
+    if lengths is not None:  # for an empty sequence, onnxruntime gives zeros and not the first state
+        state = [f.where(f.greater(lengths[:, None], 0), last, 0.0) for last in state]
+    return stack(history[::order]), state
 
 
 def _directions(

@@ -10,8 +10,10 @@ import numpy as np
 from ..core import check_size
 from ..trace import formulas as f
 from ..trace import rows
-from ..trace.values import Traced, Value, integers, moveaxis, stack
+from ..trace.values import Traced, Value, broadcast, integers, moveaxis, stack
 from .registry import Call, operator
+
+_NODES_PER_RANK = 25  # about what each of TopK's k results takes
 
 
 def _reduction(name: str, formula: Callable[[Value, list[int]], Value]) -> None:
@@ -74,6 +76,7 @@ def top_k(x: Value, k: Any, *, axis: int = -1, largest: int = 1, sorted: int = 1
     count = integers(k, "k")[0]
     if not 0 < count <= table.shape[-1]:
         raise ValueError(f"it takes {count} of {table.shape[-1]} values")
+    call.expect(_NODES_PER_RANK * count)
     rest, values, places = f.clip(scores, -1e37, 1e37) if count > 1 else scores, [], []
     for _ in range(count):
         places.append(rows.argmax(rest))
@@ -86,11 +89,29 @@ def top_k(x: Value, k: Any, *, axis: int = -1, largest: int = 1, sorted: int = 1
     return stack(values, axis).astype(x.dtype), stack(places, axis).astype(np.int64)
 
 
+def _triangle(count: int, exclusive: int, reverse: int) -> np.ndarray:
+    """Row i marks the elements that result i of a running total takes in."""
+    check_size((count, count))
+    triangle = np.tri(count, k=-exclusive, dtype=bool)
+    return triangle.T if reverse else triangle
+
+
 @operator("CumSum", limit="the axis is a constant")
 def cumulative_sum(x: Value, axis: Value, *, exclusive: int = 0, reverse: int = 0) -> Value:
     """A product with a triangle of ones."""
     along = integers(axis, "axis")[0]
-    count = x.shape[along]
-    check_size((count, count))
-    triangle = np.tri(count, k=-exclusive, dtype=np.float32 if isinstance(x, Traced) else x.dtype)
-    return rows.along(x, along, triangle.T if reverse else triangle)
+    triangle = _triangle(x.shape[along], exclusive, reverse)
+    return rows.along(x, along, triangle.astype(np.float32 if isinstance(x, Traced) else x.dtype))
+
+
+def _prefixes(x: Value, axis: int, filler: float, exclusive: int = 0, reverse: int = 0) -> Value:
+    """A new last axis with what each result takes in, and `filler` in place of the rest."""
+    lines, count = moveaxis(x, axis, -1), x.shape[axis]
+    repeated = broadcast(lines[..., None, :], (*lines.shape, count))
+    table = f.where(_triangle(count, exclusive, reverse), repeated, np.asarray(filler).astype(x.dtype))
+    return moveaxis(table, -2, axis % x.ndim)
+
+
+@operator("CumProd", limit="the axis is a constant")
+def cumulative_product(x: Value, axis: Value, *, exclusive: int = 0, reverse: int = 0) -> Value:
+    return rows.reduce("ReduceProd", _prefixes(x, integers(axis, "axis")[0], 1, exclusive, reverse), keep=False)

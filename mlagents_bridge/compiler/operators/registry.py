@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import inspect
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -26,7 +27,8 @@ class Call:
     opset: int
     rows: int  # the batch that is baked into the source
     noisy: bool  # False while the greedy action is traced
-    run: Callable[[onnx.GraphProto, Sequence[Any]], list[Any]]
+    run: Callable[..., list[Any]]  # a subgraph on a list of inputs; see Interpreter._run_subgraph
+    expect: Callable[[int], None]  # refuses if that many more nodes would pass the limit
 
     def chose(self, result: Value, scores: Callable[[], Value], sampling: str, noise: Value | None = None) -> Value:
         """Record that `result` holds indices into `scores`, and return it."""
@@ -42,6 +44,19 @@ class Operator:
     typed_like: int | None  # the input whose type the results have; None if the function sets it
     limit: str  # what is refused, for the docs
     parameters: tuple[str, ...]
+
+    def apply(self, inputs: Sequence[Any], settings: Mapping[str, Any]) -> list[Any]:
+        """Call the function, and give its results their ONNX type."""
+        takes_any = self.function.__code__.co_flags & inspect.CO_VARKEYWORDS
+        if not takes_any and (unknown := [name for name in settings if name not in self.parameters]):
+            raise Unsupported(f"it has the attribute {', '.join(unknown)}")
+        results = self.function(*inputs, **settings)
+        results = results if isinstance(results, tuple) else (results,)
+        results = [np.asarray(x) if isinstance(x, (np.generic, int, float)) else x for x in results]
+        if self.typed_like is None:
+            return results
+        dtype = inputs[self.typed_like].dtype
+        return [x if x.dtype == dtype else x.astype(dtype) for x in results]
 
 
 OPERATORS: dict[str, list[Operator]] = {}

@@ -38,6 +38,8 @@ def apply(op: str, *operands: Operand, **attrs: float) -> Value:
 def _without_a_node(op: str, values: list[Value], shape: tuple[int, ...]) -> Value | None:
     """x + 0, x * 1, x * 0, and a Where whose condition is known."""
     if op == "Where" and isinstance(condition := values[0], np.ndarray):
+        if condition.all() or not condition.any():
+            return broadcast(values[1] if condition.all() else values[2], shape)
         return combine(values[1:], lambda both: np.where(condition, both[0], both[1]))
     if op not in _NEUTRAL:
         return None

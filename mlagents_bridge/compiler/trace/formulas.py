@@ -18,7 +18,7 @@ relu, tanh, sigmoid = (partial(apply, op) for op in ("Relu", "Tanh", "Sigmoid"))
 
 # erf(x) = tanh(x * P(x * x)) to 6e-8 on -4..4. Lowest power first.
 _ERF = (1.12837971, 0.102765481, -1.84382508e-4, -6.25720819e-4, 8.97131587e-5, -5.98580481e-6, 1.58968235e-7)
-_HUGE = 1e38
+_BEYOND_HALF = 2.0**127  # just above half of the largest float
 
 
 def _known(*operands: Operand) -> bool:
@@ -71,9 +71,14 @@ def erf(x: Value) -> Value:
 
 
 def _difference_sign(a: Operand, b: Operand) -> Value:
-    if any(_known(x) and np.any(np.abs(np.asarray(x, float)) > _HUGE) for x in (a, b)):  # inf - inf would be NaN
-        a, b = (clip(x if isinstance(x, Traced) else np.asarray(x, float), -_HUGE, _HUGE) for x in (a, b))
+    if any(_known(x) and np.isinf(np.asarray(x, float)).any() for x in (a, b)):  # inf - inf would be NaN
+        a, b = _finite(a), _finite(b)
     return sign(sub(a, b))
+
+
+def _finite(x: Operand) -> Value:
+    """In the same order, with no infinity. Halving keeps the lowest float, a common mask, apart from -inf."""
+    return clip(mul(x, 0.5), -_BEYOND_HALF, _BEYOND_HALF)
 
 
 def greater(a: Operand, b: Operand) -> Value:

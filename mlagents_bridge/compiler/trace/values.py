@@ -77,6 +77,7 @@ class Trace:
         self.choices: list[Choices] = []
         self.whole_numbers: list[tuple[Traced, int, int]] = []  # elements used as an index, with their range
         self.state_pairs: list[tuple[Value, Value]] = []  # a recurrent layer's first and last state
+        self.counts: dict[int, Traced] = {}  # an element that counts the set flags of a boolean mask: those flags
         self._numbers: dict[Node, int] = {}
 
     def input(self, op: str, name: str, shape: Sequence[int]) -> Traced:

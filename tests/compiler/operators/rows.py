@@ -14,6 +14,8 @@ INDEX = "a = Add(x, W(6))  n = ArgMax<axis=1>(a)"
 STEPS = "s = Reshape(x, I(4,1,6))"
 HEADS = "q = Reshape(x, I(1,2,4,3))"
 BYTES = "z = Cast<to=2>(i(128))  q = QuantizeLinear(x, f(0.037), z)"
+LENGTH = "v = MatMul(x, W(6))  c = Greater(v, W(4))  k = Cast<to=6>(c)  l = ReduceSum<keepdims=0>(k, I(1))"
+MASKED = "c = Greater(x, W(6))  z = NonZero(c)  n = Transpose(z)  g = GatherND(x, n)"
 
 ROWS = [
     *((V, f"a = Add(x, W(6))  y = {op}(a)") for op in UNARY.split()),
@@ -145,6 +147,40 @@ ROWS = [
         "a = SequenceAt(s, m)  e = SequenceEmpty()  t = SequenceInsert(e, a)  "
         "y = ConcatFromSequence<axis=0>(t)"),
     (V, "a = Tanh(x)  s = SequenceConstruct(x, a)  y = ConcatFromSequence<axis=1, new_axis=1>(s)"),
+    (V, "m = ReduceSum<keepdims=0>(x)  go = Less(m, f(1))  y = Loop(i(5), go, x) <body = trip "
+        "(int64 n, bool c, float[1,6] h) => (bool d, float[1,6] g) "
+        "{ g = Add(h, f(0.21))  s = ReduceSum<keepdims=0>(g)  d = Less(s, f(1)) }>"),
+    (V, "a = Exp(x)  b = Log1p(a)  y = Expm1(b)", 29),
+    (V, "t = Tanh(x)  y = SwiGLU(x, t)", 28),
+    (V, "t = Tanh(x)  y = GeGLU(x, t)", 29),
+    (M, "t = Tanh(x)  y = CumProd<reverse=1, exclusive=1>(t, i(1))", 26),
+    *((V, f"{WHOLE}  m = BitwiseNot(n)  y = Bitwise{op}(m, I(1,6,-3,0,12,5))", 18) for op in ("And", "Or", "Xor")),
+    (V, f"{WHOLE}  m = Gather<axis=1>(n, I(5,0,1,2,3,4))  y = BitwiseAnd(n, m)", 18),
+    (V, f"{WHOLE}  b = Cast<to=2>(n)  k = Cast<to=2>(I(0,1,2,3,4,7))  "
+        'l = BitShift<direction="LEFT">(b, k)  y = BitShift<direction="RIGHT">(l, k)'),
+    (V, "a = Add(x, W(6))  l = Log(a)  e = Equal(l, l)  y = Where(e, x, f(3))"),
+    (M, "c = Greater(x, f(1.1))  m = Where(c, f(0), f(-3.4028235e38))  a = Add(x, m)  s = Softmax(a)  "
+        "n = IsNaN(s)  y = Where(n, f(0), s)"),
+    (V, "c = Greater(x, W(6))  a = Where(c, f(-3.4028235e38), f(-inf))  y = Greater(a, f(-inf))"),
+    (M, "s = Slice(x, I(0), I(4), I(2))  t = Tanh(s)  y = Det(t)"),
+    (M, "u = Unsqueeze(x, I(3))  y = DFT<axis=2, onesided=1>(u)"),
+    (M, "u = Reshape(x, I(1,4,3,2))  y = DFT<inverse=1>(u, i(5), i(1))", 20),
+    (IMAGE, "y = CenterCropPad<axes=[2,3]>(x, I(4,9))", 18),
+    (IMAGE, "y = ImageScaler<scale=2.0, bias=[1.0,2.0,3.0,4.0]>(x)", 9),
+    (IMAGE, "y = GridSample(x, W(1,3,5,2))"),
+    (IMAGE, 'y = GridSample<mode="nearest", padding_mode="border", align_corners=1>(x, W(1,3,5,2))'),
+    (IMAGE, "m = ReduceMean(x, I(1,2))  a = Add(m, W(6))  t = Reshape(a, I(1,2,3))  g = AffineGrid(t, I(1,4,3,4))  "
+            'y = GridSample<padding_mode="reflection">(x, g)', 20),
+    (M, "s = Reshape(x, I(4,2,3))  y = ReverseSequence(s, I(3,1))"),
+    (V, f'{INDEX}  m = Concat<axis=1>(n, n)  k = Mul(m, I(0,1))  y = ScatterND<reduction="add">(x, k, W(1))'),
+    (M, f"{STEPS}  {LENGTH}  "
+        'y, h = GRU<hidden_size=2, direction="bidirectional">(s, W(2,6,6), W(2,6,2), W(2,12), l, W(2,1,2))'),
+    (M, f"{STEPS}  {LENGTH}  a, y = LSTM<hidden_size=2>(s, W(1,8,6), W(1,8,2), , l, W(1,1,2))"),
+    (V, f"{BYTES}  w = Cast<to=2>(I(129,125,140,128,5,200))  m = Reshape(w, I(6,1))  "
+        "y = QLinearMatMul(q, f(0.037), z, m, f(0.0113), z, f(0.31), z)"),
+    (V, f"{BYTES}  p = Reshape(q, I(1,1,2,3))  w = Cast<to=2>(I(100,150,3,129))  k = Reshape(w, I(1,1,2,2))  "
+        "b = Cast<to=6>(I(700))  y = QLinearConv(p, f(0.037), z, k, f(0.0113), z, f(0.31), z, b)"),
+    (V, f"{MASKED}  t = Tanh(g)  y = ScatterND(x, n, t)"),
 ]  # fmt: skip
 
 # These are tested by their distributions, in test_sampling.py.
