@@ -12,6 +12,7 @@ from ..report import Finding
 from ..spec.model import Agent, Continuous, Discrete, Selection, Spec
 from ..spec.steps import Clip, Normalize, Rescale, Scale, Simple, Step
 from ..text import plain, quoted
+from .feedback import wire_previous_action
 from .gym_wrapper import wire_actions, wire_inputs
 from .pixels import wire_pixels
 from .policy import Policy
@@ -36,9 +37,11 @@ def merge(policy: Policy, spec: Spec) -> Source:
     )
     spec, wiring = wire_inputs(spec, model.inputs, ready=policy.notes.pixels)
     spec, order = wire_pixels(spec, model.inputs, policy.notes.pixels)
+    spec, feedback = wire_previous_action(spec, policy.actions)
+    findings = (*findings, *wiring, *order, *feedback)
     own_steps = len(policy.actions.continuous.then) if policy.actions.continuous else 0
     files = tuple(policy.notes.files)
-    return Source(model, spec, policy.description, (*findings, *wiring, *order), files, policy.predict, own_steps)
+    return Source(model, spec, policy.description, findings, files, policy.predict, own_steps)
 
 
 def _agent(policy: Policy, spec: Spec) -> Agent:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,7 @@ from ..graph.reading import read_file
 from ..text import decode, plain
 
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_JSON_PAIR = re.compile(r"\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}", re.IGNORECASE)  # an emoji, which YAML rejects
 
 
 def load_tree(path: Path) -> dict[str, Any]:
@@ -22,6 +25,7 @@ def load_tree(path: Path) -> dict[str, Any]:
     if len(data) > limits.SPEC_BYTES:
         raise LimitError(f"{name} takes {len(data):,} bytes, and the limit for settings is {limits.SPEC_BYTES:,}.")
     text = decode(data).replace("\xa0", " ").rstrip("\x00\x1a")
+    text = _JSON_PAIR.sub(lambda pair: json.loads(f'"{pair[0]}"'), text)
     try:
         events = yaml.parse(text, Loader=_Loader)
         first = next((event for event in events if isinstance(event, yaml.NodeEvent)), None)

@@ -1,9 +1,10 @@
+import numpy as np
 import pytest
 
 from mlagents_bridge import BridgeError, Spec
 from mlagents_bridge.sources.reading import read_source
 from tests.sources import trainers
-from tests.sources.playing import said
+from tests.sources.playing import adapted, assert_plays, play, said
 from tests.sources.test_gym_wrapper import linear_policy
 
 
@@ -64,3 +65,19 @@ def test_a_clip_inside_the_policys_bounds_gets_a_warning(tmp_path):
             trainers.save_rsl_rl(tmp_path, content, settings | {"clip_actions": limit}), Spec.load("continuous")
         )
         assert ("from -2 to 2" in said(source, "warning", "narrower-clip")) == (limit == 2)
+
+
+@pytest.mark.parametrize(("low", "fed"), [(-2, "previous_action"), (-2, "previous_action[1:]"), (0, "previous_action")])
+def test_the_previous_action_is_what_the_framework_gave_the_environment(tmp_path, low, fed):
+    content, settings, _ = trainers.rsl_rl(outputs=6)
+    bounds = {"range_scale": np.array((2 - low) / 2, "f4"), "range_offset": np.array((2 + low) / 2, "f4")}
+    content["actor_state_dict"] |= {f"distribution.{key}": value for key, value in bounds.items()}
+    settings["actor"]["distribution_cfg"] = {"class_name": "SquashedGaussianDistribution"}
+    path, count = trainers.save_rsl_rl(tmp_path, content, settings), 3 if fed.endswith("n") else 2
+    seen = trainers.OBSERVATIONS[:, count:]
+    spec = {"inputs": {"obs": {"from": ["obs_0", fed]}}, "actions": {"continuous": {"then": [{"scale": 10}]}}}
+    out, report = adapted(path, tmp_path, spec)
+    actions = play(out, seen) / 10
+    before = np.vstack([np.full(3, (2 + low) / 2), actions[:-1]])
+    assert_plays(adapted(path, tmp_path)[0], [np.hstack([seen, before[:, -count:]])], actions)
+    assert bool(said(report, "warning", "first-previous-action")) == (low == 0)

@@ -59,3 +59,7 @@ def test_two_files_that_fit_are_not_chosen_between(tmp_path):
     assert find_settings(tmp_path / "ant.pt", None, lambda _: True, "rsl_rl").path.name == "ant.yaml"
     with pytest.raises(BridgeError, match=r"ant\.yaml and cartpole\.yaml"):
         find_settings(tmp_path / "model.pt", None, lambda _: True, "rsl_rl")
+
+
+def test_json_may_escape_an_emoji(tmp_path):
+    assert load(tmp_path, '{"name": "go \\ud83d\\udc15"}').text("name") == "go \N{DOG}"
