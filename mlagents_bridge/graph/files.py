@@ -23,6 +23,7 @@ from .reading import check_size, read_file
 from .tensors import all_graphs, all_tensors, check_tensor, make_dense
 
 _FLOATS = (onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE, onnx.TensorProto.FLOAT16)
+_COPIES = ("Identity", "Cast", "CastLike", "Reshape", "Expand", "Squeeze", "Unsqueeze")
 
 
 def read_proto(path: Path, side_files: bool = True) -> onnx.ModelProto:
@@ -71,12 +72,26 @@ def side_files(path: Path) -> tuple[Path, ...]:
 
 
 def nan_weights(model: Model) -> list[str]:
-    """The names of the stored tensors that hold a NaN. Infinities are legal, and so is NaN as a lone scalar."""
+    """The names of the stored tensors that hold a NaN. Infinities are legal, and so is NaN as a lone scalar,
+    or as what a Where falls back on: JAX guards a variance with `Where(count > 0, x, NaN)`."""
     names = [name for name, array in model.weights.items() if np.isnan(array.min())]
     for name, tensor in all_tensors(model.proto):
         if tensor.data_type in _FLOATS and tensor.dims and np.isnan(numpy_helper.to_array(tensor)).any():
             names.append(name)
-    return names
+    return [name for name in names if not _is_fallback(model.proto, name)]
+
+
+def _is_fallback(proto: onnx.ModelProto, name: str) -> bool:
+    copies, chosen = {name}, False
+    for graph in all_graphs(proto):
+        for node in (node for node in graph.node if not copies.isdisjoint(node.input)):
+            if node.op_type in _COPIES:
+                copies.update(node.output)
+            elif node.op_type == "Where" and node.input[0] not in copies:
+                chosen = True
+            else:
+                return False
+    return chosen
 
 
 def _check_nodes(proto: onnx.ModelProto, name: str) -> None:

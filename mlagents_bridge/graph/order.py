@@ -46,7 +46,7 @@ def _sort(graph: onnx.GraphProto, name: str, depth: int) -> dict[str, str]:
         outside.update({tensor: _describe(node) for tensor in used if tensor not in makers})
         needs.append({makers.get(tensor, -1) for tensor in used} - {-1})
     if any(max(needed, default=-1) >= index for index, needed in enumerate(needs)):
-        order = _order(needs)
+        order = run_order(needs)
         if len(order) < len(nodes):
             stuck = _describe(nodes[_on_a_cycle(needs)])
             raise ModelError(f"{name}: {stuck} depends on its own result, so the graph has a cycle. {_AGAIN}")
@@ -68,7 +68,7 @@ def _makers(graph: onnx.GraphProto, name: str) -> dict[str, int]:
     return makers
 
 
-def _order(needs: list[set[int]]) -> list[int]:
+def run_order(needs: list[set[int]]) -> list[int]:
     """Kahn's algorithm, earliest node first. What is left in `needs` afterwards waits on a cycle."""
     users = defaultdict(list)
     for index, needed in enumerate(needs):

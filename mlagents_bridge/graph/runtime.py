@@ -16,6 +16,7 @@ from ..text import plain
 from .model import Model
 
 onnxruntime.disable_telemetry_events()  # older Windows builds ignore the variable
+onnxruntime.set_default_logger_severity(4)  # some kernels warn through this logger, whatever the session's level
 
 
 class RunError(ModelError):

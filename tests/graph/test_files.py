@@ -233,3 +233,20 @@ def test_a_mutated_file_gives_a_usable_model_or_a_refusal(tmp_path, data):
     else:
         names = [port.name for port in model.inputs + model.outputs] + list(model.constants()) + nan_weights(model)
         assert all(isinstance(name, str) for name in names)
+
+
+@pytest.mark.parametrize(("ending", "names"), [("Where(c, x, wide)", []), ("Add(x, wide)", ["k"])])
+def test_a_nan_that_a_where_falls_back_on_is_no_weight(ending, names):
+    text = f"g (float[2] x, bool[2] c) => (float[2] y) {{ s = Shape(x) wide = Expand(k, s) y = {ending} }}"
+    model = parsed(text, '"": 15')
+    model.graph.initializer.append(numpy_helper.from_array(np.float32([np.nan]), "k"))
+    assert nan_weights(prepare(model, "a.onnx")) == names
+
+
+def test_onnxruntime_prints_no_warning(capfd):
+    resize = 'y = Resize<coordinate_transformation_mode="tf_half_pixel_for_nn">(x, roi, scales)'
+    model = parsed(
+        f"g (float[1,1,2,2] x, float[8] roi, float[4] scales) => (float[1,1,h,w] y) {{ {resize} }}", '"": 13'
+    )
+    assert Session(prepare(model, "a.onnx")).outputs == ["y"]
+    assert capfd.readouterr() == ("", "")

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import heapq
-from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import Any
 
 from onnx import AttributeProto, NodeProto, helper
 
+from ...graph.order import run_order
 from ...text import plain, quoted
 
 
@@ -43,17 +42,7 @@ def _value(attribute: AttributeProto) -> Any:
 
 def in_order(nodes: Sequence[Node], given: Collection[str]) -> tuple[list[Node], list[Node]]:
     """The nodes that can run, keeping the file's order where it is valid; and those whose inputs nothing makes."""
-    waiting = [{name for name in node.inputs if name and name not in given} for node in nodes]
-    awaited = defaultdict(list)
-    for index, names in enumerate(waiting):
-        for name in names:
-            awaited[name].append(index)
-    ready, ordered = [index for index, names in enumerate(waiting) if not names], []
-    while ready:
-        ordered.append(nodes[heapq.heappop(ready)])
-        for name in ordered[-1].outputs:
-            for index in awaited.pop(name, ()):
-                waiting[index].remove(name)
-                if not waiting[index]:
-                    heapq.heappush(ready, index)
-    return ordered, [node for node, names in zip(nodes, waiting, strict=True) if names]
+    makers = {name: index for index, node in reversed(list(enumerate(nodes))) for name in node.outputs}
+    waiting = [{makers.get(name, -1) for name in node.inputs if name and name not in given} for node in nodes]
+    ordered = [nodes[index] for index in run_order(waiting)]
+    return ordered, [node for node, needs in zip(nodes, waiting, strict=True) if needs]
