@@ -34,10 +34,13 @@ class Origins:
             index = np.arange(start, start + node.size).reshape(node.shape)
             self._origins[node] = Origin(index, np.broadcast_to(1.0, node.shape), np.broadcast_to(0.0, node.shape))
         self.layers: list[tuple[Node, Origin]] = []  # each first Gemm or Conv, with its operand's origin
+        self._pools: list[tuple[Node, Origin]] = []
         for node in in_order(roots):
             known = [self._origins[x] for x in node.operands if x in self._origins]
             if known and node.op in ("Gemm", "Conv"):
                 self.layers.append((node, known[0]))
+            elif known and node.op in ("MaxPool", "AveragePool"):
+                self._pools.append((node, known[0]))
             elif known and node not in self._origins and (origin := _follow(node, self._origins, known[0].depth + 1)):
                 self._origins[node] = origin
 
@@ -51,10 +54,14 @@ class Origins:
                 return float(np.median(np.abs(origin.scale[here])))
         return None
 
+    def is_normalised(self, number: int) -> bool:
+        """Whether the elements of input `number` are shifted, each by its own amount, before the first layer."""
+        return any(len(np.unique(origin.offset[self._of_input(origin, number)])) > 1 for _, origin in self.layers)
+
     def image(self, number: int) -> np.ndarray | None:
-        """Which of the input's elements the first two-dimensional Conv sees, as [channels, height, width]."""
-        for node, origin in self.layers:
-            if node.op == "Conv" and node.operands[0].shape[2] > 1 and self._of_input(origin, number).any():
+        """Which of the input's elements the first two-dimensional Conv or pool sees, as [channels, height, width]."""
+        for node, origin in (*self.layers, *self._pools):
+            if node.op != "Gemm" and node.operands[0].shape[2] > 1 and self._of_input(origin, number).any():
                 return np.where(self._of_input(origin, number), origin.index - self._starts[number], -1)[0]
         return None
 

@@ -3,34 +3,41 @@
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
 
 from ..errors import SpecError
-from ..spec.model import Continuous, Discrete, Selection, Spec
-from ..spec.writer import flow
+from ..report import Finding
+from ..spec.model import Continuous, Spec
 from ..text import quoted
-from .readings import OpenChoiceError, Reading
+from .candidates import Candidate, continuous_candidates, discrete_candidates
+from .readings import OpenChoiceError, Reading, counted
 from .roles import Role
 
-_MOST = 64  # readings worth listing
+_MOST = 64  # candidates of one kind that are worth pairing
+
+_Heads = tuple[Candidate, ...]  # continuous, discrete, or one of each
 
 
-def choose_actions(spec: Spec, roles: Sequence[Role]) -> Spec:
+def choose_actions(spec: Spec, roles: Sequence[Role], findings: list[Finding]) -> Spec:
     """`spec` with `from` filled in, for each kind of action that the agent has."""
-    wants = (bool(spec.continuous or spec.agent.continuous), bool(spec.discrete or spec.agent.branches))
-    roles = _one_of_each_twin(spec, roles)
-    readings = list(itertools.islice(_readings(spec, roles, *wants) if any(wants) else _unaided(spec, roles), _MOST))
-    if not readings:
-        raise _nothing_fits(spec, roles, *wants)
-    if len(readings) > 1 or _asks_for_more(spec, readings[0]):
-        question = (
-            "The outputs can be read in more than one way." if readings[1:] else "One reading fits, if you confirm it."
-        )
-        raise OpenChoiceError(question, [_describe(reading, spec, roles) for reading in readings])
-    return readings[0]
+    distinct = _one_of_each_twin(spec, roles)
+    fitting = list(_fitting(spec, distinct))
+    if not fitting:
+        raise _nothing_fits(spec, distinct)
+    if len(fitting) > 1 or any(each.needs_consent for each in fitting[0]):
+        several = "The outputs can be read in more than one way."
+        question = several if len(fitting) > 1 else "One reading fits, but the graph cannot confirm it."
+        raise OpenChoiceError(question, [_reading(spec, heads) for heads in fitting])
+    findings += [Finding("warning", *each.caution) for each in fitting[0] if each.caution]
+    spec = _with_heads(spec, fitting[0])
+    findings += _cautions(spec, distinct)
+    return _greedy_if_offered(spec, roles, findings)
+
+
+def _wanted(spec: Spec) -> tuple[bool, bool]:
+    """Whether the spec or the agent calls for continuous actions, and for discrete ones."""
+    return bool(spec.continuous or spec.agent.continuous), bool(spec.discrete or spec.agent.branches)
 
 
 def _one_of_each_twin(spec: Spec, roles: Sequence[Role]) -> list[Role]:
@@ -39,151 +46,106 @@ def _one_of_each_twin(spec: Spec, roles: Sequence[Role]) -> list[Role]:
     for role in sorted(roles, key=lambda role: role.output.is_random != bool(spec.sample)):
         if not any(role.output.same_as(other.output.greedy) for other in kept):
             kept.append(role)
-    return [role for role in roles if any(role is other for other in kept)]
+    noisy = [role.output.greedy for role in roles if role.is_gaussian]
+    return [
+        replace(role, is_gaussian=True) if any(map(role.output.same_as, noisy)) else role
+        for role in roles
+        if role in kept
+    ]
 
 
-def _readings(spec: Spec, roles: Sequence[Role], continuous: bool, discrete: bool) -> Iterator[Spec]:
-    firsts: list[Continuous | None] = list(_continuous(spec, roles)) if continuous else [None]
-    seconds: list[Discrete | None] = list(itertools.islice(_discrete(spec, roles), _MOST)) if discrete else [None]
-    for first, second in itertools.product(firsts, seconds):
-        if not (first and second and set(first.outputs) & set(second.outputs)):
-            yield replace(spec, continuous=first, discrete=second)
-
-
-def _unaided(spec: Spec, roles: Sequence[Role]) -> Iterator[Spec]:
-    """With nothing known of the agent, every output that could be an action must be accounted for."""
-    chosen = [role for role in roles if role.kind in ("indices", "probabilities")]
-    bounded = [role for role in roles if role.kind == "action"]
-    before = {node for role in (*chosen, *bounded) for node in role.output.ancestors}
-    bare = [role for role in roles if role.kind == "linear" and not set(role.output.owners) <= before]
-    if chosen or bounded:
-        yield from _readings(spec, roles, bool(bounded), bool(chosen))
-    if bare and (chosen or bounded):
-        yield from _readings(spec, [*chosen, *bounded, *bare], True, True)
-    elif bare:
-        yield from _readings(spec, bare, True, False)
-        halves = [_halves(Continuous(), role) for role in bare if role.output.width % 2 == 0]
-        yield from (replace(spec, continuous=head) for head in halves)
-        yield from _readings(spec, bare, False, True)
-
-
-def _continuous(spec: Spec, roles: Sequence[Role]) -> Iterator[Continuous]:
-    head, size = spec.continuous or Continuous(place=spec.place), spec.agent.continuous
-    if head.outputs:
-        yield head
+def _fitting(spec: Spec, roles: Sequence[Role]) -> Iterator[_Heads]:
+    continuous, discrete = continuous_candidates(spec, roles)[:_MOST], discrete_candidates(spec, roles)[:_MOST]
+    wants_continuous, wants_discrete = _wanted(spec)
+    if wants_continuous != wants_discrete:
+        yield from ((each,) for each in (continuous if wants_continuous else discrete))
         return
-    spread = [part.name for part in (head.std, head.log_std) if isinstance(part, Selection) and part.whole]
-    floats = [role for role in roles if role.output.value.dtype.kind not in "biu" and role.output.name not in spread]
-    indices = {node for role in roles if role.kind == "indices" for node in role.output.ancestors}
-    usable = [r for r in floats if r.kind in ("action", "linear") and not set(r.output.owners) <= indices]
-    fitting = [role for role in usable if size in (None, role.output.width)]
-    if size == 1 and not fitting:  # beside discrete actions, a lone number may be the continuous one
-        fitting = [role for role in floats if role.kind == "value" and (spec.discrete or spec.agent.branches)]
-    with_spread = [role for role in fitting if role.has_spread]
-    yield from (
-        replace(head, outputs=(Selection(role.output.name),))
-        for role in (with_spread if len(with_spread) == 1 else fitting)
-    )
-    if size and not fitting:
-        yield from (_halves(head, role) for role in usable if role.kind == "linear" and role.output.width == 2 * size)
+    hybrids = [pair for pair in itertools.product(continuous, discrete) if not _overlap(*pair)]
+    if not wants_continuous:  # nothing is known of the agent, so no output that is surely an action may be left out
+        if not any(role.kind in ("indices", "probabilities") for role in roles):
+            yield from ((each,) for each in continuous)
+        if not any(role.is_surely_continuous for role in roles):
+            yield from ((each,) for each in discrete)
+    yield from hybrids
 
 
-def _halves(head: Continuous, role: Role) -> Continuous:
-    """Means and then log-stds in one output, as RLlib writes them."""
-    name, half = role.output.name, role.output.width // 2
-    spread = {} if head.std or head.log_std else {"log_std": Selection(name, half, 2 * half)}
-    return replace(head, outputs=(Selection(name, 0, half),), **spread)  # type: ignore[arg-type]
+def _overlap(first: Candidate, second: Candidate) -> bool:
+    return not {part.name for part in first.head.outputs}.isdisjoint(part.name for part in second.head.outputs)
 
 
-def _discrete(spec: Spec, roles: Sequence[Role]) -> Iterator[Discrete]:
-    head, branches = spec.discrete or Discrete(place=spec.place), spec.agent.branches
-    if head.outputs:
-        yield head
-        return
-    kinds = {"indices": ["indices"], "probabilities": ["probabilities"]}.get(head.kind or "")
-    for kind in kinds or (["linear"] if head.kind else ["indices", "probabilities", "linear"]):
-        alike = [role for role in roles if role.kind == kind]
-        found = list(itertools.islice(_groups(alike, branches, head), _MOST))
-        yield from (
-            replace(head, outputs=tuple(Selection(role.output.name) for role in group), **more) for group, more in found
-        )
-        if found:
-            return
+def _with_heads(spec: Spec, heads: _Heads) -> Spec:
+    for each in heads:
+        head = each.head
+        spec = replace(spec, continuous=head) if isinstance(head, Continuous) else replace(spec, discrete=head)
+    return spec
 
 
-def _groups(
-    roles: Sequence[Role], branches: tuple[int, ...] | None, head: Discrete
-) -> Iterator[tuple[Sequence[Role], dict[str, Any]]]:
-    """Outputs, in the graph's order, that make up the branches, with any key that such a reading needs."""
-    if not branches:
-        yield from (((role,), {}) for role in roles)
-        if len(roles) > 1:
-            yield roles, {}
-        return
-    joint = [math.prod(branches)]
-    for count in range(1, min(len(roles), len(branches)) + 1):
-        for group in itertools.islice(itertools.combinations(roles, count), 16 * _MOST):
-            made = [choice.scores.size for role in group for choice in role.output.choices or ()]
-            widths = made or [role.output.width for role in group]
-            ends = set(itertools.accumulate(widths))
-            side_by_side = (
-                made == list(branches)
-                if made
-                else max(ends) == sum(branches) and ends <= set(itertools.accumulate(branches))
+def _reading(spec: Spec, heads: _Heads) -> Reading:
+    return Reading("; ".join(each.meaning for each in heads), _with_heads(spec, heads), "actions")
+
+
+def _chosen(spec: Spec, roles: Sequence[Role]) -> list[Role]:
+    names = {part.name for head in (spec.continuous, spec.discrete) if head for part in head.outputs}
+    return [role for role in roles if role.output.name in names]
+
+
+def _cautions(spec: Spec, roles: Sequence[Role]) -> Iterator[Finding]:
+    chosen = _chosen(spec, roles)
+    for role in roles:
+        name = quoted(role.output.name)
+        is_dropped = not spec.discrete if role.kind == "indices" else role.is_gaussian and not spec.continuous
+        if is_dropped:
+            kind = "discrete" if role.kind == "indices" else "continuous"
+            message = f"{name} holds {kind} actions, which are left out. If the agent has both kinds, use hybrid.yaml."
+            yield Finding("warning", "dropped-actions", message)
+    for role in chosen if spec.agent.continuous is None else ():
+        if role.output.endings == {"Sigmoid"} and role.output.limits == (0, 1) and not role.is_gaussian:
+            message = (
+                f"{quoted(role.output.name)} ends in a Sigmoid, and is taken as continuous actions in 0..1. If they "
+                "are the probabilities of switches (MultiBinary), export `probabilities > 0.5` instead."
             )
-            if side_by_side and not head.flattened:
-                yield group, {}
-            elif widths == joint:
-                yield group, {"flattened": True}
-            elif (
-                not made
-                and all(r.output.value.ndim > 1 for r in group)
-                and [r.output.value.shape[-1] for r in group] == list(branches)
-            ):
-                yield group, {"kind": "quantiles"}
+            yield Finding("warning", "assumed-continuous", message)
 
 
-def _asks_for_more(spec: Spec, reading: Spec) -> bool:
-    """The order of flattened branches is in no graph, so the spec must say that they are flattened."""
-    return bool(reading.discrete and reading.discrete.flattened and not (spec.discrete and spec.discrete.flattened))
+def _greedy_if_offered(spec: Spec, roles: Sequence[Role], findings: list[Finding]) -> Spec:
+    """A policy that returns a drawn index and its scores does not show which of them was played."""
+    chosen = _chosen(spec, roles)
+    drawn = [role.output for role in chosen if role.output.is_random]
+    scores = [role.output for role in roles if role.kind in ("scores", "probabilities") and not role.output.is_random]
+    if spec.sample is not None:
+        return spec
+    if drawn and all(output.choices and any(map(output.reads, scores)) for output in drawn):
+        spec = replace(spec, sample=False)
+    elif drawn or not any(r.output.is_random and r.output.same_as(c.output.greedy) for r in roles for c in chosen):
+        return spec
+    message = "The policy gives a sampled action and a greedy one. The greedy one is used; --sample takes the other."
+    findings.append(Finding("note", "greedy-chosen", message))
+    return spec
 
 
-def _describe(reading: Spec, spec: Spec, roles: Sequence[Role]) -> Reading:
-    meanings, heads = [], {}
-    widths = {role.output.name: role.output.width for role in roles}
-    if first := reading.continuous:
-        part = first.outputs[0]
-        count = len(range(widths.get(part.name, 0))[part.start : part.stop])
-        halved = first.log_std is not None and not (spec.continuous and spec.continuous.log_std)
-        meanings.append(
-            f"{quoted(part.name)} is {count} " + (f"means and {count} log-stds" if halved else "continuous actions")
-        )
-        heads["continuous"] = first
-    if second := reading.discrete:
-        kind = second.kind or next((r.kind for r in roles if r.output.name == second.outputs[0].name), "linear")
-        what = "scores (logits, or with `kind: q_values` Q-values)" if kind == "linear" else kind
-        names = " and ".join(f"{quoted(part.name)} is {widths.get(part.name, 'the')}" for part in second.outputs)
-        meanings.append(f"{names} {what}" + ", of all joint actions, last branch fastest" * second.flattened)
-        heads["discrete"] = replace(second, kind="logits" if kind == "linear" else kind)  # type: ignore[assignment]
-    return Reading("; ".join(meanings), f"actions: {flow(heads)}")
-
-
-def _nothing_fits(spec: Spec, roles: Sequence[Role], continuous: bool, discrete: bool) -> SpecError:
-    agent, wanted = spec.agent, []
+def _nothing_fits(spec: Spec, roles: Sequence[Role]) -> SpecError:
+    agent, (continuous, discrete) = spec.agent, _wanted(spec)
+    wanted = []
     if continuous:
-        wanted.append(f"{agent.continuous or 'the'} continuous actions")
+        wanted.append(counted(agent.continuous, "continuous action") if agent.continuous else "continuous actions")
     if discrete:
         wanted.append(f"the discrete branches {list(agent.branches)}" if agent.branches else "discrete actions")
-    found = "".join(f"\n- {quoted(r.output.name)}: {r.output.width} values; {r.evidence}" for r in roles)
-    kinds = {role.kind for role in roles}
-    if continuous and not discrete and kinds & {"indices", "probabilities"}:
-        way = "This policy's actions are discrete: use --spec discrete.yaml."
-    elif discrete and not continuous and "action" in kinds:
-        way = "This policy's actions are continuous: use --spec continuous.yaml."
-    else:
-        way = "Correct the sizes, export the policy that was trained on this agent, or give the output as `from`."
+    found = "".join(f"\n- {quoted(r.output.name)}: {counted(r.output.width, 'value')}; {r.evidence}" for r in roles)
     place = agent.place if agent.continuous or agent.branches else spec.place
     return SpecError(
-        f"{place}: no output fits {' and '.join(wanted) or 'any action'}. {way} The outputs are:{found}",
+        f"{place}: no output fits {' and '.join(wanted) or 'any action'}. {_way_out(spec, roles)} The outputs are:"
+        + found,
         "no-action-fits",
     )
+
+
+def _way_out(spec: Spec, roles: Sequence[Role]) -> str:
+    continuous, discrete = _wanted(spec)
+    branches = spec.agent.branches or ()
+    if set(branches) == {2} and any(role.may_be_continuous and role.output.width == len(branches) for role in roles):
+        return "If the policy has one score for each switch, export the choice itself, as `logits > 0`."
+    if continuous and not discrete and any(role.kind in ("indices", "probabilities") for role in roles):
+        return "This policy's actions are discrete: give the agent discrete branches, and use discrete.yaml."
+    if discrete and not continuous and any(role.is_surely_continuous for role in roles):
+        return "This policy's actions look continuous: use continuous.yaml. If they are scores, give them as `from`."
+    return "Correct the sizes, export the policy that was trained on this agent, or give the output as `from`."

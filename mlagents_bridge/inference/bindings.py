@@ -30,8 +30,11 @@ def source_shape(spec: Spec, part: Selection, size_of_input: int = 0) -> Shape:
         )
     if index is not None and agent.sensors is not None:
         return agent.sensors[index]
-    sizes = {PREVIOUS_ACTION: agent.continuous, contract.EPSILON: size_of_input or None}
-    size = {**sizes, contract.ACTION_MASKS: None if agent.branches is None else sum(agent.branches)}.get(part.name)
+    size = {
+        PREVIOUS_ACTION: agent.continuous,
+        contract.ACTION_MASKS: None if agent.branches is None else sum(agent.branches),
+        contract.EPSILON: size_of_input or None,
+    }.get(part.name)
     if size is None:
         raise UnknownSizeError
     if size == 0:
@@ -47,7 +50,7 @@ def bind(model: Model, spec: Spec) -> tuple[dict[str, Binding], int]:
     observed = [port for port in ports if port.name not in spec.memory]
     given = {port.name: _given_shape(spec, port, observed) for port in ports}
     shapes = {port.name: _concrete(port, given[port.name]) for port in ports}
-    first = next((port for port in observed if math.prod(shapes[port.name]) > 1), None)
+    first = _batch_witness(observed, shapes)
     rows = _baked_batch(model, spec, shapes[first.name], given[first.name]) if first else 1
     bindings = {}
     for port in ports:
@@ -65,19 +68,41 @@ def bind(model: Model, spec: Spec) -> tuple[dict[str, Binding], int]:
     return bindings, rows
 
 
+def refuse_untold_size(model: Model, name: str, rank: int = 1) -> None:
+    """An input can only become a sensor if it declares its sizes. One free axis, as for time, is taken as 1."""
+    shape = next(port.shape for port in model.inputs if port.name == name) or ()
+    sizes = shape[1:]
+    if rank > 3 or None in sizes[-1:] or sizes.count(None) > 1:
+        raise SpecError(
+            f"The policy's input {quoted(name)} has the shape {declared_shape(shape)}, which does not tell its sensor. "
+            "Give the sensors in the spec, as in `agent: {sensors: [[3, 84, 84], [8]]}`, or pass --agent."
+        )
+
+
+def declared_shape(shape: tuple[int | None, ...]) -> str:
+    return f"[{', '.join(str(size or '?') for size in shape)}]"
+
+
+def _batch_witness(observed: list[Port], shapes: dict[str, Shape]) -> Port | None:
+    """The input whose first axis is most surely the batch. Recurrent state starts with its layers instead."""
+    ports = [port for port in observed if math.prod(shapes[port.name]) > 1]
+    return min(ports, key=lambda port: shapes[port.name][0] if len(shapes[port.name]) == 3 else 0, default=None)
+
+
 def _given_shape(spec: Spec, port: Port, observed: list[Port]) -> Shape | None:
     """What the spec feeds to `port`, where that is already clear."""
-    feed, sensors = spec.inputs.get(port.name), spec.agent.sensors
+    feed = spec.inputs.get(port.name)
     if feed is not None:
         try:
             return feed_shape(feed, lambda part: source_shape(spec, part)) if feed.parts else None
         except UnknownSizeError:
             return None
-    if spec.inputs or not sensors or port not in observed:
+    used = {part.name for feed in spec.inputs.values() for part in feed.selections()}
+    free = [shape for i, shape in enumerate(spec.agent.sensors or ()) if contract.sensor_name(i) not in used]
+    unfed = [other for other in observed if other.name not in spec.inputs]
+    if port not in unfed or unfed.index(port) >= len(free):
         return None
-    if len(observed) == 1 and len(sensors) > 1:
-        return (sum(map(math.prod, sensors)),)
-    return sensors[observed.index(port)] if observed.index(port) < len(sensors) else None
+    return (sum(map(math.prod, free)),) if len(unfed) == 1 < len(free) else free[unfed.index(port)]
 
 
 def _concrete(port: Port, given: Shape | None) -> Shape:
@@ -95,9 +120,7 @@ def _concrete(port: Port, given: Shape | None) -> Shape:
         return tuple(shape)
     for layout in (given, (*given[1:], given[0])):  # an image may be channels last
         aligned = (*[1] * (len(shape) - len(layout)), *layout)
-        if len(aligned) == len(shape) and all(
-            a == b or i in free for i, (a, b) in enumerate(zip(aligned, shape, strict=True))
-        ):
+        if len(aligned) == len(shape) and all(i in free or size == shape[i] for i, size in enumerate(aligned)):
             return aligned
     shape[free[-1]] = math.prod(given) // math.prod(shape)
     return tuple(shape)
@@ -105,14 +128,15 @@ def _concrete(port: Port, given: Shape | None) -> Shape:
 
 def _baked_batch(model: Model, spec: Spec, shape: Shape, given: Shape | None) -> int:
     """The first axis of the first observation, if the outputs have it too and one agent's values do not fill it."""
-    rows = shape[0]
-    shared = any(port.shape is None or port.shape[:1] in ((rows,), (None,)) for port in model.outputs)
-    declared = all(port.shape is not None and port.shape[:1] != (None,) for port in model.outputs)
-    if rows == 1 or not shared or shape in (spec.agent.sensors or ()):
+    rows, first_axes = shape[0], [(None,) if port.shape is None else port.shape[:1] for port in model.outputs]
+    outputs_may_have_it = (rows,) in first_axes or (None,) in first_axes
+    if rows == 1 or not outputs_may_have_it or shape in (spec.agent.sensors or ()):
         return 1
     if given is not None:
-        return 1 if math.prod(given) == math.prod(shape) or (len(shape) == 1 and math.prod(given) > 1) else rows
-    return rows if len(shape) > 1 and (declared or len(shape) != 3) else 1
+        is_one_agent = math.prod(given) == math.prod(shape) or (len(shape) == 1 and math.prod(given) > 1)
+    else:  # a vector or an image may have no batch axis at all
+        is_one_agent = len(shape) == 1 or (len(shape) == 3 and (None,) in first_axes)
+    return 1 if is_one_agent else rows
 
 
 def _batch_axis(shape: Shape, rows: int, is_observation: bool) -> int | None:

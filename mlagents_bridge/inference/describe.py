@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -12,102 +12,123 @@ import numpy as np
 from ..errors import CompileError, SpecError
 from ..graph.model import Port
 from ..report import Finding
-from ..spec.model import Selection, Spec
+from ..spec.model import Spec
 from ..spec.writer import flow, spec_to_dict
 from ..text import plain
-from .readings import OpenChoiceError
-from .resolve import Resolver
-from .roles import Role
+from ..unity import contract
+from .bindings import declared_shape
+from .readings import MOST_SHOWN, OpenChoiceError
+from .resolve import Resolver, Stage
+from .spread import possible_spreads
+
+_Problem = SpecError | CompileError
 
 _UNSEEN = """\
 No graph shows these. If training did them outside the network, add them, or the agent will act differently:
   action bounds       under continuous   then: [{clip: [-1, 1]}]   or, after a tanh, then: [{rescale: [-2, 2]}]
   outside normaliser  under an input     then: [{normalize: {file: vecnormalize.pkl}}]
   frame stacking      Stacked Vectors in Unity, or under an input   then: [{history: 4}]"""
-_NAMES = {"linear": "means or scores", "action": "continuous action"}
+_ROLE_NAMES = {"linear": "means or scores", "action": "continuous action"}
+_WIDTH = 116
+_MOST_METADATA = 12
 
 
 def describe(resolver: Resolver, title: str, findings: tuple[Finding, ...], given: Spec | None = None) -> str:
     """`given` is printed in place of what was inferred, for a checkpoint, which supplies the rest again itself."""
-    problems = [
-        problem
-        for stage in (resolver.find_memory, resolver.find_actions, resolver.find_inputs)
-        if (problem := _attempt(stage))
-    ]
-    resolver.find_roles()
-    notes = [f"{finding.level}: {finding.message}" for finding in (*findings, *resolver.findings)]
-    blocks = [
-        _comment(title),
-        _comment("\n".join(["Inputs", *(_input(resolver, port) for port in resolver.model.inputs)])),
-        _comment("\n".join(["Outputs", *(_output(resolver, port) for port in resolver.model.outputs)])),
-        *(_comment(textwrap.fill(note, 116, subsequent_indent="  ")) for note in dict.fromkeys(notes)),
-        "\n".join(_yaml(spec_to_dict(_printed(resolver, given, problems)))),
-        *(_comment(text) for text in _alternatives(resolver)),
-        *(_comment(_problem(problem)) for problem in _distinct(problems)),
-        _comment(_UNSEEN),
-    ]
-    return "\n\n".join(blocks)
-
-
-def _attempt(stage: Callable[[], None]) -> SpecError | CompileError | None:
-    try:
-        stage()
-    except (SpecError, CompileError) as problem:
-        return problem
-    return None
-
-
-def _distinct(problems: list[SpecError | CompileError]) -> list[SpecError | CompileError]:
-    return list({str(problem): problem for problem in problems}.values())
-
-
-def _printed(resolver: Resolver, given: Spec | None, problems: list[SpecError | CompileError]) -> Spec:
-    """A section that is still open is left out, so that uncommenting one alternative completes the file."""
-    spec = resolver.spec
+    spec, problems = _settle(resolver)
     if given is not None:
-        return replace(given, agent=spec.agent, agent_file=None, inputs=given.inputs or spec.inputs)
-    lines = [reading.line for p in problems if isinstance(p, OpenChoiceError) for reading in p.readings]
-    keys = {line.partition(":")[0] for line in lines}
-    if "actions" in keys:
-        spec = replace(spec, continuous=None, discrete=None, sample=None)
-    if keys & {"inputs", "memory"}:
-        spec = replace(spec, inputs={}, memory={}, agent=replace(spec.agent, sensors=resolver.given_sensors))
-    return replace(spec, agent_file=None)
+        spec = replace(given, agent=spec.agent, inputs=given.inputs or spec.inputs)
+    # A section that is still open is left out, so that uncommenting one alternative completes the file.
+    open_sections = [section for problem in problems for section in _sections(problem)]
+    data = spec_to_dict(replace(spec, agent_file=None))
+    notes = dict.fromkeys(f"{each.level}: {each.message}" for each in (*findings, *resolver.findings))
+    above = [
+        title,
+        "\n".join(["Inputs", *(_input(resolver, port) for port in resolver.model.inputs)]),
+        "\n".join(["Outputs", *(_output(resolver, port) for port in resolver.model.outputs)]),
+        *_metadata(resolver.model.metadata),
+        *(textwrap.fill(note, _WIDTH, subsequent_indent="  ") for note in notes),
+    ]
+    settled = "\n".join(_yaml({key: value for key, value in data.items() if key not in open_sections}))
+    below = [*map(_problem, problems), *([] if given else [*_alternatives(resolver), _UNSEEN])]
+    return "\n\n".join([*map(_comment, above), settled, *map(_comment, below)])
 
 
-def _yaml(data: Mapping[str, Any], indent: str = "") -> Iterator[str]:
+def _settle(resolver: Resolver) -> tuple[Spec, list[_Problem]]:
+    """The spec as far as it can be inferred, and what stands in the way of the rest."""
+    problems: dict[str, _Problem] = {}
+
+    def attempt(stage: Stage) -> None:
+        try:
+            resolver.run(stage)
+        except (SpecError, CompileError) as problem:
+            problems.setdefault(str(problem), problem)
+
+    attempt(Resolver.find_memory)
+    if problems:  # the roles of the outputs and of the other inputs hang on it
+        resolver.find_roles()
+        return resolver.spec, list(problems.values())
+    attempt(Resolver.find_actions)
+    resolver.find_roles()
+    # With several inputs, which of them are sensors can depend on which output is the action.
+    if not problems or len(resolver.bindings) - len(resolver.spec.memory) == 1:
+        attempt(Resolver.find_inputs)
+    return resolver.spec, list(problems.values())
+
+
+def _sections(problem: _Problem) -> list[str]:
+    readings = problem.readings if isinstance(problem, OpenChoiceError) else ()
+    return list(dict.fromkeys(reading.section for reading in readings))
+
+
+def _yaml(data: Mapping[str, Any]) -> Iterator[str]:
     for key, value in data.items():
-        if isinstance(value, Mapping) and value and not indent:
-            yield f"{flow(key)}:"
-            yield from _yaml(value, "  ")
+        if isinstance(value, Mapping) and value:
+            yield f"{key}:"
+            yield from (f"  {flow(name)}: {flow(entry)}" for name, entry in value.items())
         else:
-            yield f"{indent}{flow(key)}: {flow(value)}"
+            yield f"{key}: {flow(value)}"
 
 
 def _comment(text: str) -> str:
     """ASCII, whatever the names hold, so that the file reads the same however a shell saves it."""
-    return "\n".join(
-        f"# {plain(line).encode('ascii', 'backslashreplace').decode()}".rstrip() for line in text.split("\n")
-    )
+    lines = (plain(line).encode("ascii", "backslashreplace").decode() for line in text.split("\n"))
+    return "\n".join(f"# {line}".rstrip() for line in lines)
+
+
+def _metadata(metadata: Mapping[str, str]) -> Iterator[str]:
+    """Some exporters record joint names and action scales, though not always in the order that the policy uses."""
+    lines = [f"  {plain(key)}: {plain(value)}" for key, value in metadata.items()]
+    if lines:
+        shown = [line if len(line) <= _WIDTH else line[: _WIDTH - 3] + "..." for line in lines[:_MOST_METADATA]]
+        yield "\n".join(["Metadata in the file, which is not applied", *shown])
 
 
 def _declared(port: Port) -> str:
-    shape = "no shape" if port.shape is None else f"[{', '.join(str(size or '?') for size in port.shape)}]"
+    shape = "no shape" if port.shape is None else declared_shape(port.shape)
     return f"  {flow(port.name)}  {port.dtype or 'no tensor'} {shape}"
 
 
 def _input(resolver: Resolver, port: Port) -> str:
-    spec, name = resolver.spec, port.name
-    if name in spec.memory:
-        role = f"memory, fed by {flow(spec.memory[name])}: {resolver.evidence.get(name, 'named as such')}"
-    elif name not in resolver.needed:
-        role = "unused: no action depends on it"
-    elif name in spec.inputs and not any(part.name.startswith("obs_") for part in spec.inputs[name].selections()):
-        role = f"not an observation: it gets {flow(spec.inputs[name])}"
-    else:
-        role = "observation: the actions depend on it, and no output carries it on"
     baked = f" (a batch of {resolver.rows} is baked in)" if resolver.rows > 1 else ""
-    return f"{_declared(port)}  {role}{baked}"
+    return f"{_declared(port)}  {_input_role(resolver, port.name)}{baked}"
+
+
+def _input_role(resolver: Resolver, name: str) -> str:
+    spec, feed = resolver.spec, resolver.spec.inputs.get(name)
+    outputs = [role.output for role in resolver.roles if role.kind != "dummy"]
+    if name in spec.memory:
+        return f"memory, fed by {flow(spec.memory[name])}: {resolver.evidence.get(name, 'named as such')}"
+    if name not in (resolver.needed or {each for output in outputs for each in output.inputs}):
+        return "unused: no action depends on it"
+    if feed is None:
+        return "not settled: an output depends on it"
+    if all(contract.sensor_index(part.name) is None for part in feed.selections()):
+        return f"not an observation: it gets {flow(feed)}"
+    is_normalised = resolver.survey.origins(name, outputs).is_normalised(0)
+    return (
+        f"observation: the actions depend on it; {'the graph normalises it' if is_normalised else 'no normaliser seen'}"
+    )
 
 
 def _output(resolver: Resolver, port: Port) -> str:
@@ -115,7 +136,7 @@ def _output(resolver: Resolver, port: Port) -> str:
     if states := [name for name, part in resolver.spec.memory.items() if part.name == port.name]:
         text = f"memory: the next {flow(states[0])}"
     elif role:
-        text = f"{_NAMES.get(role.kind, role.kind)}: {role.evidence}"
+        text = f"{_ROLE_NAMES.get(role.kind, role.kind)}: {role.evidence}"
     else:
         text = "cannot be compiled" if port.name in resolver.output_names else "one of ML-Agents' constants"
     return f"{_declared(port)}  {text}"
@@ -123,30 +144,29 @@ def _output(resolver: Resolver, port: Port) -> str:
 
 def _alternatives(resolver: Resolver) -> Iterator[str]:
     """Choices that change nothing until sampling is turned on."""
-    spec = resolver.spec
+    spec, head = resolver.spec, resolver.spec.continuous
     if spec.discrete and spec.discrete.kind == "logits":
         yield "If the scores are Q-values, write `kind: q_values`. The greedy action is the same."
-    if spec.continuous and spec.continuous.outputs and not (spec.continuous.std or spec.continuous.log_std):
-        lines = [line for role in resolver.roles if role.kind == "spread" for line in _spread_lines(role)]
-        if lines:
-            yield "\n".join(
-                ["To sample as in training, add `sample: true` under actions, and under continuous:", *lines]
-            )
+    if not head or not head.outputs or head.std or head.log_std or spec.sample:
+        return
+    means = resolver.survey.look_at([part.name for part in head.outputs if part.whole])
+    spreads = [] if any(mean.is_random for mean in means) else possible_spreads(means, resolver.roles)
+    if lines := [f"  {key}: {flow(role.output.selection)}{_held(role.output.value)}" for role, key in spreads]:
+        yield "\n".join(["To sample as in training, add `sample: true` under actions, and under continuous:", *lines])
 
 
-def _spread_lines(role: Role) -> list[str]:
-    value = role.output.value
-    shown = (
-        f"   (it holds {np.round(value.ravel()[:4].astype(float), 3).tolist()})"
-        if isinstance(value, np.ndarray)
-        else ""
-    )
-    keys = [role.spread_key] if role.spread_key else ["log_std", "std"]
-    return [f"  {key}: {flow(Selection(role.output.name))}{shown}" for key in keys]
+def _held(value: object) -> str:
+    if not isinstance(value, np.ndarray):
+        return ""
+    return f"   # it holds {np.round(value.ravel()[:4].astype(float), 3).tolist()}"
 
 
-def _problem(problem: SpecError | CompileError) -> str:
+def _problem(problem: _Problem) -> str:
     if not isinstance(problem, OpenChoiceError):
         return f"NOT SETTLED. {problem}"
-    lines = [line for reading in problem.readings for line in ("", f"If {reading.meaning}:", reading.line)]
-    return "\n".join([f"OPEN CHOICE. {problem.question} Uncomment the line that is true.", *lines])
+    sections = _sections(problem)
+    heading = f"OPEN CHOICE. {problem.question} Uncomment what stands under the reading that is true.{problem.left_out}"
+    lines = [textwrap.fill(heading, _WIDTH)]
+    for reading in problem.readings[:MOST_SHOWN]:
+        lines += ["", f"If {reading.meaning}:", *reading.lines(sections)]
+    return "\n".join(lines)

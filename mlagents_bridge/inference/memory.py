@@ -2,109 +2,118 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..compiler.trace.values import Traced
 from ..errors import SpecError
 from ..spec.model import Selection, Spec
-from ..spec.writer import flow
 from ..text import quoted
-from .readings import OpenChoiceError, Reading
-from .survey import Output, Survey
+from .outputs import Output
+from .readings import OpenChoiceError, Reading, listed
+from .survey import Survey
+from .unfed import Unfed, sensor_feed, with_feeds
 
 
-def find_memory(survey: Survey, spec: Spec, outputs: Sequence[Output]) -> dict[str, tuple[Selection, str]]:
-    """For each input that the spec leaves unfed and that is state: its output, and the evidence."""
-    unfed = [name for name in survey.bindings if name not in spec.inputs and name not in spec.memory]
-    unfed = [name for name in unfed if any(name in output.inputs for output in outputs)]
-    taken = {part.name for part in spec.memory.values()}
-    options = {name: [o for o in outputs if o.name not in taken and _could_carry(survey, name, o)] for name in unfed}
-    found: dict[str, tuple[Selection, str]] = {}
+@dataclass(frozen=True)
+class _Pair:
+    """An input, and an output of the same shape that is computed from it."""
 
-    def settle(name: str, output: Output, evidence: str) -> None:
-        found[name] = (Selection(output.name), evidence)
-        del options[name]
-        for rest in options.values():
-            rest[:] = [other for other in rest if other is not output]
-
-    for name in unfed:
-        if layer := [output for output in options[name] if _is_layer_state(survey, name, output)]:
-            settle(name, layer[0], "the first and last state of a recurrent layer")
-    if _all_observed(survey, spec, list(options)):
-        return found
-    while carried := _carried(survey, spec, options, outputs, {part.name for part, _ in found.values()} | taken):
-        settle(*carried, "the output is the input, gated or shifted")
-    for name, rest in list(options.items())[0 if spec.inputs else 1 :]:  # the first input is an observation
-        feeding = [o for o in rest if any(other.weighs(o) for other in outputs)]
-        if len(rest) == len(feeding) == 1 and (found or spec.memory or spec.agent.sensors):
-            settle(name, rest[0], "the only output of its shape, computed from it and read by the action")
-        elif feeding and not spec.agent.sensors:
-            raise open_memory(name, feeding, spec)
-    return found
+    name: str
+    output: Output
 
 
-def open_memory(name: str, outputs: Sequence[Output], spec: Spec) -> OpenChoiceError:
-    readings = [
-        Reading(f"it is memory, fed by {quoted(o.name)}", f"memory: {flow({**spec.memory, name: Selection(o.name)})}")
-        for o in outputs
-    ]
-    observed = Reading("it is an observation (put its own sensor for obs_N)", f"inputs: {{{flow(name)}: obs_N}}")
-    fixed = Reading("it never changes", f"inputs: {{{flow(name)}: {{constant: 0}}}}")
-    return OpenChoiceError(
-        f"The actions depend on the input {quoted(name)}, and nothing feeds it.", [*readings, observed, fixed]
-    )
+def find_memory(survey: Survey, spec: Spec, outputs: Sequence[Output]) -> Iterator[tuple[Spec, str, str]]:
+    """Pair inputs with outputs one by one, the surest first. Yields the spec so far, the input and the evidence."""
+    while found := (search := _Search(survey, spec, outputs)).surest():
+        pair, evidence = found
+        spec = with_memory(spec, pair.name, pair.output)
+        yield spec, pair.name, evidence
+    search.refuse_open_pairs()
 
 
-def _could_carry(survey: Survey, name: str, output: Output) -> bool:
-    mine, theirs = (
-        [size for size in shape if size != 1] for shape in (survey.bindings[name].shape, output.value.shape)
-    )
-    is_dummy = output.same_as(survey.placeholders[name])
-    return mine == theirs and name in output.inputs and not is_dummy and not output.choices
+def with_memory(spec: Spec, name: str, output: Output) -> Spec:
+    return replace(spec, memory={**spec.memory, name: output.selection})
 
 
-def _is_layer_state(survey: Survey, name: str, output: Output) -> bool:
-    for first, last in survey.trace.state_pairs:
-        if not (isinstance(last, Traced) and isinstance(output.value, Traced)):
-            continue
-        ends_there = np.isin(last.ids, output.value.ids).all()
-        if ends_there and survey.direct_distance(name, survey.trace.nodes(first)) is not None:
-            return True
-    return False
+def has_shape_of(survey: Survey, name: str, output: Output) -> bool:
+    """Whether `output` could be fed to the input `name`, to any effect."""
+    table = tuple(size for size in survey.bindings[name].shape if size != 1)
+    return table == output.table and not output.choices and not output.same_as(survey.placeholders[name])
 
 
-def _all_observed(survey: Survey, spec: Spec, names: Sequence[str]) -> bool:
-    """Whether the sensors fill these inputs, or there is just one input left to observe with."""
-    if spec.inputs:
-        return False
-    sizes = sum(survey.bindings[name].size for name in names)
-    return len(names) <= 1 or sum(map(math.prod, spec.agent.sensors or ())) >= sizes
+class _Search:
+    def __init__(self, survey: Survey, spec: Spec, outputs: Sequence[Output]) -> None:
+        self._survey, self._spec = survey, spec
+        self._outputs = [output for output in outputs if not survey.passes_through(output)]
+        self._states = [output for output in outputs if output.selection in spec.memory.values()]
+        self._unfed = Unfed(survey, spec, {name for output in self._outputs for name in output.inputs})
+        self._pairs = [
+            _Pair(name, output)
+            for name in self._unfed.names
+            for output in self._outputs
+            if output not in self._states and name in output.inputs and has_shape_of(survey, name, output)
+        ]
+
+    def surest(self) -> tuple[_Pair, str] | None:
+        for pair in filter(self._is_layer_state, self._pairs):
+            return pair, "the first and last state of a recurrent layer"
+        spare = [pair for pair in self._pairs if self._unfed.is_spare(pair.name) and len(pair.output.inputs) > 1]
+        if carried := [(steps, pair) for pair in spare if (steps := self._steps_if_carried(pair))]:
+            return min(carried, key=lambda each: each[0])[1], "the output is the input, gated or shifted"
+        read = [pair for pair in spare if self._is_read(pair.output)]
+        for pair in read:
+            has_rival = any(other.name == pair.name or other.output is pair.output for other in read if other != pair)
+            if not has_rival and (self._unfed.is_left_over(pair.name) or self._shows_state(pair.output)):
+                return pair, "the only output of its shape that is computed from it and read by a later layer"
+        return None
+
+    def refuse_open_pairs(self) -> None:
+        """A plain recurrent cell is built just like a hidden layer that is returned beside the action."""
+        pairs = [pair for pair in self._pairs if self._unfed.is_spare(pair.name) and self._is_read(pair.output)]
+        if not pairs:
+            return
+        readings = [memory_reading(self._spec, pair.name, pair.output) for pair in pairs]
+        names = list(dict.fromkeys(pair.name for pair in pairs))
+        if self._spec.agent.sensors is None:
+            feeds = {name: sensor_feed(self._unfed.next_sensors()[name]) for name in names}
+            readings.append(Reading(f"the agent observes {listed(names)}", with_feeds(self._spec, feeds), "inputs"))
+        raise OpenChoiceError(f"The graph does not show whether {listed(names)} is memory.", readings)
+
+    def _is_layer_state(self, pair: _Pair) -> bool:
+        value = pair.output.value
+        return isinstance(value, Traced) and any(
+            isinstance(last, Traced) and np.isin(last.ids, value.ids).all()
+            for last in self._survey.last_states(pair.name)
+        )
+
+    def _is_read(self, output: Output) -> bool:
+        return any(other.weighs(output) for other in self._outputs)
+
+    def _shows_state(self, output: Output) -> bool:
+        """Whether it is other state behind a gate, as an LSTM's h is its c."""
+        return any(output.reads(state) and not output.weighs(state) for state in self._states)
+
+    def _steps_if_carried(self, pair: _Pair) -> int | None:
+        """How far the output is from the input, if it keeps some of it: through a gate, or moved along a row."""
+        output = pair.output
+        steps = self._survey.carried_to(pair.name, output.owners)
+        ends = [steps[node] for node in output.owners if node in steps]
+        is_gated = any(node.op == "Mul" and len(set(node.operands)) == 2 for node in steps)
+        is_shifted = self._survey.node_of(pair.name) in output.owners
+        # Scores times a mask are gated too, but then no layer reads the mask or the result.
+        is_weighed = self._is_read(output) or any(x in steps for layer in output.layers for x in layer.operands)
+        is_the_action = all(other is output or other in self._states for other in self._outputs)
+        if ends and (is_gated or is_shifted) and is_weighed and not is_the_action and not output.is_random:
+            return min(ends)
+        return None
 
 
-def _carried(
-    survey: Survey, spec: Spec, options: Mapping[str, list[Output]], outputs: Sequence[Output], taken: set[str]
-) -> tuple[str, Output] | None:
-    """The pair with the shortest path that passes no weights, as long as an action and an observation are left."""
-    pairs = []
-    for name, candidates in options.items() if len(options) > 1 or spec.inputs else ():
-        for output in candidates:
-            rest = [o for o in outputs if o is not output and o.name not in taken and o.inputs]
-            reads_it = any(o.width > 1 or set(output.owners) <= o.ancestors or o.endings != {"Gemm"} for o in rest)
-            is_the_action = output.width == spec.agent.continuous and all(o.width != output.width for o in rest)
-            distance = survey.direct_distance(name, output.owners)
-            if distance is not None and reads_it and not is_the_action and _is_state_like(output, rest):
-                pairs.append((distance, name, output))
-    return min(pairs, key=lambda pair: pair[0])[1:] if pairs else None
-
-
-def _is_state_like(output: Output, rest: Sequence[Output]) -> bool:
-    """State is gated, shifted or read by a layer. A residual policy's action, which adds to an input, is not."""
-    gated = any(n.op == "Mul" and not n.constants for owner in output.owners for n in (owner, *owner.operands))
-    read = any(other.weighs(output) for other in rest)
-    return gated or read or any(node.op == "Input" for node in output.owners)
+def memory_reading(spec: Spec, name: str, output: Output) -> Reading:
+    meaning = f"{quoted(name)} is memory, fed by {quoted(output.name)}"
+    return Reading(meaning, with_memory(spec, name, output), "memory")
 
 
 def live_memory(survey: Survey, memory: Mapping[str, Selection], needed: set[str]) -> dict[str, Selection]:

@@ -7,29 +7,57 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from ..errors import SpecError
+from ..spec.model import Spec
+from ..spec.writer import flow, spec_to_dict
 from ..text import quoted
 
-_SHOWN = 8
+MOST_SHOWN = 8
 
 
 @dataclass(frozen=True)
 class Reading:
+    """One answer. `spec` is the spec with that answer in it, under the top-level key `section`."""
+
     meaning: str
-    line: str  # YAML, complete on one line
+    spec: Spec
+    section: str
+
+    @property
+    def line(self) -> str:
+        return self.lines([self.section])[0]
+
+    def lines(self, sections: Sequence[str]) -> list[str]:
+        """Each section is whole, so that pasting it loses nothing that the spec had there."""
+        data = spec_to_dict(self.spec)
+        return [f"{section}: {flow(data[section])}" for section in sections if section in data]
 
 
 class OpenChoiceError(SpecError):
     code = "open-choice"
 
     def __init__(self, question: str, readings: Sequence[Reading]) -> None:
-        self.question, self.readings = question, readings[:_SHOWN]
-        lines = "".join(f"\n- {reading.meaning}:\n    {reading.line}" for reading in self.readings)
-        super().__init__(f"{question} Put the line that is true in a spec file, and pass it with --spec.{lines}")
+        self.readings, self.question = readings, question
+        listing = "".join(f"\n- {reading.meaning}:\n    {reading.line}" for reading in readings[:MOST_SHOWN])
+        super().__init__(
+            f"{question} Put the line that is true in a spec file, in place of any section of that name, and pass the "
+            f"file with --spec.{self.left_out}{listing}"
+        )
+
+    @property
+    def left_out(self) -> str:
+        if len(self.readings) <= MOST_SHOWN:
+            return ""
+        return " More readings fit than are shown; the agent's sizes (--agent) would narrow them."
 
 
-def listed(names: Iterable[str]) -> str:
+def listed(names: Iterable[object]) -> str:
     names = list(names)
-    return ", ".join(map(quoted, names[:12])) + (f" and {len(names) - 12} more" if len(names) > 12 else "") or "none"
+    more = f" and {len(names) - 12} more" if len(names) > 12 else ""
+    return ", ".join(map(quoted, names[:12])) + more or "none"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" + ("" if count == 1 else "s")
 
 
 def unknown_name(place: str, name: str, what: str, known: Sequence[str]) -> SpecError:

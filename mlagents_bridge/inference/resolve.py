@@ -2,33 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import copy
+from collections.abc import Callable
 from dataclasses import replace
 
-from ..errors import ModelError, SpecError
+import numpy as np
+
+from ..errors import CompileError, ModelError, SpecError
 from ..graph.files import nan_weights
-from ..graph.model import Model
+from ..graph.model import Model, Port
 from ..graph.pruning import extract
 from ..report import Finding, Progress
-from ..spec.model import Selection, Spec
+from ..spec.model import Spec
 from ..spec.plan import Plan
-from ..text import quoted
-from ..unity import contract
 from .actions import choose_actions
-from .bindings import bind
+from .bindings import bind, refuse_untold_size
+from .fitting import check_inputs
 from .heads import complete_heads
-from .inputs import check_inputs, complete_inputs
+from .inputs import InputFinder
 from .memory import find_memory, live_memory
 from .names import with_known_names
-from .readings import listed
-from .repair import with_contract
+from .outputs import Output
+from .readings import MOST_SHOWN, OpenChoiceError, listed
+from .repair import BOOKKEEPING, with_contract
+from .repair_inputs import bare_name
 from .roles import Role, find_roles
-from .survey import Output, Survey
+from .spread import with_spread
+from .survey import Survey
 
-_BOOKKEEPING = (
-    contract.VERSION_NUMBER, contract.MEMORY_SIZE, contract.CONTINUOUS_SHAPE, contract.DISCRETE_SHAPE,
-    "is_continuous_control", "action_output_shape",
-)  # fmt: skip
+Stage = Callable[["Resolver"], None]
 
 
 class Resolver:
@@ -37,22 +39,18 @@ class Resolver:
     def __init__(self, model: Model, spec: Spec, progress: Progress | None = None) -> None:
         self.model = model
         self.findings: list[Finding] = []
-        self.spec, self._greedy_discrete = with_contract(with_known_names(spec, model), model, self.findings)
-        self.given_sensors = self.spec.agent.sensors
+        self.spec, self._declared = with_contract(with_known_names(spec, model), model, self.findings)
         self.bindings, self.rows = bind(model, self.spec)
         self.survey = Survey(model, self.spec, self.bindings, self.rows, progress)
-        self.output_names = [port.name for port in model.outputs if port.name not in _BOOKKEEPING]
+        self.output_names = [port.name for port in model.outputs if bare_name(port.name) not in BOOKKEEPING]
         self.evidence: dict[str, str] = {}  # for each input that was found to be memory
         self.roles: list[Role] = []
-        self.needed: set[str] = set()
+        self.needed: set[str] = set()  # the inputs that the actions depend on
 
     def resolve(self) -> Plan:
-        self.find_memory()
-        self.find_actions()
-        self.find_inputs()
-        raw = sum(self.survey.part(part).width for part in self.spec.continuous.outputs) if self.spec.continuous else 0
-        plan = replace(self._plan(), raw_actions=raw)
-        check_inputs(replace(self.spec, agent=replace(self.spec.agent, continuous=raw)), self.bindings)
+        for stage in STAGES:
+            self.run(stage)
+        plan = self._plan()
         used = extract(self.model, plan.outputs())
         if names := nan_weights(used):
             raise ModelError(
@@ -60,100 +58,168 @@ class Resolver:
                 "Export an earlier checkpoint.",
                 "nan-weights",
             )
-        return replace(plan, bindings={port.name: self.bindings[port.name] for port in used.inputs})
+        bindings = {port.name: self.bindings[port.name] for port in used.inputs}
+        return replace(plan, bindings=bindings, raw_actions=self._raw_actions())
 
-    def _plan(self) -> Plan:
-        return Plan(self.spec, self.bindings, self.rows, greedy_discrete=self._greedy_discrete)
+    def run(self, stage: Stage) -> None:
+        """One stage. A question that it raises offers only answers that lead on."""
+        try:
+            stage(self)
+        except OpenChoiceError as choice:
+            raise self._with_workable_readings(choice) from None
+        except CompileError:
+            for name in self.bindings if self.spec.agent.sensors is None else ():
+                refuse_untold_size(self.model, name)  # the likelier cause, since an unknown size was traced as 1
+            raise
 
-    def _all_outputs(self) -> list[Output]:
-        return self.survey.look_at(self.output_names)
+    def _with_workable_readings(self, choice: OpenChoiceError) -> SpecError | CompileError:
+        """If no answer works, the fault lies elsewhere, and that is the thing to say."""
+        workable, failures = [], []
+        for reading in choice.readings:
+            if failure := self._failure_with(reading.spec):
+                failures.append(failure)
+            else:
+                workable.append(reading)
+            if len(workable) > MOST_SHOWN:
+                break
+        return OpenChoiceError(choice.question, workable) if workable else failures[0]
+
+    def _failure_with(self, spec: Spec) -> SpecError | CompileError | None:
+        trial = copy.copy(self)  # it shares the survey, so nothing is traced again
+        trial.spec, trial.findings, trial.evidence = spec, [], {}
+        try:
+            for stage in STAGES:
+                stage(trial)
+        except OpenChoiceError:
+            return None
+        except (SpecError, CompileError) as failure:
+            return failure
+        return None
 
     def find_memory(self) -> None:
         unfed = [name for name in self.bindings if name not in self.spec.inputs and name not in self.spec.memory]
         if len(unfed) > (0 if self.spec.inputs else 1):
-            found = find_memory(self.survey, self.spec, self._all_outputs())
-            self.evidence = {name: evidence for name, (_, evidence) in found.items()}
-            memory = {**self.spec.memory, **{name: part for name, (part, _) in found.items()}}
+            for spec, name, evidence in find_memory(self.survey, self.spec, self._all_outputs()):
+                self.spec, self.evidence[name] = spec, evidence
+            memory = self.spec.memory
             self.spec = replace(self.spec, memory={name: memory[name] for name in self.bindings if name in memory})
 
     def find_roles(self) -> None:
-        memory = {part.name for part in self.spec.memory.values() if part.whole}
         outputs = self._all_outputs()
-        others = [output for output in outputs if output.name not in memory]
+        states = [output for output in outputs if output.selection in self.spec.memory.values()]
+        others = [output for output in outputs if output not in states]
         # An action may be its own memory, as the policy's record of the previous action.
         own = [
-            o
-            for o in outputs
-            if o.name in memory and o.width == self.spec.agent.continuous and o.endings <= {"Gemm", "Tanh", "Clip"}
+            state
+            for state in states
+            if not others or (state.width == self.spec.agent.continuous and not any(x.weighs(state) for x in others))
         ]
-        self.roles = find_roles(self.survey, [*others, *own])
+        found = {self.spec.memory[name] for name in self.evidence if name in self.spec.memory}
+        self.roles = find_roles(self.survey, [*others, *(state for state in own if state.selection not in found)])
 
     def find_actions(self) -> None:
-        spec, agent = self.spec, self.spec.agent
-        for head, size, kind in (
-            (spec.continuous, agent.continuous, "continuous"),
-            (spec.discrete, agent.branches, "discrete"),
-        ):
-            if head and size is not None and not size:
-                raise SpecError(
-                    f"{head.place}: the spec has {kind} actions, and the agent ({agent.place}) has none. Correct one."
-                )
-        heads = [(spec.continuous, agent.continuous), (spec.discrete, agent.branches)]
-        is_named = any(head for head, _ in heads) and all(head.outputs if head else not size for head, size in heads)
-        if not is_named or (spec.sample and spec.continuous):
+        _refuse_missing_kind(self.spec)
+        is_named = _names_every_action(self.spec)
+        if not is_named or (self.spec.sample and self.spec.continuous):
             self.find_roles()
         if not is_named:
             self._refuse_hidden_actions()
-            self.spec = choose_actions(spec, self.roles)
-            self._say_what_was_chosen(spec)
+            self.spec = choose_actions(self._with_declared_sizes(), self.roles, self.findings)
         self.survey.require(self._plan().action_outputs())
-        self.spec = complete_heads(self.spec, self.survey, self.roles, self.findings)
+        spec = with_spread(self._with_declared_branches(), self.survey, self.roles, self.findings)
+        self.spec = complete_heads(spec, self.survey, self.findings)
+        self.findings += self._declared.disagreements(self.spec)
+
+    def find_inputs(self) -> None:
+        actions = self.survey.look_at(self._plan().action_outputs())
+        used = actions or [role.output for role in self.roles if role.kind != "dummy"]  # the actions are still open
+        self.needed = {name for output in used for name in output.inputs}
+        self.spec = replace(self.spec, memory=live_memory(self.survey, self.spec.memory, self.needed))
+        used = [*used, *(self.survey.part(part) for part in self.spec.memory.values())]
+        self.spec = InputFinder(self.survey, used, self._loose_outputs(used), self.findings).complete(self.spec)
+        self.findings += _forgetful_layers(self.survey, used)
+        if actions:
+            raw = replace(self.spec.agent, continuous=self._raw_actions())  # what previous_action holds
+            check_inputs(replace(self.spec, agent=raw), self.bindings)
+
+    def _plan(self) -> Plan:
+        return Plan(self.spec, self.bindings, self.rows, greedy_discrete=self._declared.greedy_discrete)
+
+    def _raw_actions(self) -> int:
+        return sum(self.survey.part(part).width for part in self.spec.continuous.outputs) if self.spec.continuous else 0
+
+    def _all_outputs(self) -> list[Output]:
+        return self.survey.look_at(self.output_names)
+
+    def _loose_outputs(self, used: list[Output]) -> list[Output]:
+        """Outputs that nothing uses and nothing explains. They are traced only if an input might need one."""
+        if self.needed <= {*self.spec.inputs, *self.spec.memory} or len(self.needed) == 1:
+            return []
+        self.find_roles()
+        unexplained = [role for role in self.roles if role.kind in ("linear", "action", "dummy")]
+        loose = [role.output for role in unexplained if not role.is_gaussian and role.output not in used]
+        return [output for output in loose if not any(output.reads(x) or x.same_as(output.greedy) for x in used)]
+
+    def _with_declared_sizes(self) -> Spec:
+        """For a model that has ML-Agents' constants, but other names for its actions."""
+        agent, declared = self.spec.agent, self._declared
+        if agent.continuous is not None or agent.branches is not None:
+            return self.spec
+        return replace(self.spec, agent=replace(agent, continuous=declared.continuous, branches=declared.branches))
+
+    def _with_declared_branches(self) -> Spec:
+        """For a model whose discrete output holds bare scores, which do not show where a branch ends."""
+        spec = self.spec
+        if not spec.discrete or spec.agent.branches is not None:
+            return spec
+        if all(self.survey.part(part).branches for part in spec.discrete.outputs):
+            return spec
+        return replace(spec, agent=replace(spec.agent, branches=self._declared.branches))
 
     def _refuse_hidden_actions(self) -> None:
         """An output that cannot be compiled might be the action, unless it is one number beside a likelier one."""
         seen = {output.name for output in self._all_outputs()}
-        likely = any(role.kind in ("action", "indices") or role.output.width > 1 for role in self.roles)
-        for port in self.model.outputs:
-            is_number = (
-                port.shape is not None
-                and set(port.shape[1:]) <= {1}
-                and port.shape[:1] in ((), (None,), (1,), (self.rows,))
+        hidden = [port for port in self.model.outputs if port.name in self.output_names and port.name not in seen]
+        has_likely = any(role.kind in ("action", "indices") or role.output.width > 1 for role in self.roles)
+        if not (has_likely and all(_is_one_number(port, self.rows) for port in hidden)):
+            self.survey.require([port.name for port in hidden])
+
+
+STAGES: tuple[Stage, ...] = (Resolver.find_memory, Resolver.find_actions, Resolver.find_inputs)
+
+
+def _names_every_action(spec: Spec) -> bool:
+    heads = [(spec.continuous, spec.agent.continuous), (spec.discrete, spec.agent.branches)]
+    return any(head for head, _ in heads) and all(head.outputs if head else not size for head, size in heads)
+
+
+def _refuse_missing_kind(spec: Spec) -> None:
+    agent = spec.agent
+    for head, size, kind in (
+        (spec.continuous, agent.continuous, "continuous"),
+        (spec.discrete, agent.branches, "discrete"),
+    ):
+        if head and size is not None and not size:
+            raise SpecError(
+                f"{agent.place}: the agent has no {kind} actions, but the policy or its spec has. Correct the agent, "
+                "or use the policy and the spec that were made for it.",
+                "action-size",
             )
-            if (
-                port.name in self.output_names
-                and port.name not in seen
-                and not (likely and is_number and port.dtype and port.dtype.kind == "f")
-            ):
-                self.survey.require([name for name in self.output_names if name not in seen])
 
-    def _say_what_was_chosen(self, before: Spec) -> None:
-        roles = {role.output.name: role for role in self.roles}
-        for head, old in ((self.spec.continuous, before.continuous), (self.spec.discrete, before.discrete)):
-            parts: Sequence[Selection] = head.outputs if head and not (old and old.outputs) else ()
-            for part in parts:
-                if not part.whole:
-                    message = (
-                        f"{quoted(part.name)} is twice as wide as the actions, and is taken as means, then log-stds."
-                    )
-                    self.findings.append(Finding("warning", "assumed-halves", message + " If it is not, give `from`."))
-            if len(parts) > 1 and len({roles[part.name].output.width for part in parts}) < len(parts):
-                message = f"{listed(map(str, parts))} are taken as the branches in this order. If not, give `from`."
-                self.findings.append(Finding("warning", "assumed-branch-order", message))
-        chosen = set(self._plan().action_outputs())
-        for name, role in roles.items():
-            if role.by_name:
-                message = f"{quoted(name)} is taken as a {role.kind}: it is {role.evidence}."
-                message += " If it is the action, give `from`."
-                self.findings.append(Finding("warning", "chosen-by-name", message))
-            elif role.kind == "indices" and name not in chosen and not self.spec.discrete:
-                message = f"{quoted(name)} holds discrete actions, which the spec leaves out."
-                message += " For both kinds, use hybrid.yaml."
-                self.findings.append(Finding("warning", "dropped-actions", message))
 
-    def find_inputs(self) -> None:
-        outputs = self.survey.look_at(self._plan().action_outputs())
-        outputs = outputs or [role.output for role in self.roles if role.kind != "dummy"]  # the actions are still open
-        self.needed = {name for output in outputs for name in output.inputs}
-        self.spec = replace(self.spec, memory=live_memory(self.survey, self.spec.memory, self.needed))
-        outputs = [*outputs, *(self.survey.part(part) for part in self.spec.memory.values())]
-        self.spec = complete_inputs(self.spec, self.survey, self.needed, outputs, self.findings)
+def _is_one_number(port: Port, rows: int) -> bool:
+    if port.shape is None or port.dtype is None or port.dtype.kind != "f":
+        return False
+    return set(port.shape[1:]) <= {1} and port.shape[:1] in ((), (None,), (1,), (rows,))
+
+
+def _forgetful_layers(survey: Survey, used: list[Output]) -> list[Finding]:
+    """An export that was traced with no state bakes in zeros, and still runs."""
+    fresh = [last for first, last in survey.trace.state_pairs if isinstance(first, np.ndarray)]
+    if not any(output.ancestors.intersection(survey.trace.nodes(last)) for last in fresh for output in used):
+        return []
+    message = (
+        "A recurrent layer starts from a fixed state at every decision. That is right if it reads a window of frames. "
+        "If it kept its state in training, export the policy with the state as inputs and outputs."
+    )
+    return [Finding("warning", "state-not-carried", message)]

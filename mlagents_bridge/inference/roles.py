@@ -1,131 +1,174 @@
-"""What each output is, by how it is computed. Names come last, and only to part two that are built alike."""
+"""What each output is, by how it is computed. Names play no part: exports often have them in the wrong order."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
-from ..compiler.trace.choices import is_softmax
+from ..compiler.nodes import Node
+from ..compiler.trace.choices import logits_of_choice
 from ..graph.pruning import needed_nodes
-from .survey import LAYERS, Output, Survey
+from .outputs import LAYERS, Output, are_same
+from .survey import Survey
 
+# "linear" is a bare layer's result: means, logits or Q-values. "scores" stand behind another output's choice.
 Kind = Literal[
-    "indices", "probabilities", "action", "linear", "value", "log-probability", "spread", "constant", "dummy"
+    "indices", "probabilities", "scores", "action", "linear", "value", "log-probability", "spread", "constant", "dummy"
 ]
 
-_SUMMING = {"Log", "ReduceSum", "ReduceMean", "Where", "Sub"}
+_SUMMING = {"Log", "ReduceSum", "ReduceMean", "Where", "Sub", "Add"}
+_COMPARING = {"Abs", "Relu", "Sign"}  # what a comparison ends in, as for a one-hot action
 _MOVING = {"Identity", "Reshape", "Expand", "Squeeze", "Unsqueeze", "Cast", "Tile", "Flatten"}
-_BOUNDED = {"Tanh", "Sigmoid", "Clip"}
-_ACTION_NAME = re.compile(r"act|mean|(^|_)(mus?|loc)($|_)", re.I)
-_SPREAD_NAME = re.compile(r"std|sigma|scale|var", re.I)
-_VALUE_NAME = re.compile(r"^(state_)?(val|critic|vf)", re.I)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Role:
-    """`linear` is a bare layer's result: means, logits or Q-values. `spread_key` is std or log_std, where it shows."""
-
     output: Output
     kind: Kind
     evidence: str
-    spread_key: str | None = None
-    by_name: bool = False
-    has_spread: bool = False
+    spread_key: str | None = None  # "std" or "log_std", where the graph shows which
+    is_gaussian: bool = False  # the graph gives it noise, a spread or a log-probability, as only an action has
+
+    @property
+    def may_be_continuous(self) -> bool:
+        return self.kind in ("action", "linear") and self.output.value.dtype.kind not in "biu"
+
+    @property
+    def is_surely_continuous(self) -> bool:
+        """One bounded number is not: a critic may end in a Tanh too."""
+        return self.is_gaussian or (self.kind == "action" and self.output.width > 1)
 
 
 def find_roles(survey: Survey, outputs: Sequence[Output]) -> list[Role]:
-    """`outputs` leaves out the memory."""
+    """`outputs` leaves out the memory. Each round uses what the rounds before it found about the other outputs."""
     roles = [_own_role(survey, output, outputs) for output in outputs]
-    roles = [_role_among(survey, role, roles) for role in roles]
-    return [_without_rival(role, roles) for role in roles]
+    for refine in (_as_scores, _as_spread, _as_mean, _as_value):
+        roles = [refine(survey, role, [other for other in roles if other is not role]) or role for role in roles]
+    return roles
+
+
+def spread_key(output: Output) -> str | None:
+    """What a computed spread is, if the range of `output` is one that spreads are given."""
+    low, high = output.limits
+    is_positive = 0 < low < high == np.inf or (low >= 0 and output.endings == {"Where"})  # softplus, written out
+    if output.endings <= {"Exp", "Softplus"} or is_positive:
+        return "std"
+    # SAC limits a log-std to -20..2 or -5..2. An action's limits are seldom so lopsided.
+    return "log_std" if output.is_bounded and low <= min(-4, -2 * high) else None
 
 
 def _own_role(survey: Survey, output: Output, outputs: Sequence[Output]) -> Role:
-    if any(output.same_as(x) for x in survey.placeholders.values()) and len(outputs) > 1:
+    if survey.passes_through(output) and len(outputs) > 1:
         return Role(output, "dummy", "an input, passed straight through")
-    if made := output.choices:
+    if output.choices:
         how = "drawn from" if output.is_random else "the best of"
-        return Role(output, "indices", f"{how} {[choice.scores.size for choice in made]} scores in the graph")
+        return Role(output, "indices", f"{how} {output.branches} scores in the graph")
     if any(_is_log_probability(output, other) for other in outputs if other is not output):
         return Role(output, "log-probability", "one number, summed up from what makes the action")
     if not output.inputs and not output.is_random:
-        return Role(output, "constant", "the same for every observation", _constant_spread(survey, output))
-    if is_softmax(output.greedy):
+        return Role(output, "constant", "the same for every observation", _constant_spread_key(survey, output))
+    if output.branches:
         return Role(output, "probabilities", "ends in a Softmax")
     if output.is_random:
-        return Role(output, "action", "has noise added in the graph")
-    if output.endings <= _BOUNDED:
-        return Role(output, "action", f"is bounded by {' and '.join(sorted(output.endings))}")
-    return Role(output, "linear", "comes from a layer, with no bounds")
+        return Role(output, "action", "has noise added in the graph", is_gaussian=True)
+    if output.is_bounded and not output.endings <= _COMPARING:
+        return Role(output, "action", "stays within {:.3g}..{:.3g}".format(*output.limits))
+    return Role(output, "linear", "comes from a comparison" if output.is_bounded else "has no bounds")
 
 
 def _is_log_probability(output: Output, action: Output) -> bool:
     if output.width not in (1, len(action.choices or ())) or not output.inputs:
         return False
-    if between := output.operators_from(action):
-        return not output.weighs(action) and bool(between & _SUMMING)
+    if between := output.nodes_from(action):
+        operators = {node.op for node in between}
+        is_density = "Log" in operators or any(map(_is_square, between))
+        return LAYERS.isdisjoint(operators) and bool(is_density or (action.choices and operators & _SUMMING))
     # A squashed action is rescaled after its log-probability has branched off.
-    layers = {node for node in action.ancestors if node.op in LAYERS}
     has_log = any(node.op == "Log" for node in output.ancestors - action.ancestors)
-    return bool(layers) and layers <= output.ancestors and has_log and output.endings <= _SUMMING | {"Add", "Sub"}
+    return bool(action.layers) and action.layers <= output.layers and has_log and output.endings <= _SUMMING
 
 
-def _role_among(survey: Survey, role: Role, roles: Sequence[Role]) -> Role:
-    """What the other outputs say about this one."""
-    output, others = role.output, [other for other in roles if other is not role]
-    twins = [o for o in others if o.output.width == output.width and o.kind in ("linear", "action") and o.output.inputs]
-    if role.kind == "constant" and twins:
-        return Role(output, "spread", "a learnt constant as wide as the action", role.spread_key)
-    if role.kind not in ("linear", "action") or output.is_random:
-        return role
-    if twins and output.endings <= {"Exp", "Softplus"}:
-        return Role(output, "spread", f"is made positive by {' and '.join(output.endings)}, beside a mean", "std")
-    for other in others:
-        if other.kind == "indices" and set(output.owners) <= other.output.ancestors:
-            return Role(output, "linear", "the scores that the indices are chosen from")
-        is_alike = other.spread_key and other.output.width == output.width > 1
-        if other.kind == "constant" and (is_alike or survey.is_written_from(output, other.output)):
-            return Role(output, "action", "has a spread beside it", has_spread=True)
-    for other in others:
-        between = other.output.operators_from(output) if other.kind == "log-probability" else set()
-        if "Mul" in between and not between & {"ReduceMax", "Softmax"}:  # a square, and not a softmax
-            return Role(output, "action", "a Gaussian log-probability is computed from it")
-    return role
+def _is_square(node: Node) -> bool:
+    return node.op == "Pow" or (node.op == "Mul" and node.inputs[0] is node.inputs[1])
 
 
-def _without_rival(role: Role, roles: Sequence[Role]) -> Role:
-    """A lone number beside an action is the critic's. Of two heads built alike, names may say which is the mean."""
+def _as_scores(_: Survey, role: Role, others: Sequence[Role]) -> Role | None:
     output = role.output
-    rivals = [o for o in roles if o is not role and o.kind in ("indices", "probabilities", "action", "linear")]
-    if role.kind not in ("linear", "action") or output.is_random:
-        return role
-    if role.kind == "linear" and output.width == 1:
-        separate = [o for o in rivals if not set(o.output.owners) <= output.ancestors]
-        if any(o.kind != "linear" or o.output.width > 1 for o in separate):
-            return Role(output, "value", "one number from a head of its own, which no action depends on")
-    if output.width == 1 and role.kind == "action" and any(o.has_spread and o.output.width > 1 for o in rivals):
-        return Role(output, "value", "one number beside a mean and its spread")
-    alike = [o for o in rivals if o.output.width == output.width and not o.output.is_random]
-    named = [o for o in alike if _ACTION_NAME.search(o.output.name) and not _SPREAD_NAME.search(o.output.name)]
-    if len(named) == 1 and output.width == 1 and _VALUE_NAME.search(output.name):
-        return Role(output, "value", "built like the action; only the names tell them apart", by_name=True)
-    if len(named) == 1 and _SPREAD_NAME.search(output.name) and not set(named[0].output.owners) <= output.ancestors:
-        key = "log_std" if re.search("log_?(std|sigma|scale)", output.name, re.I) else None
-        return Role(output, "spread", "built like the mean; only the names tell them apart", key, by_name=True)
-    return role
+    if role.kind not in ("linear", "action"):
+        return None
+    for other in others:
+        if other.kind in ("indices", "probabilities") and _stands_behind(output, other.output):
+            return Role(output, "scores", f"what the {other.kind} are computed from")
+    return None
 
 
-def _constant_spread(survey: Survey, output: Output) -> str | None:
+def _stands_behind(scores: Output, later: Output) -> bool:
+    if later.reads(scores):
+        return not later.weighs(scores)
+    # Log-probabilities are a branch of their own, from the same logits.
+    mine, theirs = (logits_of_choice(x.greedy.reshape(-1), ()) for x in (scores, later))
+    return are_same(mine, theirs)
+
+
+def _as_spread(_: Survey, role: Role, others: Sequence[Role]) -> Role | None:
+    output = role.output
+    means = [other for other in others if other.may_be_continuous and other.output.width == output.width]
+    if role.kind == "constant" and means:
+        return Role(output, "spread", "a learnt constant as wide as the action", role.spread_key)
+    if not role.may_be_continuous or output.is_random or not (key := spread_key(output)):
+        return None
+    means = [mean for mean in means if not spread_key(mean.output) and not output.reads(mean.output)]
+    # One number beside one bare number may as well be a throttle beside the critic's value.
+    if any(output.width > 1 or mean.kind == "action" for mean in means):
+        evidence = "is always positive" if key == "std" else f"{role.evidence}, as a log-std does"
+        return Role(output, "spread", f"{evidence}, beside a mean", key)
+    return None
+
+
+def _as_mean(survey: Survey, role: Role, others: Sequence[Role]) -> Role | None:
+    output = role.output
+    if not role.may_be_continuous or role.is_gaussian:
+        return None
+    is_alone = not any(other.may_be_continuous and other.output.width == output.width for other in others)
+    for other in others:
+        is_its_only_mean = is_alone and other.spread_key and other.output.width == output.width > 1
+        if other.kind == "spread" and (is_its_only_mean or _is_shaped_from(survey, output, other.output)):
+            return replace(role, kind="action", evidence="has a spread beside it", is_gaussian=True)
+        if other.kind == "log-probability" and any(map(_is_square, other.output.nodes_from(output))):
+            evidence = "a Gaussian log-probability is computed from it"
+            return replace(role, kind="action", evidence=evidence, is_gaussian=True)
+    return None
+
+
+def _is_shaped_from(survey: Survey, mean: Output, spread: Output) -> bool:
+    return not spread.inputs and survey.is_written_from(mean, spread)
+
+
+def _as_value(_: Survey, role: Role, others: Sequence[Role]) -> Role | None:
+    """One number is the critic's only beside something that is more surely the action."""
+    output = role.output
+    if not role.may_be_continuous or role.is_gaussian or output.width > 1:
+        return None
+    separate = [other for other in others if output.layers - other.output.layers and not output.reads(other.output)]
+    is_beside_gaussian = any(other.is_gaussian for other in separate)
+    is_beside_more = any(
+        other.kind in ("indices", "probabilities") or (other.may_be_continuous and other.output.width > 1)
+        for other in separate
+    )
+    if is_beside_gaussian or (is_beside_more and role.kind == "linear"):
+        return Role(output, "value", "one number from a head of its own, which no action depends on")
+    return None
+
+
+def _constant_spread_key(survey: Survey, output: Output) -> str | None:
     """A std is positive, and an Exp that makes it or reads it settles the rest."""
-    values = output.value if isinstance(output.value, np.ndarray) else np.ones(1)
-    made_by = [node.op_type for node in needed_nodes(survey.model.proto.graph, [output.name])]
-    if (values <= 0).any():
+    graph = survey.model.proto.graph
+    if isinstance(output.value, np.ndarray) and (output.value <= 0).any():
         return "log_std"
-    if next((op for op in reversed(made_by) if op not in _MOVING), "") in ("Exp", "Softplus"):
+    made_by = [node.op_type for node in needed_nodes(graph, [output.name]) if node.op_type not in _MOVING]
+    if made_by[-1:] in (["Exp"], ["Softplus"]):
         return "std"
-    readers = (node for node in survey.model.proto.graph.node if output.name in node.input)
-    return "log_std" if any(node.op_type == "Exp" for node in readers) else None
+    return "log_std" if any(node.op_type == "Exp" and output.name in node.input for node in graph.node) else None

@@ -1,0 +1,122 @@
+"""One traced tensor of the policy, and what its structure shows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..compiler.nodes import ELEMENTWISE, MOVES, Node, in_order
+from ..compiler.trace import choices
+from ..compiler.trace.values import Trace, Traced, Value
+from ..spec.model import Selection
+from .ranges import limits_of
+
+LAYERS = frozenset({"Gemm", "Conv", "MatMul"})
+
+
+@dataclass(frozen=True, eq=False)
+class Output:
+    """One agent's part of a tensor, with noise drawn (`value`) and without (`greedy`)."""
+
+    trace: Trace
+    selection: Selection
+    value: Value
+    greedy: Value
+
+    @property
+    def name(self) -> str:
+        return str(self.selection)
+
+    @property
+    def width(self) -> int:
+        return self.value.size
+
+    @property
+    def table(self) -> tuple[int, ...]:
+        """The shape without its axes of size 1."""
+        return tuple(size for size in self.value.shape if size != 1)
+
+    def cut(self, start: int | None, stop: int | None) -> Output:
+        value, greedy = (x.reshape(-1)[start:stop] for x in (self.value, self.greedy))
+        return Output(self.trace, Selection(self.selection.name, start, stop), value, greedy)
+
+    @cached_property
+    def owners(self) -> list[Node]:
+        """The nodes that compute its elements."""
+        return self.trace.nodes(self.value)
+
+    @cached_property
+    def ancestors(self) -> set[Node]:
+        return set(in_order(self.owners))
+
+    @cached_property
+    def layers(self) -> set[Node]:
+        return {node for node in self.ancestors if node.op in LAYERS}
+
+    @cached_property
+    def inputs(self) -> set[str]:
+        """The policy's inputs that it depends on."""
+        return {node.attrs["name"] for node in self.ancestors if node.op == "Input"}
+
+    @cached_property
+    def is_random(self) -> bool:
+        return any(node.op == "Noise" for node in self.ancestors)
+
+    @cached_property
+    def choices(self) -> list[choices.Choice] | None:
+        """The choice behind each element, if all are indices."""
+        found, flat = [], self.value.reshape(-1)
+        for i in range(self.width if self.trace.choices else 0):
+            if (choice := choices.find_choice(self.trace, flat[i : i + 1])) is None:
+                return None
+            found.append(choice)
+        return found or None
+
+    @cached_property
+    def branches(self) -> list[int]:
+        """The branch sizes that an ArgMax or a Softmax shows; none for bare scores."""
+        return [choice.scores.size for choice in self.choices or ()] or choices.is_softmax(self.greedy)
+
+    @cached_property
+    def endings(self) -> set[str]:
+        """The last operators that are not mere scales and offsets, such as Tanh or Gemm."""
+        ends = set()
+        for node in self.trace.nodes(self.greedy):
+            while (node.op in ELEMENTWISE and node.is_affine) or node.op in MOVES:
+                node = node.operands[0]
+            is_softplus = node.op == "Max" and node.operands[0].op == "Softplus"
+            ends.add("Softplus" if is_softplus else node.op)
+        return ends
+
+    @cached_property
+    def limits(self) -> tuple[float, float]:
+        return limits_of(self.greedy)
+
+    @property
+    def is_bounded(self) -> bool:
+        return bool(np.isfinite(self.limits).all())
+
+    def reads(self, earlier: Output) -> bool:
+        """Whether it is computed from all of `earlier`."""
+        return bool(earlier.owners) and self.ancestors.issuperset(earlier.owners)
+
+    def nodes_from(self, earlier: Output) -> set[Node]:
+        """The nodes on the way from `earlier` to this output; none if it is not computed from it."""
+        after = set(earlier.owners)
+        for node in in_order(self.owners) if self.reads(earlier) else ():
+            if after.intersection(node.operands):
+                after.add(node)
+        return after - set(earlier.owners)
+
+    def weighs(self, earlier: Output) -> bool:
+        """Whether a layer lies between `earlier` and this output."""
+        return any(node.op in LAYERS for node in self.nodes_from(earlier))
+
+    def same_as(self, value: Value) -> bool:
+        return are_same(self.greedy, value)
+
+
+def are_same(a: Value, b: Value) -> bool:
+    return isinstance(a, Traced) and isinstance(b, Traced) and np.array_equal(a.ids.ravel(), b.ids.ravel())
