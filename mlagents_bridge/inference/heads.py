@@ -107,8 +107,8 @@ def _branches(spec: Spec, head: Discrete, parts: Sequence[Output], findings: lis
         raise SpecError(
             f"{head.place}: flattened actions need the agent's branches, as in `agent: {{branches: [3, 2]}}`."
         )
-    is_a_row = [part.selection.whole and not part.branches and part.width > _ONE_BRANCH for part in parts]
-    if head.kind != "quantiles" and any(is_a_row):
+    bare = [part for part in parts if part.selection.whole and not part.branches and not part.normalised_rows]
+    if head.kind != "quantiles" and any(part.width > _ONE_BRANCH for part in bare):
         message = f"{names} is taken as the branches {sizes}. If it holds more of them, give agent.branches."
         findings.append(Finding("warning", "assumed-branches", message))
     return tuple(sizes)
@@ -116,7 +116,7 @@ def _branches(spec: Spec, head: Discrete, parts: Sequence[Output], findings: lis
 
 def _sizes(part: Output, kind: str | None) -> list[int]:
     """The branches that one output shows."""
-    return [part.value.shape[-1]] if kind == "quantiles" else part.branches or [part.width]
+    return [part.value.shape[-1]] if kind == "quantiles" else part.branches or part.normalised_rows or [part.width]
 
 
 def _check_branches(branches: tuple[int, ...], head: Discrete, sizes: list[int]) -> None:

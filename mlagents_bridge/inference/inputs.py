@@ -9,7 +9,7 @@ from ..compiler.nodes import in_order
 from ..errors import SpecError
 from ..report import Finding
 from ..spec.model import PREVIOUS_ACTION, Feed, Selection, Spec
-from ..spec.shapes import Shape
+from ..spec.shapes import Shape, fits
 from ..text import quoted
 from ..unity import contract
 from .bindings import refuse_untold_size
@@ -92,6 +92,12 @@ class InputFinder:
     def _feed(self, spec: Spec, wants: Appetite, group: tuple[int, ...], sensors: Sequence[Shape]) -> Feed:
         index = group[0]
         layouts = wants.layouts(sensors[index]) if len(sensors[index]) == 3 else []
+        if not layouts and len(sensors[index]) == 3 and fits(sensors[index], wants.shape):
+            raise SpecError(
+                f"{spec.agent.place}: obs_{index} is {list(sensors[index])}, but a Conv shows that the channels of "
+                f"{quoted(wants.name)} are last. A sensor is [channels, height, width]: {list(wants.sensors()[0])}.",
+                "sensor-size",
+            )
         if not layouts:
             return joined_feed(spec, group)
         if len(layouts) > 1:

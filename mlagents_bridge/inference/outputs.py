@@ -11,7 +11,7 @@ from ..compiler.nodes import ELEMENTWISE, MOVES, Node, in_order
 from ..compiler.trace import choices
 from ..compiler.trace.values import Trace, Traced, Value
 from ..spec.model import Selection
-from .ranges import limits_of
+from .ranges import by_owner, limits_of
 
 LAYERS = frozenset({"Gemm", "Conv", "MatMul"})
 
@@ -78,6 +78,12 @@ class Output:
     def branches(self) -> list[int]:
         """The branch sizes that an ArgMax or a Softmax shows; none for bare scores."""
         return [choice.scores.size for choice in self.choices or ()] or choices.is_softmax(self.greedy)
+
+    @cached_property
+    def normalised_rows(self) -> list[int]:
+        """The size of each row, if these are log-probabilities side by side."""
+        rows = by_owner(self.greedy)
+        return [row.size for row in rows] if all(choices.logits(row) is not row for row in rows) else []
 
     @cached_property
     def endings(self) -> set[str]:

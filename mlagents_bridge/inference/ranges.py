@@ -17,16 +17,20 @@ _Curve = tuple[bytes | None, np.ndarray]
 
 def limits_of(value: Value) -> tuple[float, float]:
     """The lowest and highest that any element can be. Infinite where the last steps set no limit."""
-    flat = value.reshape(-1)
-    parts = [flat]
-    if isinstance(flat, Traced):
-        cuts = np.flatnonzero(np.diff(owner_number(flat.ids))) + 1
-        parts = [flat.trace.settled(ids, flat.dtype) for ids in np.split(flat.ids, cuts)]
     with np.errstate(all="ignore"):
-        results = np.concatenate([_curve(part, _DEPTH, {})[1].ravel() for part in parts])
+        results = np.concatenate([_curve(part, _DEPTH, {})[1].ravel() for part in by_owner(value)])
     results = results[~np.isnan(results)]
     low, high = (float(results.min()), float(results.max())) if results.size else (-np.inf, np.inf)
     return -np.inf if low < -_ENDLESS else low, np.inf if high > _ENDLESS else high
+
+
+def by_owner(value: Value) -> list[Value]:
+    """The flattened value, cut wherever another node takes over."""
+    flat = value.reshape(-1)
+    if not isinstance(flat, Traced):
+        return [flat]
+    cuts = np.flatnonzero(np.diff(owner_number(flat.ids))) + 1
+    return [flat.trace.settled(ids, flat.dtype) for ids in np.split(flat.ids, cuts)]
 
 
 def _curve(x: Value, depth: int, known: dict[bytes, _Curve]) -> _Curve:

@@ -14,6 +14,7 @@ from ..report import Finding
 from ..spec.model import Continuous, Discrete, Selection, Spec
 from ..unity import contract
 from .repair_inputs import NamedInputs, bare_name
+from .survey import Survey
 
 _OLD_ACTION, _OLD_SWITCH = "action", "is_continuous_control"  # version 2 has one output for either kind of action
 BOOKKEEPING = (
@@ -30,6 +31,27 @@ class Declared:
     continuous: int | None = None
     branches: tuple[int, ...] | None = None
     greedy_discrete: tuple[Selection, ...] = ()
+    unity_samples: bool = False  # version 2 gives log-probabilities, and leaves the draw to Unity
+
+    def with_sizes(self, spec: Spec) -> Spec:
+        """For a model that has ML-Agents' constants, but other names for its actions."""
+        agent = spec.agent
+        if agent.continuous is not None or agent.branches is not None:
+            return spec
+        return replace(spec, agent=replace(agent, continuous=self.continuous, branches=self.branches))
+
+    def with_scores(self, spec: Spec, survey: Survey) -> Spec:
+        """For a model whose discrete output holds scores, where ML-Agents' own holds indices."""
+        head = spec.discrete
+        if not head or all(survey.part(part).branches for part in head.outputs):
+            return spec
+        if not self.unity_samples:
+            return replace(spec, agent=replace(spec.agent, branches=spec.agent.branches or self.branches))
+        # `sample` covers both kinds of action, and a continuous one without noise has nothing to sample.
+        means = spec.continuous.outputs if spec.continuous else ()
+        can_sample = all(survey.part(part).is_random for part in means)
+        sample = can_sample if spec.sample is None else spec.sample
+        return replace(spec, discrete=replace(head, kind=head.kind or "logits"), sample=sample)
 
     def disagreements(self, spec: Spec) -> list[Finding]:
         sizes = [
@@ -37,7 +59,7 @@ class Declared:
             (contract.DISCRETE_SHAPE, list(self.branches or ()), list(spec.agent.branches or ())),
         ]
         return [
-            Finding("warning", "constant-corrected", f"The model's {name} was {said}, and is now {found}, as it acts.")
+            Finding("warning", "constant-corrected", f"The model's {name} says {said}, but its actions are {found}.")
             for name, said, found in sizes
             if said and found and said != found
         ]
@@ -56,8 +78,6 @@ def with_contract(spec: Spec, model: Model, findings: list[Finding]) -> tuple[Sp
     if is_ours(model) and model.metadata[contract.FORMAT_KEY] != str(contract.FORMAT):
         raise ModelError("This model was adapted by a later release of mlagents_bridge. Upgrade the package.")
     spec = NamedInputs(model, is_wrapped, is_ours(model), findings).complete(spec)
-    if outputs.constant(contract.VERSION_NUMBER) == (2,) and not outputs.named(*_ACTIONS):
-        return _with_old_action(spec, outputs), Declared()
     return _with_actions(spec, outputs)
 
 
@@ -83,29 +103,22 @@ class _Outputs:
 
 
 def _with_actions(spec: Spec, outputs: _Outputs) -> tuple[Spec, Declared]:
-    """A size of 0 means that the output of that kind is only there for show."""
     size, branches = outputs.constant(contract.CONTINUOUS_SHAPE), outputs.constant(contract.DISCRETE_SHAPE)
-    declared = Declared(
-        size[0] if size and len(size) == 1 and size[0] > 0 else None,
-        branches if branches and min(branches) > 0 else None,
-    )
+    # A size of 0 means that the output of that kind is only there for show.
     continuous = outputs.named(contract.CONTINUOUS, contract.GREEDY_CONTINUOUS) if size != (0,) else ()
     discrete = outputs.named(contract.DISCRETE, contract.GREEDY_DISCRETE) if branches != (0,) else ()
+    is_old = outputs.constant(contract.VERSION_NUMBER) == (2,)
+    if is_old and not continuous and not discrete:
+        action = outputs.named(_OLD_ACTION)
+        continuous, discrete = (action, ()) if outputs.constant(_OLD_SWITCH) == (1,) else ((), action)
+    declared = Declared(
+        size[0] if size and len(size) == 1 and size[0] > 0 else None,
+        branches if branches and min(branches) > 0 and not is_old else None,  # version 2 gives only their sum
+    )
     if continuous and not (spec.continuous and spec.continuous.outputs):
         head = replace(spec.continuous or Continuous(), outputs=continuous[:1], deterministic=continuous[1:])
         spec = replace(spec, continuous=head)
     if discrete and not (spec.discrete and spec.discrete.outputs):
         spec = replace(spec, discrete=replace(spec.discrete or Discrete(), outputs=discrete[:1]))
-        declared = replace(declared, greedy_discrete=discrete[1:])
+        declared = replace(declared, greedy_discrete=discrete[1:], unity_samples=is_old)
     return spec, declared
-
-
-def _with_old_action(spec: Spec, outputs: _Outputs) -> Spec:
-    action = outputs.named(_OLD_ACTION)
-    if not action or any(head and head.outputs for head in (spec.continuous, spec.discrete)):
-        return spec
-    if outputs.constant(_OLD_SWITCH) == (1,):
-        return replace(spec, continuous=replace(spec.continuous or Continuous(), outputs=action))
-    # The output holds log-probabilities, which Unity sampled from.
-    head = replace(spec.discrete or Discrete(), outputs=action, kind="logits")
-    return replace(spec, discrete=head, sample=spec.sample is not False)

@@ -124,9 +124,9 @@ class Resolver:
             self.find_roles()
         if not is_named:
             self._refuse_hidden_actions()
-            self.spec = choose_actions(self._with_declared_sizes(), self.roles, self.findings)
+            self.spec = choose_actions(self._declared.with_sizes(self.spec), self.roles, self.findings)
         self.survey.require(self._plan().action_outputs())
-        spec = with_spread(self._with_declared_branches(), self.survey, self.roles, self.findings)
+        spec = with_spread(self._declared.with_scores(self.spec, self.survey), self.survey, self.roles, self.findings)
         self.spec = complete_heads(spec, self.survey, self.findings)
         self.findings += self._declared.disagreements(self.spec)
 
@@ -159,22 +159,6 @@ class Resolver:
         unexplained = [role for role in self.roles if role.kind in ("linear", "action", "dummy")]
         loose = [role.output for role in unexplained if not role.is_gaussian and role.output not in used]
         return [output for output in loose if not any(output.reads(x) or x.same_as(output.greedy) for x in used)]
-
-    def _with_declared_sizes(self) -> Spec:
-        """For a model that has ML-Agents' constants, but other names for its actions."""
-        agent, declared = self.spec.agent, self._declared
-        if agent.continuous is not None or agent.branches is not None:
-            return self.spec
-        return replace(self.spec, agent=replace(agent, continuous=declared.continuous, branches=declared.branches))
-
-    def _with_declared_branches(self) -> Spec:
-        """For a model whose discrete output holds bare scores, which do not show where a branch ends."""
-        spec = self.spec
-        if not spec.discrete or spec.agent.branches is not None:
-            return spec
-        if all(self.survey.part(part).branches for part in spec.discrete.outputs):
-            return spec
-        return replace(spec, agent=replace(spec.agent, branches=self._declared.branches))
 
     def _refuse_hidden_actions(self) -> None:
         """An output that cannot be compiled might be the action, unless it is one number beside a likelier one."""
