@@ -9,6 +9,7 @@ from ..faults import (
     INFERENCE_2_4,
     MAY_BE_WRONG,
     MAY_FAIL,
+    MAY_NOT_IMPORT,
     NO_IMPORT,
     OPTIMISER_FAILS,
     SENTIS,
@@ -87,7 +88,8 @@ def _add_then_sub(view: Simplified, node: Node) -> Iterator[Fault]:
     shared = any(len(view.graph.readers[step.constant]) > 1 for step in (add, sub))
     engines = SENTIS_1_2 if add.scalar or sub.scalar else SENTIS_TO_2_2
     what = "it adds a constant and the next node subtracts, and the two are merged wrongly."
-    yield Fault("fusion", engines, MAY_FAIL if shared or add.scalar else WRONG_OR_FAILS, what)
+    chained = view.step(view.made_by(add.operand, "Add", "Sub"))  # may be merged with the Add first
+    yield Fault("fusion", engines, MAY_FAIL if shared or add.scalar or chained else WRONG_OR_FAILS, what)
 
 
 def _cancellation(view: Simplified, node: Node) -> Iterator[Fault]:
@@ -107,12 +109,18 @@ def _false_bias(view: Simplified, node: Node) -> Iterator[Fault]:
     if graph.rank(node.input(1)) == 1 or graph.shape(node.output) != graph.shape(reader.output):
         what = "the constant after it becomes its bias, although their shapes do not allow that."
         yield Fault("fusion", SENTIS_FROM_2_1, WRONG_OR_FAILS, what)
-    elif node.output in graph.outputs:
+    elif node.output in graph.outputs and not graph.is_all(add.constant, 0):
         yield Fault("fusion", _SENTIS_2, WRONG_OR_FAILS, "it is an output, and is merged with the Add that reads it.")
+    elif graph.shape(add.constant) == (1,) and len(view.readers[reader.output]) > 1:
+        what = "the one number added to it becomes its bias, and the sum is read twice."
+        yield Fault("fusion", INFERENCE_2_2, MAY_NOT_IMPORT, what)
 
 
-def _is_layer(view: Simplified, node: Node) -> bool:
-    return node.op in ("Gemm", "MatMul") and view.graph.is_constant(node.input(1))
+def _shared_product(view: Simplified, node: Node) -> Iterator[Fault]:
+    readers = view.readers[node.output] if node.op == "MatMul" and view.graph.is_constant(node.input(1)) else []
+    if len(readers) > 1 and any(reader.op == "Add" and view.step(reader) for reader in readers):
+        what = "it is merged with the Add of a constant, although other nodes read it too."
+        yield Fault("fusion", SENTIS_1_2, MAY_BE_WRONG, what)
 
 
 def _merged_output(view: Simplified, node: Node) -> Iterator[Fault]:
@@ -124,12 +132,22 @@ def _merged_output(view: Simplified, node: Node) -> Iterator[Fault]:
         yield Fault("fusion", _SENTIS_2, MAY_FAIL, what)
     elif node.op in ("Gemm", "MatMul") and second and second.op in ("Add", "Sub"):
         yield Fault("fusion", SENTIS_1_2, MAY_FAIL, what)
-    elif reader and _is_layer(view, node) + _is_layer(view, reader) + bool(first or second) == 2:
-        yield Fault("fusion", SENTIS_TO_2_2, MAY_FAIL, what)
     elif first and second:
         kinds = {"sum" if step.op in ("Add", "Sub") else "product" for step in (first, second)}
         if len(kinds) == 1 or (first.scalar and second.scalar):
             yield Fault("fusion", SENTIS_TO_2_2, MAY_FAIL, what)
+
+
+def _idle_step(view: Simplified, node: Node) -> Iterator[Fault]:
+    """`x * 1` and `x + 0` are common ways to get a second output, and the optimiser can merge them away."""
+    graph, reader = view.graph, view.only_reader(node)
+    idle = view.step(reader) if reader and {node.output, reader.output} <= set(graph.outputs) else None
+    if not (idle and idle.scalar and graph.is_all(idle.constant, int(idle.op in ("Mul", "Div")))):
+        return
+    is_linear = node.op in ("Add", "Sub", "Mul", "MatMul") and any(map(graph.is_constant, node.inputs))
+    if is_linear and not (idle.constant_first and idle.op in ("Sub", "Div")):
+        what = "it is an output, and the next node makes another without changing it, so the two become one."
+        yield Fault("outputs-equal", SENTIS_2_1, MAY_NOT_IMPORT, what)
 
 
 def _merged_batch_norm(view: Simplified, node: Node) -> Iterator[Fault]:
@@ -172,7 +190,9 @@ _PATTERNS = (
     _add_then_sub,
     _cancellation,
     _false_bias,
+    _shared_product,
     _merged_output,
+    _idle_step,
     _merged_batch_norm,
 )
 
