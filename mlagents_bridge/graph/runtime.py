@@ -53,10 +53,13 @@ class Session:
 
     def run(self, feeds: Mapping[str, np.ndarray], outputs: Sequence[str] | None = None) -> dict[str, np.ndarray]:
         names = self.outputs if outputs is None else list(outputs)
+        given = {**self._weights, **feeds}
         try:
-            return dict(zip(names, self._session.run(names, {**self._weights, **feeds}), strict=True))
+            results = zip(names, self._session.run(names, given), strict=True)
         except Exception as error:
             raise RunError(_reason(error)) from None
+        # onnxruntime 1.23 answers an output that is an input with a view that does not keep the input alive.
+        return {name: np.array(given[name]) if name in given else result for name, result in results}
 
 
 def _reason(error: Exception) -> str:

@@ -250,3 +250,11 @@ def test_onnxruntime_prints_no_warning(capfd):
     )
     assert Session(prepare(model, "a.onnx")).outputs == ["y"]
     assert capfd.readouterr() == ("", "")
+
+
+def test_an_output_that_is_an_input_does_not_share_its_memory():
+    model = parsed("g (float[2] x) => (float[2] y, float[2] x) { y = Neg(x) }", '"": 13')
+    fed = np.float32([1, 2])
+    result = Session(prepare(model, "a.onnx")).run({"x": fed})["x"]
+    fed[:] = 0
+    assert result.tolist() == [1, 2]
