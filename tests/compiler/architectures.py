@@ -86,6 +86,19 @@ class BestTwoExperts(SoftExperts):
         return (weights[..., None] * proposals).sum(1)
 
 
+class SparseExperts(SoftExperts):
+    """Each expert runs only for the agents that chose it, so sizes depend on the observations."""
+
+    def forward(self, x):
+        weights, chosen = self.gate(x).softmax(-1).topk(2)
+        actions = torch.zeros_like(x[:, :3])
+        for number, expert in enumerate(self.experts):
+            agents, rank = torch.where(chosen == number)
+            proposals = expert(x[agents]) * weights[agents, rank, None]
+            actions = actions.index_put((agents,), actions[agents] + proposals)
+        return actions
+
+
 class BetaPolicy(nn.Module):
     """The mean of a Beta distribution, stretched to -1..1."""
 
@@ -117,4 +130,4 @@ class C51(nn.Module):
         return (logits.softmax(2) * self.atoms).sum(2).argmax(1)
 
 
-ARCHITECTURES = [Transformer, ResNet18, SoftExperts, BestExpert, BestTwoExperts, BetaPolicy, C51]
+ARCHITECTURES = [Transformer, ResNet18, SoftExperts, BestExpert, BestTwoExperts, SparseExperts, BetaPolicy, C51]

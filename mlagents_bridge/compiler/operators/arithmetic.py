@@ -14,6 +14,7 @@ from ..trace.values import Traced, Unsupported, Value
 from .registry import Call, numpy_type, operator
 
 EXACT = 2**24  # floats hold every whole number up to here
+_CAST_LIMIT = "not to strings, 8-bit floats or narrower types"
 
 
 def _core_function(op: str) -> None:
@@ -102,12 +103,12 @@ operator("Acosh")(lambda x: f.log(f.add(x, f.sqrt(f.mul(f.sub(x, 1), f.add(x, 1)
 operator("Atanh")(lambda x: f.mul(f.log(f.div(f.add(x, 1), f.sub(1, x))), 0.5))
 
 
-@operator("Cast", typed_like=None, limit="not to strings or to floats and integers of 8 and 4 bits")
+@operator("Cast", typed_like=None, limit=_CAST_LIMIT)
 def cast(x: Value, *, to: int, saturate: int = 1, round_mode: str = "up") -> Value:
     return f.cast(x, numpy_type(to))
 
 
-@operator("CastLike", typed_like=None, limit="as Cast")
+@operator("CastLike", typed_like=None, limit=_CAST_LIMIT)
 def cast_like(x: Value, like: Value, *, saturate: int = 1, round_mode: str = "up") -> Value:
     if like.dtype.name == "bfloat16":
         return f.cast(x, np.dtype(np.float32))

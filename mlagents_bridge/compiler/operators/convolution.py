@@ -120,7 +120,8 @@ def maximum_pool(
     storage_order: int = 0,
     strides: Sizes = (),
 ) -> Value:
-    return max_pool(x, _with_ceil_mode(x, _window(x, kernel_shape, auto_pad, dilations, pads, strides), ceil_mode))
+    window = _with_ceil_mode(x, _window(x, kernel_shape, auto_pad, dilations, pads, strides), ceil_mode)
+    return f.keeping_infinity(lambda values: max_pool(values, window), x)
 
 
 @operator("AveragePool", limit="not `dilations`, `ceil_mode` and `count_include_pad` together")

@@ -7,7 +7,8 @@ import numpy as np
 from ..trace import formulas as f
 from ..trace import rows
 from ..trace.choices import operand_of, switch_scores
-from ..trace.values import Traced, Value, broadcast, place_in_owner, stack
+from ..trace.hazards import Hazard
+from ..trace.values import Traced, Value, broadcast, may_hold, place_in_owner, stack
 from .registry import Call, operator
 
 _LARGEST = float(np.finfo(np.float32).max)
@@ -19,8 +20,17 @@ operator("Xor")(lambda a, b: f.negate(f.equal(a, b)))
 operator("Where", typed_like=1)(lambda condition, a, b: f.where(condition, a, b))
 
 
+def _false_for_nan(result: Value, *operands: Value) -> Value:
+    """A NaN fails every comparison, where the arithmetic that stands in for one would pass it on."""
+    for x in operands:
+        if x.dtype.kind == "f" and may_hold(x, Hazard.NAN):
+            result = f.unless_nan(result, x)
+    return result
+
+
 def _switch(result: Value, a: Value, b: Value, call: Call) -> Value:
     """Record `a > b` as a choice between off (b) and on (a). Sigmoid(z) > 0.5 has the logits [0, z]."""
+    result = _false_for_nan(result, a, b)
     logit = operand_of(a, "Sigmoid") if isinstance(b, np.ndarray) and (b == 0.5).all() else None
     if logit is not None:
         return call.chose(result, lambda: switch_scores(broadcast(logit, result.shape)), "yes").astype(bool)
@@ -40,7 +50,7 @@ def equal(a: Value, b: Value) -> Value:
     for x, labels in ((a, b), (b, a)):
         if isinstance(x, Traced) and isinstance(labels, np.ndarray) and labels.size > x.size and x.dtype.kind in "iu":
             x.trace.whole_numbers.append((x, int(labels.min()), int(labels.max())))  # a one-hot, written out
-    return f.equal(a, b).astype(bool)
+    return _false_for_nan(f.equal(a, b), a, b).astype(bool)
 
 
 @operator("IsInf", typed_like=None)
@@ -61,6 +71,6 @@ def is_nan(x: Value) -> Value:
         return np.asarray(x != x)
     node = x.trace.only_owner(x.ids)
     if node and node.op == "Softmax":
-        all_masked = f.equal(rows.reduce("ReduceMax", x.trace.value(node.operands[0]), keep=False), -np.inf)
+        all_masked = f.equal(rows.extreme("ReduceMax", x.trace.value(node.operands[0]), keep=False), -np.inf)
         return all_masked[place_in_owner(x.ids) // node.shape[1]].astype(bool)
     return f.negate(_is_large(f.add(f.absolute(x), 1))).astype(bool)

@@ -44,8 +44,8 @@ def _mean(x: Value, axes: list[int]) -> Value:
 
 _reduction("ReduceSum", _sum)
 _reduction("ReduceMean", _mean)
-_reduction("ReduceMax", lambda x, axes: rows.reduce("ReduceMax", x, axes))
-_reduction("ReduceMin", lambda x, axes: rows.reduce("ReduceMin", x, axes))
+_reduction("ReduceMax", lambda x, axes: rows.extreme("ReduceMax", x, axes))
+_reduction("ReduceMin", lambda x, axes: rows.extreme("ReduceMin", x, axes))
 _reduction("ReduceProd", lambda x, axes: rows.reduce("ReduceProd", x, axes))
 _reduction("ReduceL1", lambda x, axes: _sum(f.absolute(x), axes))
 _reduction("ReduceL2", lambda x, axes: f.sqrt(_sum(f.square(x), axes)))
@@ -84,7 +84,7 @@ def top_k(x: Value, k: Any, *, axis: int = -1, largest: int = 1, sorted: int = 1
         values.append(rows.pick(table, taken))
         rest = f.where(taken, -1e38, rest)
     if count == 1:
-        values = [rows.reduce("ReduceMax" if largest else "ReduceMin", table, keep=False)]
+        values = [rows.extreme("ReduceMax" if largest else "ReduceMin", table, keep=False)]
         call.chose(places[0], lambda: scores, "unknown")
     return stack(values, axis).astype(x.dtype), stack(places, axis).astype(np.int64)
 

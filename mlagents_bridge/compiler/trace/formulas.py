@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
 from .elementwise import Operand, apply, emit
-from .values import Traced, Value
+from .hazards import Hazard
+from .values import Traced, Value, may_hold
 
 add, sub, mul, div = (partial(apply, op) for op in ("Add", "Sub", "Mul", "Div"))
 minimum, maximum, neg, absolute, sign = (partial(apply, op) for op in ("Min", "Max", "Neg", "Abs", "Sign"))
 floor, exp, log, sqrt = (partial(apply, op) for op in ("Floor", "Exp", "Log", "Sqrt"))
-relu, tanh, sigmoid = (partial(apply, op) for op in ("Relu", "Tanh", "Sigmoid"))
+tanh, sigmoid = (partial(apply, op) for op in ("Tanh", "Sigmoid"))
 
 # erf(x) = tanh(x * P(x * x)) to 6e-8 on -4..4. Lowest power first.
 _ERF = (1.12837971, 0.102765481, -1.84382508e-4, -6.25720819e-4, 8.97131587e-5, -5.98580481e-6, 1.58968235e-7)
@@ -23,6 +24,24 @@ _BEYOND_HALF = 2.0**127  # just above half of the largest float
 
 def _known(*operands: Operand) -> bool:
     return not any(isinstance(x, Traced) for x in operands)
+
+
+def relu(x: Value) -> Value:
+    """The engines' Relu turns -inf into NaN."""
+    return maximum(x, 0.0) if may_hold(x, Hazard.INFINITY) else apply("Relu", x)
+
+
+def keeping_infinity(extreme: Callable[[Value], Value], x: Value) -> Value:
+    """A maximum or minimum of x. The engines' stops at the largest float, so it is halved, and doubled to overflow."""
+    if _known(x) or not may_hold(x, Hazard.INFINITY):
+        return extreme(x)
+    half = extreme(mul(x, 0.5))
+    return add(half, half)
+
+
+def unless_nan(flag: Value, x: Value) -> Value:
+    """`flag`, or 0 where x is NaN. It is the one value that fails the comparison inside a Where."""
+    return where(add(absolute(x), 1), flag, 0.0) if isinstance(x, Traced) else where(np.asarray(x == x), flag, 0.0)
 
 
 def square(x: Value) -> Value:
@@ -70,8 +89,13 @@ def erf(x: Value) -> Value:
     return tanh(mul(x, polynomial(square(x), _ERF)))
 
 
+def _is_infinite_constant(x: Operand) -> bool:
+    return _known(x) and may_hold(x, Hazard.INFINITY)
+
+
 def _difference_sign(a: Operand, b: Operand) -> Value:
-    if any(_known(x) and np.isinf(np.asarray(x, float)).any() for x in (a, b)):  # inf - inf would be NaN
+    if all(may_hold(x, Hazard.INFINITY) for x in (a, b)) or any(map(_is_infinite_constant, (a, b))):
+        # inf - inf would be NaN
         a, b = _finite(a), _finite(b)
     return sign(sub(a, b))
 

@@ -88,6 +88,11 @@ def reduce(op: str, x: Value, axes: Sequence[int] = (-1,), keep: bool = True) ->
     return x.trace.value(node)[which].reshape(shape)
 
 
+def extreme(op: str, x: Value, axes: Sequence[int] = (-1,), keep: bool = True) -> Value:
+    """ReduceMax or ReduceMin, for where an infinite result must be infinite."""
+    return f.keeping_infinity(lambda values: reduce(op, values, axes, keep), x)
+
+
 def softmax(x: Value, axis: int = -1) -> Value:
     if not isinstance(x, Traced):
         powers = f.exp(f.sub(x, reduce("ReduceMax", x, [axis])))

@@ -14,6 +14,7 @@ import numpy as np
 
 from ..core import Core, check_size
 from ..nodes import ELEMENTWISE, MOVES, Node
+from .hazards import Hazard, Hazards
 
 if TYPE_CHECKING:
     from .choices import Choices
@@ -72,6 +73,7 @@ class Trace:
     def __init__(self) -> None:
         self.core = Core()
         self.owners: list[Node | np.ndarray] = []  # a computing node, or constants that sit among traced elements
+        self.hazards = Hazards(self.owners)
         self.anchor: Node | None = None  # any observation, to count the agents by
         self.has_noise = False  # whether the source draws random numbers
         self.choices: list[Choices] = []
@@ -154,6 +156,12 @@ def owner_numbers(ids: np.ndarray) -> list[int]:
         return [lowest]
     numbers = owner_number(ids).ravel()
     return list(dict.fromkeys(numbers[np.flatnonzero(np.diff(numbers, prepend=-1))].tolist()))
+
+
+def may_hold(x: Value | float, hazard: Hazard) -> bool:
+    if not isinstance(x, Traced):
+        return bool((np.isnan if hazard is Hazard.NAN else np.isinf)(np.asarray(x, float)).any())
+    return any(hazard in x.trace.hazards.of_owner(number) for number in owner_numbers(x.ids))
 
 
 def move(x: Value, how: Callable[[np.ndarray], Any]) -> Value:

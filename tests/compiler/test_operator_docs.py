@@ -1,0 +1,32 @@
+"""docs/operators.md lists what the registry holds. `python -m tests.compiler.test_operator_docs` updates it."""
+
+import textwrap
+from pathlib import Path
+
+from mlagents_bridge.compiler.operators.registry import OPERATORS
+
+PAGE = Path(__file__).parents[2] / "docs" / "operators.md"
+START, END = "<!-- generated: start -->\n", "<!-- generated: end -->\n"
+
+
+def listing():
+    by_limit = {}
+    for name in sorted(OPERATORS):
+        newest = max(OPERATORS[name], key=lambda operator: operator.since)
+        by_limit.setdefault(newest.limit, []).append(name)
+    lines = [textwrap.fill(", ".join(by_limit.pop("")) + ".", 120), "", "| Operator | Condition |", "|---|---|"]
+    lines += [f"| {', '.join(names)} | {limit} |" for limit, names in by_limit.items()]
+    return "\n".join(lines) + "\n"
+
+
+def updated_page():
+    before, rest = PAGE.read_text(encoding="utf-8").split(START)
+    return before + START + listing() + END + rest.split(END)[1]
+
+
+def test_the_page_is_up_to_date():
+    assert PAGE.read_text(encoding="utf-8") == updated_page(), __doc__
+
+
+if __name__ == "__main__":
+    PAGE.write_text(updated_page(), encoding="utf-8")
