@@ -49,11 +49,11 @@ def continuous_candidates(spec: Spec, roles: Sequence[Role]) -> list[Candidate]:
 
 
 def _without_weaker(roles: list[Role]) -> list[Role]:
-    """A Gaussian's mean is the action, unless another output is made from it, as a squashed action is."""
+    """A Gaussian's output is the action, unless another is the same thing before or after a step such as tanh."""
     sure = [role.output for role in roles if role.is_gaussian]
     if not sure:
         return roles
-    return [role for role in roles if role.is_gaussian or any(role.output.reads(mean) for mean in sure)]
+    return [role for role in roles if role.is_gaussian or any(map(role.output.shares_head_with, sure))]
 
 
 def _whole(head: Continuous, outputs: Sequence[Output]) -> Candidate:

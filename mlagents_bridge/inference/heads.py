@@ -9,14 +9,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..compiler.nodes import Node, in_order
 from ..errors import CompileError, SpecError
 from ..report import Finding
 from ..spec.model import Continuous, Discrete, Selection, Spec
 from ..spec.shapes import after_steps
 from ..spec.writer import flow
 from ..text import quoted
-from .outputs import Output
-from .readings import counted, listed
+from .outputs import LAYERS, Output
+from .readings import OpenChoiceError, Reading, counted, listed
 from .survey import Survey
 
 _ONE_BRANCH = 3  # this many scores cannot hold two branches
@@ -84,9 +85,29 @@ def _kind(spec: Spec, head: Discrete, parts: Sequence[Output], findings: list[Fi
             f"{head.place}: {head.kind} are not a distribution, so there is nothing to sample. Turn sampling off."
         )
     if spec.sample and not (head.kind or shown):
+        if any(map(_may_be_probabilities, parts)):
+            raise _open_kind(spec, head)
         message = f"Sampling treats {names} as logits. If it holds Q-values, as in DQN, turn sampling off."
         findings.append(Finding("warning", "scores-may-not-be-logits", message))
     return head.kind or shown or "logits"  # Q-values have the same greedy action
+
+
+def _may_be_probabilities(part: Output) -> bool:
+    """Whether something makes the scores positive, with no layer and no logarithm after it."""
+    positive: set[Node] = set()
+    for node in in_order(part.owners):
+        is_passed_on = node.op not in (*LAYERS, "Log") and not positive.isdisjoint(node.operands)
+        if is_passed_on or node.op in ("Softmax", "Exp", "Softplus"):
+            positive.add(node)
+    return not positive.isdisjoint(part.owners)
+
+
+def _open_kind(spec: Spec, head: Discrete) -> OpenChoiceError:
+    readings = [
+        Reading(f"they are {kind}", replace(spec, discrete=replace(head, kind=kind)), "actions")
+        for kind in ("probabilities", "logits")
+    ]
+    return OpenChoiceError(f"Sampling depends on what the scores in {listed(head.outputs)} are.", readings)
 
 
 def _kind_shown(parts: Sequence[Output]) -> str | None:

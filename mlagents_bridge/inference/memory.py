@@ -50,6 +50,8 @@ class _Search:
         self._outputs = [output for output in outputs if not survey.passes_through(output)]
         self._states = [output for output in outputs if output.selection in spec.memory.values()]
         self._unfed = Unfed(survey, spec, {name for output in self._outputs for name in output.inputs})
+        roots = [node for output in self._outputs for node in output.owners]
+        self._carried_to = {name: survey.carried_to(name, roots) for name in self._unfed.names}
         self._pairs = [
             _Pair(name, output)
             for name in self._unfed.names
@@ -99,16 +101,16 @@ class _Search:
     def _steps_if_carried(self, pair: _Pair) -> int | None:
         """How far the output is from the input, if it keeps some of it: through a gate, or moved along a row."""
         output = pair.output
-        steps = self._survey.carried_to(pair.name, output.owners)
+        steps = self._carried_to[pair.name]
         ends = [steps[node] for node in output.owners if node in steps]
-        is_gated = any(node.op == "Mul" and len(set(node.operands)) == 2 for node in steps)
+        if not ends or output.is_random:
+            return None
+        is_gated = any(node.op == "Mul" and len(set(node.operands)) == 2 for node in output.ancestors & steps.keys())
         is_shifted = self._survey.node_of(pair.name) in output.owners
         # Scores times a mask are gated too, but then no layer reads the mask or the result.
         is_weighed = self._is_read(output) or any(x in steps for layer in output.layers for x in layer.operands)
         is_the_action = all(other is output or other in self._states for other in self._outputs)
-        if ends and (is_gated or is_shifted) and is_weighed and not is_the_action and not output.is_random:
-            return min(ends)
-        return None
+        return min(ends) if (is_gated or is_shifted) and is_weighed and not is_the_action else None
 
 
 def memory_reading(spec: Spec, name: str, output: Output) -> Reading:

@@ -120,6 +120,12 @@ class Output:
         """Whether a layer lies between `earlier` and this output."""
         return any(node.op in LAYERS for node in self.nodes_from(earlier))
 
+    def shares_head_with(self, other: Output) -> bool:
+        """Whether one of the two is computed from the other, with no layer between."""
+        return any(
+            later.reads(earlier) and not later.weighs(earlier) for earlier, later in [(self, other), (other, self)]
+        )
+
     def same_as(self, value: Value) -> bool:
         return are_same(self.greedy, value)
 

@@ -118,7 +118,7 @@ def _with_actions(spec: Spec, outputs: _Outputs) -> tuple[Spec, Declared]:
     if continuous and not (spec.continuous and spec.continuous.outputs):
         head = replace(spec.continuous or Continuous(), outputs=continuous[:1], deterministic=continuous[1:])
         spec = replace(spec, continuous=head)
-    if discrete and not (spec.discrete and spec.discrete.outputs):
+    if discrete and (spec.discrete.outputs if spec.discrete else ()) in ((), discrete[:1]):
         spec = replace(spec, discrete=replace(spec.discrete or Discrete(), outputs=discrete[:1]))
         declared = replace(declared, greedy_discrete=discrete[1:], unity_samples=is_old)
     return spec, declared

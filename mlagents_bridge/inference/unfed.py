@@ -58,8 +58,10 @@ class Unfed:
         return self._can_take_sensors(other for other in self.names if other != name)
 
     def _can_take_sensors(self, names: Iterable[str]) -> bool:
+        """Whether some of these inputs are together as large as the free sensors."""
         sensors: Sequence[tuple[int, ...]] = self._sensors or ()
-        wanted, totals = sum(math.prod(sensors[i]) for i in self.free_sensors), {0}
+        wanted = sum(math.prod(sensors[i]) for i in self.free_sensors)
+        totals = 1  # bit n is set if some of the inputs add up to n values
         for name in names:
-            totals |= {total + self._sizes[name] for total in totals if total < wanted}
-        return wanted in totals
+            totals |= totals << self._sizes[name]
+        return bool(totals >> wanted & 1)

@@ -90,8 +90,8 @@ def test_a_wrong_constant_is_corrected_with_a_warning():
 
 
 def test_constants_that_were_spread_over_the_batch_do_no_harm(out):
-    body = """ n = Shape<end=1>(obs_0)  version_number = Expand(F(3), n)  continuous_action_output_shape = Expand(F(2), n)
-        continuous_actions = MatMul(obs_0, W(6,2)) """
+    body = """ n = Shape<end=1>(obs_0)  version_number = Expand(F(3), n)
+        continuous_action_output_shape = Expand(F(2), n)  continuous_actions = MatMul(obs_0, W(6,2)) """
     adapt(graph("obs_0[N,6]", "continuous_actions[N,2] version_number[N] continuous_action_output_shape[N]", body), out)
     assert check(out).findings == ()
 

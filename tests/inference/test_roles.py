@@ -71,6 +71,19 @@ def test_a_mean_is_not_preferred_to_an_action_made_from_it():
     assert len(offered(policy("a[N,2] b[N,2] c[N,2]", body), agent(continuous=2))) == 2
 
 
+def test_a_sampled_squashed_action_is_not_preferred_to_its_mean():
+    body = head("a", 2) + "e = RandomNormalLike(a)  x = Add(a, e)  b = Tanh(x)"
+    assert len(offered(policy("a[N,2] b[N,2]", body), agent(continuous=2))) == 2
+
+
+def test_positive_scores_are_not_sampled_as_logits():
+    model = policy("a[N,3]", head("x", 3) + "l = LogSoftmax(x)  p = Exp(l)  a = Mul(p, F(1, 1, 0))")
+    assert offered(model, {"actions": {"sample": True, "discrete": {}}}) == [
+        "actions: {sample: true, discrete: {from: a, kind: probabilities}}",
+        "actions: {sample: true, discrete: {from: a, kind: logits}}",
+    ]
+
+
 def test_positive_constants_may_be_either_kind_of_spread():
     model = policy("a[N,2] b[2]", head("a", 2) + "b = Identity(F(0.5, 0.3))")
     assert offered(model, SAMPLE) == [

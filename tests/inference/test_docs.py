@@ -1,0 +1,48 @@
+"""The examples of docs/inference.md, and its list of codes."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import onnx
+import pytest
+
+from mlagents_bridge.cli import main
+from tests.inference.policies import head, policy
+
+ROOT = Path(__file__).parents[2]
+PAGE = (ROOT / "docs" / "inference.md").read_text(encoding="utf-8")
+
+
+def blocks(language):
+    return re.findall(rf"```{language}\n(.*?)```", PAGE, re.S)
+
+
+@pytest.fixture(autouse=True)
+def clone(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+
+
+def test_the_commands_run_and_inspect_prints_what_the_page_shows(capsys):
+    for line in "".join(blocks("sh")).splitlines():
+        command, _, saved = line.partition(" > ")
+        assert main(shlex.split(command)[1:]) == 0
+        said = capsys.readouterr().out
+        if saved:
+            Path(saved).write_text(said)
+    assert [Path("policy.yaml").read_text()] == blocks("yaml")
+    assert Path("Repaired.onnx").exists()
+
+
+def test_the_refusal_is_the_real_one(capsys):
+    onnx.save(policy("out[N,4]", head("out", 4)), "in.onnx")
+    assert main(["in.onnx", "out.onnx"]) == 1
+    assert capsys.readouterr().err.split() == blocks("text")[0].split()
+
+
+def test_the_page_has_every_warning_and_note():
+    source = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "mlagents_bridge" / "inference").glob("*.py"))
+    codes = set(re.findall(r'(?:Finding\(\s*(?:"\w+"|level),\s*|caution = \()"([a-z-]+)"', source))
+    assert codes == set(re.findall(r"`([a-z]+(?:-[a-z]+)+)`", PAGE.partition("## Warnings")[2]))
