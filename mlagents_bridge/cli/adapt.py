@@ -85,7 +85,7 @@ def _say_report(report: AdaptReport) -> None:
 def _settings(report: AdaptReport) -> list[tuple[str, str]]:
     rows = []
     for i, sensor in enumerate(report.sensors):
-        shape, name = sensor["shape"], f" {sensor['name']}" if sensor["name"] else ""
+        shape, name = sensor["shape"], f" {sensor['name']}" if sensor["name"] not in (None, f"obs_{i}") else ""
         if len(report.sensors) == len(shape) == 1 and not name:
             rows.append(("Space Size", f"{shape[0]} (obs_0, with Stacked Vectors 1)"))
         else:

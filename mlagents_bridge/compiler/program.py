@@ -42,7 +42,8 @@ def compile_policy(source: Model, plan: Plan, target: Target, progress: Progress
     if target == "any" and (buffers := [i for i, shape in enumerate(plan.sensors) if len(shape) == 2]):
         raise CompileError(
             f"obs_{buffers[0]} is a buffer sensor, which Barracuda and Sentis lay out differently, so one file cannot "
-            "serve both. Use --target barracuda for ML-Agents 2.x, or --target sentis for 3.0 and later.",
+            "serve both. Use --target barracuda for ML-Agents 2.x, or --target sentis for 3.0 and later. If the "
+            "agent gives these values as one vector, say so in the spec's agent.sensors.",
             "buffer-needs-target",
         )
     with np.errstate(all="ignore"):

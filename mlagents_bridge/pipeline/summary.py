@@ -49,13 +49,16 @@ def summarize(
     warnings = [
         *compiled.findings,
         *_memory(source, plan, compiled),
-        *_clips(plan, proof),
+        *_clips(plan, proof, source.own_steps),
         *_pixels(compiled),
         *_unread(plan),
+        *_unrecorded(source, plan),
     ]
     if behavior and not known:
         message = f"The agent's file shows {behavior.summary()}; the policy's own sizes are used. Check them in Unity."
         warnings.append(Finding("warning", "agent-incomplete", message))
+    if out.suffix.lower() != ".onnx":
+        warnings.append(Finding("warning", "not-named-onnx", "Unity imports a model only if its name ends in .onnx."))
     return AdaptReport(
         findings=tuple(dict.fromkeys((*findings, *warnings))),
         out=str(out),
@@ -117,10 +120,11 @@ def _memory(source: Source, plan: Plan, compiled: Compiled) -> Iterator[Finding]
         )
 
 
-def _clips(plan: Plan, proof: Proof) -> Iterator[Finding]:
+def _clips(plan: Plan, proof: Proof, own_steps: int) -> Iterator[Finding]:
+    """A checkpoint's own clip is known to be right."""
     steps = plan.spec.continuous.then if plan.spec.continuous else ()
     for i, step in enumerate(steps):
-        if isinstance(step, Clip):
+        if isinstance(step, Clip) and i >= own_steps:
             before = np.array([run_steps(raw, steps[:i], {}) for raw in proof.raw_actions])
             share = float(np.mean((before < step.low) | (before > step.high)))
             if share > _MANY:
@@ -152,3 +156,19 @@ def _unread(plan: Plan) -> Iterator[Finding]:
             yield Finding(
                 "note", "sensor-unread", f"The policy does not read {quoted(name)}. The agent must still have it."
             )
+
+
+def _unrecorded(source: Source, plan: Plan) -> Iterator[Finding]:
+    """What a bare network cannot show, unless the spec has a step there, or it was made for ML-Agents."""
+    if source.is_checkpoint or any(port.name == contract.VERSION_NUMBER for port in source.model.outputs):
+        return
+    head, missing = plan.spec.continuous, []
+    if head and not head.then:
+        missing.append("action bounds")
+    if not any(True for feed in plan.spec.inputs.values() for _ in feed.steps()):
+        missing += ["an outside normaliser (VecNormalize)", "frame stacking"]
+    if missing:
+        things = " or ".join(filter(None, [", ".join(missing[:-1]), missing[-1]]))
+        yield Finding(
+            "note", "not-in-graph", f"A network does not show {things}. If training had any, add it to the spec."
+        )

@@ -124,5 +124,25 @@ def test_a_unity_project_picks_the_target_and_keeps_its_meta_file(tmp_path):
     meta.write_text("guid: 1")
     assert adapt(mlp(), out, CONTINUOUS).target == "barracuda"
     stated = adapt(mlp(), out, CONTINUOUS, target="sentis")
-    assert [(finding.level, finding.code) for finding in stated.findings] == [("warning", "project-target")]
+    assert [finding.code for finding in stated.findings if finding.level == "warning"] == ["project-target"]
     assert (meta.read_text(), sorted(path.name for path in out.parent.iterdir())) == ("guid: 1", [out.name, meta.name])
+
+
+@pytest.mark.parametrize(
+    ("inputs", "then", "words"),
+    [({}, [], "action bounds, an outside"), ({}, ["tanh"], "show an outside"), ({"then": ["tanh"]}, [], "bounds. If")],
+)
+def test_the_report_says_what_neither_the_graph_nor_the_spec_shows(tmp_path, inputs, then, words):
+    spec = {"inputs": {"obs": {"from": "obs_0", **inputs}}, "actions": {"continuous": {"then": then}}}
+    (note,) = adapt(mlp(4, 3), tmp_path / "out.onnx", spec).findings
+    assert (note.code, words in note.message) == ("not-in-graph", True)
+    assert adapt(tmp_path / "out.onnx", tmp_path / "again.onnx").findings == ()
+
+
+def test_an_output_of_another_name_gets_a_warning_and_never_replaces_another_kind_of_file(tmp_path):
+    for _ in range(2):
+        assert "not-named-onnx" in [finding.code for finding in adapt(mlp(), tmp_path / "out", CONTINUOUS).findings]
+    (tmp_path / "Ball.prefab").write_text("%YAML 1.1")
+    with pytest.raises(BridgeError, match="something other than a model"):
+        adapt(mlp(), tmp_path / "Ball.prefab", CONTINUOUS)
+    assert (tmp_path / "Ball.prefab").read_text() == "%YAML 1.1"

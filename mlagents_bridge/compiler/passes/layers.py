@@ -77,7 +77,7 @@ def reduce_in_weights(node: Node, sweep: Sweep) -> Node | None:
     if table.size > x.size:
         return None
     reduce = np.sum if node.op == "ReduceSum" else np.mean
-    weights, bias = (reduce(constant[table], axis=1, dtype=np.float64) for constant in x.constants)
+    weights, bias = (np.asarray(reduce(constant[table], axis=1, dtype=np.float64)) for constant in x.constants)
     return sweep.core.reshape(sweep.core.gemm(x.operands[0], weights, bias), node.shape)
 
 
