@@ -35,9 +35,18 @@ def check_destination(path: Path, inputs: Iterable[Path]) -> None:
                 raise _refuse(path, f"it is the same file as the input {quoted(source)}. Give the output another name.")
     with _explained(path):
         target = Path(os.path.realpath(path))
-        _existing_mode(path)
+        if _existing_mode(path) is not None and _is_another_kind_of_file(path):
+            raise _refuse(path, "it holds something other than a model. Give the output a name that ends in .onnx.")
         with _temporary(target) as probe:  # only trying tells whether a folder can be written, on every system
             probe.open("xb").close()
+
+
+def _is_another_kind_of_file(path: Path) -> bool:
+    """Such as a prefab or a checkpoint, named as OUT by mistake. An ONNX file starts with its IR version, field 1."""
+    if path.suffix.lower() == ".onnx":
+        return False
+    with path.open("rb") as file:
+        return file.read(1) not in (b"", b"\x08")
 
 
 def write_atomically(path: Path, chunks: Iterable[bytes | memoryview]) -> None:

@@ -41,7 +41,7 @@ def merge(policy: Policy, spec: Spec) -> Source:
     findings = (*findings, *wiring, *order, *feedback)
     own_steps = len(policy.actions.continuous.then) if policy.actions.continuous else 0
     files = tuple(policy.notes.files)
-    return Source(model, spec, policy.description, findings, files, policy.predict, own_steps)
+    return Source(model, spec, policy.description, findings, files, policy.predict, own_steps, is_checkpoint=True)
 
 
 def _agent(policy: Policy, spec: Spec) -> Agent:

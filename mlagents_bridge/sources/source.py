@@ -27,3 +27,4 @@ class Source:
     files: tuple[Path, ...] = ()  # every file that was read, so that none is overwritten
     predict: Predict | None = None
     own_steps: int = 0  # how many of `spec.continuous.then` are the framework's, and so are in `predict` already
+    is_checkpoint: bool = False  # if not, nothing records what training did around the network

@@ -183,7 +183,7 @@ def test_past_a_limit_the_command_refuses_within_2_gib(case):
 def test_no_input_is_overwritten(refusal, folder, out):
     Path("link.onnx").symlink_to(save_split(folder))
     Path("ball.yaml").write_text("actions: {continuous: {}}")
-    assert "same file" in refusal("policy.onnx", out, "ball.yaml")
+    assert "Give the output" in refusal("policy.onnx", out, "ball.yaml")
 
 
 @pytest.mark.parametrize(("out", "cause"), [(".", "folder"), ("a/b.onnx", "does not exist"), ("out.onnx", "read-only")])
