@@ -13,9 +13,10 @@ import numpy as np
 
 from .. import limits
 from ..errors import LimitError
-from .nodes import Node
+from .nodes import COMMUTATIVE, Node
 
 NO_BOUND = 3e38  # Clip needs both bounds: Sentis 1.2 is wrong with only one
+_SAMPLED, _COMPARED = 61, 8  # elements in the key of a constant; earlier constants with that key to compare it with
 _FLOAT = np.finfo(np.float32)
 
 
@@ -45,9 +46,10 @@ class Core:
 
     def _shared(self, array: np.ndarray) -> np.ndarray:
         """One copy of each constant. A sample keys it, since hashing whole weights would double the run time."""
-        sample = array.flat[:: max(1, array.size // 61) | 1].tobytes()
+        step = (array.size // _SAMPLED) | 1  # odd, so that it does not run down one column of a matrix
+        sample = array.flat[::step].tobytes()
         alike = self._constants.setdefault((array.shape, array.dtype, sample), [])
-        for other in alike[-8:]:
+        for other in alike[-_COMPARED:]:
             if other is array or np.array_equal(other, array):
                 return other
         alike.append(array)
@@ -94,10 +96,8 @@ class Core:
         """Matrices side by side, or images channel after channel. Neighbouring Slices of one matrix become one."""
         joined: list[Node] = []
         for part in parts:
-            last = joined[-1] if joined else part
-            slices = joined and last.op == part.op == "Slice" and last.inputs[0] is part.inputs[0]
-            if slices and last.attrs["ends"] == part.attrs["starts"]:
-                joined[-1] = self.select(part.operands[0], np.concatenate([last.columns, part.columns]))
+            if joined and _are_neighbours(joined[-1], part):
+                joined[-1] = self.select(part.operands[0], np.concatenate([joined[-1].columns, part.columns]))
             else:
                 joined.append(part)
         if len(joined) == 1:
@@ -111,7 +111,7 @@ class Core:
         """Nodes of one shape, or a matrix and a column. A constant is one number, or one per column or channel."""
         shape = max((x.shape for x in operands if isinstance(x, Node)), key=math.prod)
         inputs = [x if isinstance(x, Node) else _per_column(x, len(shape)) for x in operands]
-        if op in ("Add", "Mul", "Min", "Max") and not isinstance(inputs[0], Node):
+        if op in COMMUTATIVE and not isinstance(inputs[0], Node):
             inputs.reverse()
         if op == "Where":  # the condition, 0 or 1, is only ever read through this Greater
             inputs[0] = self.node("Greater", [inputs[0], np.full(1, 0.5, np.float32)], shape)
@@ -179,6 +179,11 @@ def pool_fits(size: Sequence[int], kernel: Sequence[int], strides: Sequence[int]
     if len(size) != 2 or any(pair[0] != pair[1] for pair in (kernel, strides, pads)):
         return False
     return max(pads) < kernel[0] <= min(size)
+
+
+def _are_neighbours(left: Node, right: Node) -> bool:
+    of_one_matrix = left.op == right.op == "Slice" and left.inputs[0] is right.inputs[0]
+    return of_one_matrix and left.attrs["ends"] == right.attrs["starts"]
 
 
 def _result_size(size: Sequence[int], kernel: Sequence[int], stride: int, pads: Sequence[int]) -> list[int]:

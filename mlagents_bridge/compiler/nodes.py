@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 ARITHMETIC = frozenset({"Add", "Sub", "Mul", "Div"})
+COMMUTATIVE = frozenset({"Add", "Mul", "Min", "Max"})
 MOVES = frozenset({"Reshape", "Slice", "Gather", "Concat"})
 
 # What each elementwise core operator computes, for when all its operands are constants.

@@ -1,4 +1,8 @@
-"""One function for each ONNX operator, a file for each family. Importing a family registers its operators."""
+"""One function for each ONNX operator, a file for each family. Importing a family registers its operators.
+
+To add one: write its function (see `registry.operator`), give it a row in tests/compiler/operators/rows.py, and update
+docs/operators.md with `python -m tests.compiler.test_operator_docs`.
+"""
 
 from . import (
     activations,

@@ -1,4 +1,4 @@
-"""Activations"""
+"""Activation functions, and the softmax family."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Arithmetic"""
+"""Arithmetic and casts. Integers are floats that hold whole numbers."""
 
 from __future__ import annotations
 

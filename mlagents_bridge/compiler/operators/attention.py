@@ -1,4 +1,4 @@
-"""Attention"""
+"""The fused operators of a transformer."""
 
 from __future__ import annotations
 
@@ -45,7 +45,8 @@ def attention(
     past = 0 if past_k is None else past_k.shape[2]
     if past_k is not None and past_v is not None:
         k, v = join([past_k, k], 2), join([past_v, v], 2)
-    keys, values = (move(x, lambda a: np.repeat(a, queries.shape[1] // a.shape[1], 1)) for x in (k, v))
+    sharing = queries.shape[1] // k.shape[1]  # heads of queries for each head of keys
+    keys, values = (move(x, lambda array: np.repeat(array, sharing, 1)) for x in (k, v))
     scores = rows.matmul(f.mul(queries, scale or queries.shape[-1] ** -0.5), keys.swapaxes(2, 3))
     if softcap:
         scores = f.mul(f.tanh(f.div(scores, softcap)), softcap)
@@ -86,7 +87,9 @@ def rotary_embedding(
     """Pairs of values, each turned by the angle of its position."""
     heads = _split_heads(x, num_heads)
     size = rotary_embedding_dim or heads.shape[-1]
-    cos, sin = ((t if positions is None else gather(t, positions))[:, None, :, : size // 2] for t in (cos, sin))
+    if positions is not None:
+        cos, sin = gather(cos, positions), gather(sin, positions)
+    cos, sin = cos[:, None, :, : size // 2], sin[:, None, :, : size // 2]
     halves = (slice(0, size, 2), slice(1, size, 2)) if interleaved else (slice(size // 2), slice(size // 2, size))
     a, b = (heads[..., half] for half in halves)
     pair = [f.sub(f.mul(a, cos), f.mul(b, sin)), f.add(f.mul(a, sin), f.mul(b, cos))]

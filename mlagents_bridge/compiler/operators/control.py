@@ -1,7 +1,8 @@
-"""Control flow and sequences"""
+"""If, loops and sequences. All are written out, so none reaches the result."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,6 +19,8 @@ from .layout import pieces
 from .registry import Call, operator
 
 _ENDLESS = limits.LOOP_TRIPS + 1  # any larger number of trips is refused alike
+_PATIENCE = 64  # trips for which a `while` on the observations is followed, in case a counter ends it
+_NO_BOUND = "its number of trips depends on the observations. Loop a fixed number of times instead"
 
 
 @operator("If", typed_like=None, limit="on an observation, both branches run and must agree in shape")
@@ -44,45 +47,51 @@ def _too_many_trips() -> LimitError:
 
 @operator("Loop", typed_like=None, limit="to stop on an observation, it needs a constant bound and no scan outputs")
 def loop(count: Value | None, going: Value | None, *state: Any, body: onnx.GraphProto, call: Call) -> tuple[Any, ...]:
-    """Written out, trip by trip. Once a condition on the observations fails, further trips leave the state alone."""
+    """Written out, trip by trip. If it can stop on an observation, every trip runs and the right state is kept."""
     bound = _ENDLESS if count is None else min(integers(count, "number of trips")[0], _ENDLESS)
-    condition: Value = np.array(True) if going is None else going.reshape(())
-    trips = None if isinstance(condition, Traced) else _rehearse(body, state, bound if condition else 0, call)
-    if trips is None and (bound == _ENDLESS or len(body.output) > 1 + len(state)):
-        raise Unsupported("its number of trips depends on the observations. Loop a fixed number of times instead")
-    trips = bound if trips is None else trips
-    if trips == _ENDLESS:
-        raise _too_many_trips()
-    collected: list[list[Value]] = []
+    running: Value = np.array(True) if going is None else going.reshape(())
+    trips = _count_trips(body, state, bound if isinstance(running, Traced) or running else 0, call)
+    kept, collected = state, []
     for trip in range(trips):
         goes_on, *results = call.run(body, [np.array(trip, np.int64), np.array(True), *state], repeats=trips - trip)
-        state = tuple(_either(condition, new, old) for new, old in zip(results, state, strict=False))
-        condition = f.minimum(condition, goes_on.reshape(()))
-        collected.append(results[len(state) :])
-        check_size([trips, sum(x.size for x in collected[-1])])
-    return (*state, *(stack(series) for series in zip(*collected, strict=True)))
+        state, scanned = tuple(results[: len(state)]), results[len(state) :]
+        if scanned and isinstance(running, Traced):
+            raise Unsupported(_NO_BOUND)
+        kept = tuple(_either(running, new, old) for new, old in zip(state, kept, strict=True))
+        running = f.mul(running, goes_on.reshape(()))
+        collected.append(scanned)
+        check_size([trips, sum(x.size for x in scanned)])
+    return (*kept, *(stack(series) for series in zip(*collected, strict=True)))
 
 
-def _rehearse(body: onnx.GraphProto, state: Sequence[Any], bound: int, call: Call) -> int | None:
-    """Count a loop's trips by running only what its condition needs. None if that depends on the observations."""
-    slots = [value.name for value in body.input[2:]]
-    condition, *updates = (value.name for value in body.output)
-    needed: list[int] = []
-    while True:  # the condition's slots of the state, then theirs, and so on
-        read = needed_tensors(body, [condition, *(updates[slot] for slot in needed)])
-        before, needed = needed, [slot for slot, name in enumerate(slots) if name in read]
-        if needed == before:
-            break
-    values, outputs = list(state), [condition, *(updates[slot] for slot in needed)]
+def _count_trips(body: onnx.GraphProto, state: Sequence[Any], bound: int, call: Call) -> int:
+    """The most trips that a loop can make. Running only what its condition needs shows that quickly."""
+    slots = _slots_behind_condition(body)
+    values, outputs = list(state), [body.output[0].name, *(body.output[1 + slot].name for slot in slots)]
     for trip in range(bound):
         goes_on, *results = call.run(body, [np.array(trip, np.int64), np.array(True), *values], outputs=outputs)
-        if isinstance(goes_on, Traced):
-            return None
-        if not goes_on:
+        if not isinstance(goes_on, Traced) and not goes_on:
             return trip + 1
-        for slot, result in zip(needed, results, strict=True):
+        if isinstance(goes_on, Traced) and trip >= _PATIENCE:
+            if bound == _ENDLESS:
+                raise Unsupported(_NO_BOUND)
+            break
+        for slot, result in zip(slots, results, strict=True):
             values[slot] = result
-    return max(bound, 0)
+    if bound == _ENDLESS:
+        raise _too_many_trips()
+    return bound
+
+
+def _slots_behind_condition(body: onnx.GraphProto) -> list[int]:
+    """The parts of a loop's state that its condition reads, those that they are made from, and so on."""
+    slots: list[int] = []
+    while True:
+        read = needed_tensors(body, [body.output[0].name, *(body.output[1 + slot].name for slot in slots)])
+        found = [slot for slot, value in enumerate(body.input[2:]) if value.name in read]
+        if found == slots:
+            return slots
+        slots = found
 
 
 @operator("Scan", since=9, typed_like=None)
@@ -144,6 +153,6 @@ def concat_from_sequence(items: list[Value], *, axis: int, new_axis: int = 0) ->
 def split_to_sequence(x: Value, split: Value | None = None, *, axis: int = 0, keepdims: int = 1) -> list[Value]:
     sizes = [1] if split is None else integers(split, "size")
     if split is None or split.ndim == 0:
-        sizes *= -(-x.shape[axis] // sizes[0])
+        sizes *= math.ceil(x.shape[axis] / sizes[0])
     parts = pieces(x, axis, sizes)
     return [moveaxis(part, axis, 0)[0, ...] for part in parts] if split is None and not keepdims else parts

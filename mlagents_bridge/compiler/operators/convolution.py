@@ -1,4 +1,4 @@
-"""Convolution and pooling"""
+"""Convolution and pooling: ONNX's attributes, turned into a Window."""
 
 from __future__ import annotations
 
@@ -21,20 +21,18 @@ _CONSTANT = "the kernel is a constant"
 
 def _window(x: Value, kernel: Sizes, auto_pad: str, dilations: Sizes, pads: Sizes, strides: Sizes) -> Window:
     rank = len(kernel)
-    ones, pads = (1,) * rank, tuple(pads if pads and auto_pad == "NOTSET" else (0,) * 2 * rank)
+    ones = (1,) * rank
+    pads = tuple(pads) if pads and auto_pad == "NOTSET" else (0,) * 2 * rank
     window = Window(tuple(kernel), tuple(strides or ones), tuple(dilations or ones), pads[:rank], pads[rank:])
     if min(*window.kernel, *window.strides, *window.dilations) < 1 or min(pads) < 0:
         raise ValueError("its kernel, strides, dilations or pads are out of range")
     if not auto_pad.startswith("SAME"):
         return window
     sizes = zip(x.shape[2:], window.strides, window.spans, strict=True)
-    totals = [max(0, (-(-size // stride) - 1) * stride + span - size) for size, stride, span in sizes]
+    totals = [max(0, (math.ceil(size / stride) - 1) * stride + span - size) for size, stride, span in sizes]
     less, more = tuple(total // 2 for total in totals), tuple(total - total // 2 for total in totals)
-    return (
-        replace(window, before=less, after=more)
-        if auto_pad == "SAME_UPPER"
-        else replace(window, before=more, after=less)
-    )
+    before, after = (less, more) if auto_pad == "SAME_UPPER" else (more, less)
+    return replace(window, before=before, after=after)
 
 
 def _with_ceil_mode(x: Value, window: Window, ceil_mode: int) -> Window:
@@ -42,7 +40,7 @@ def _with_ceil_mode(x: Value, window: Window, ceil_mode: int) -> Window:
     after = list(window.after)
     for axis, size in enumerate(x.shape[2:] if ceil_mode else ()):
         stride, span, end = window.strides[axis], window.spans[axis], size + window.before[axis]
-        last_start = -(-(end + after[axis] - span) // stride) * stride
+        last_start = math.ceil((end + after[axis] - span) / stride) * stride
         if last_start < end:
             after[axis] = max(after[axis], last_start + span - end)
     return replace(window, after=tuple(after))
@@ -103,7 +101,8 @@ def conv_transpose(
         result[last_axes(map(slice, reach, reach + spread, window.strides))] = arrays[0]
         return result[last_axes(map(slice, before, full - np.maximum(after, 0)))]
 
-    kernel = np.flip(fixed(w, "kernel"), tuple(range(2, w.ndim))).reshape(group, -1, *w.shape[1:]).swapaxes(1, 2)
+    flipped = np.flip(fixed(w, "kernel"), tuple(range(2, w.ndim)))
+    kernel = flipped.reshape(group, -1, *w.shape[1:]).swapaxes(1, 2)  # in each group, inputs and outputs change places
     plain = Window(window.kernel, (1,) * rank, window.dilations, (0,) * rank, (0,) * rank)
     return _biased(combine([x, np.zeros(())], spaced), kernel.reshape(-1, *kernel.shape[2:]), b, plain, group)
 

@@ -1,4 +1,4 @@
-"""Indexing"""
+"""Reading and writing by index. Constant indices only move elements; observed ones go through a one-hot."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Shapes and layout"""
+"""Shapes and layout. These only move elements, so they make no node."""
 
 from __future__ import annotations
 
@@ -75,11 +75,13 @@ def slice_(x: Value, starts: Any, ends: Any, axes: Any = None, steps: Any = None
 def split_(x: Value, split: Any = None, *, axis: int = 0, num_outputs: int = 0, call: Call) -> tuple[Value, ...]:
     count = len(call.outputs)
     even = split is None or np.size(fixed(split, "size")) == 0
-    return tuple(pieces(x, axis, [-(-x.shape[axis] // count)] * count if even else integers(split, "size")))
+    sizes = [math.ceil(x.shape[axis] / count)] * count if even else integers(split, "size")
+    return tuple(pieces(x, axis, sizes))
 
 
 def pieces(x: Value, axis: int, sizes: Sequence[int]) -> list[Value]:
-    before, ends = [slice(None)] * (axis % x.ndim), np.cumsum(sizes).tolist()
+    before = [slice(None)] * (axis % x.ndim)
+    ends = np.cumsum(sizes).tolist()
     return [x[(*before, slice(end - size, end))] for size, end in zip(sizes, ends, strict=True)]
 
 
@@ -99,7 +101,8 @@ def pad_(x: Value, pads: Any, value: Any = None, axes: Any = None, *, mode: str 
         widths[axis] = (max(before, 0), max(after, 0))
         kept[axis] = slice(max(-before, 0), min(after, 0) or None)  # a negative width crops
     if mode == "constant":
-        return pad(x, widths, 0 if value is None or getattr(value, "size", 1) == 0 else value)[tuple(kept)]
+        is_given = value is not None and getattr(value, "size", 1) > 0  # before opset 11, it is a plain number
+        return pad(x, widths, value if is_given else 0)[tuple(kept)]
     check_size([size + sum(width) for size, width in zip(x.shape, widths, strict=True)])
     return move(x[tuple(kept)], lambda array: np.pad(array, widths, mode))  # type: ignore[call-overload]
 

@@ -1,4 +1,4 @@
-"""Matrix products"""
+"""Matrix products, and what can be written as one."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Comparisons and logic"""
+"""Comparisons and logic. True and false are the floats 1 and 0."""
 
 from __future__ import annotations
 
@@ -14,10 +14,15 @@ from .registry import Call, operator
 _LARGEST = float(np.finfo(np.float32).max)
 
 operator("Not")(lambda x: f.negate(x))
-operator("And")(lambda a, b: f.minimum(a, b))
 operator("Or")(lambda a, b: f.maximum(a, b))
 operator("Xor")(lambda a, b: f.negate(f.equal(a, b)))
 operator("Where", typed_like=1)(lambda condition, a, b: f.where(condition, a, b))
+
+
+@operator("And")
+def both(a: Value, b: Value) -> Value:
+    """A product with a constant folds away, so that `i < 5 and ...` is known to be false in the end."""
+    return f.minimum(a, b) if isinstance(a, Traced) and isinstance(b, Traced) else f.mul(a, b)
 
 
 def _false_for_nan(result: Value, *operands: Value) -> Value:

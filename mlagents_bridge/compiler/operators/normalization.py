@@ -1,4 +1,4 @@
-"""Normalisation"""
+"""Normalisation layers, written out as means and square roots."""
 
 from __future__ import annotations
 

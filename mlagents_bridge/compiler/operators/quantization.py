@@ -1,4 +1,4 @@
-"""Quantisation"""
+"""Quantised tensors, as floats that hold the same whole numbers."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ import numpy as np
 
 from ..trace import formulas as f
 from ..trace import rows
-from ..trace.values import Unsupported, Value, move
+from ..trace.hazards import Hazard
+from ..trace.values import Unsupported, Value, may_hold, move
 from .convolution import conv
 from .registry import numpy_type, operator
 
@@ -55,7 +56,10 @@ def quantize(
     dtype = numpy_type(output_dtype or 2) if zero is None else zero.dtype
     if dtype.kind not in "iu" or dtype.fields or dtype.metadata:
         raise Unsupported(f"it quantises to {dtype.name}")
-    steps = f.round_half_even(f.div(x, _spread(scale, x, axis, block_size)))
+    steps = f.div(x, _spread(scale, x, axis, block_size))
+    if may_hold(steps, Hazard.INFINITY):  # rounding would make it NaN
+        steps = f.clip(steps, -1e30, 1e30)
+    steps = f.round_half_even(steps)
     held = np.iinfo(dtype)
     return f.clip(f.add(steps, _spread(zero, x, axis, block_size)), held.min, held.max).astype(dtype)
 

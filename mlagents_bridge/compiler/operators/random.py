@@ -1,4 +1,4 @@
-"""Sampling"""
+"""Random operators. Each has a greedy value too, for the deterministic outputs."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Recurrent layers"""
+"""Recurrent layers, written out step by step."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from .registry import Call, find, operator
 
 _LIMIT = "the weights are constants"
 _NODES_PER_STEP = 10
-Activation = Callable[[Value], Value]
+Activation = Callable[..., Value]  # of a value; with bounded=False, the layer's `clip` is left out
 
 
 @dataclass(frozen=True)
@@ -68,8 +68,10 @@ def gru(
     """h = n + z * (h - n)"""
 
     def cell(weights: Weights, x: Value, state: list[Value]) -> list[Value]:
-        (h,), size = state, state[0].shape[-1]
-        gates, last = weights.activations[0](weights.gates(x, h, slice(2 * size))), slice(2 * size, None)
+        (h,) = state
+        size = h.shape[-1]
+        first_two, last = slice(2 * size), slice(2 * size, None)  # rows of the weights
+        gates = weights.activations[0](weights.gates(x, h, first_two))
         keep, reset = gates[:, :size], gates[:, size:]
         if linear_before_reset:
             recalled = f.mul(reset, dense(h, weights.r[last], weights.r_bias[last]))
@@ -101,13 +103,14 @@ def lstm(
         del settings["input_forget"]
 
     def cell(weights: Weights, x: Value, state: list[Value]) -> list[Value]:
-        (h, c), (gate, squash, finish) = state, weights.activations
-        raw = weights.gates(x, h).reshape(h.shape[0], 4, -1)
+        h, c = state
+        gate, squash, finish = weights.activations
+        raw = weights.gates(x, h).reshape(h.shape[0], 4, -1)  # admit, emit, forget, new
         peep = np.zeros((3, 1)) if peepholes is None else peepholes[weights.direction].reshape(3, -1)
         gates = gate(f.add(raw[:, :3], f.mul(c[:, None], peep)))
         c = f.add(f.mul(gates[:, 2], c), f.mul(gates[:, 0], squash(raw[:, 3])))
         emit = gates[:, 1] if peepholes is None else gate(f.add(raw[:, 1], f.mul(c, peep[1])))
-        return [f.mul(emit, finish(c, bounded=False)), c]  # type: ignore[call-arg]
+        return [f.mul(emit, finish(c, bounded=False)), c]
 
     return _unroll(cell, ["Sigmoid", "Tanh", "Tanh"], x, (w, r, b), lengths, [h, c], call, **settings)
 
@@ -126,7 +129,9 @@ def _unroll(
 ) -> tuple[Value, ...]:
     """All states over time, then each last state."""
     directions = _directions(defaults, *parameters, **settings)
-    x, initial = (x.swapaxes(0, 1), [s if s is None else s.swapaxes(0, 1) for s in initial]) if layout else (x, initial)
+    if layout:  # the batch comes first
+        x = x.swapaxes(0, 1)
+        initial = [state if state is None else state.swapaxes(0, 1) for state in initial]
     steps, batch = x.shape[:2]
     if steps > limits.LOOP_TRIPS:
         raise LimitError(f"a sequence of {steps:,} steps is past the limit of {limits.LOOP_TRIPS:,}. Export one step.")
@@ -190,4 +195,4 @@ def _activation(name: str, spare: dict[str, list[float]], clip: float) -> Activa
         raise Unsupported(f"its activation is {name}")
     function = found.function
     settings = {key: values.pop(0) for key, values in spare.items() if values and key in found.parameters}
-    return lambda x, bounded=True: function(f.clip(x, -clip, clip) if bounded else x, **settings)  # type: ignore[misc]
+    return lambda x, bounded=True: function(f.clip(x, -clip, clip) if bounded else x, **settings)

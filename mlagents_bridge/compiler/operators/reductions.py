@@ -1,4 +1,4 @@
-"""Reductions"""
+"""Reductions, choices among values, and running totals."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Resizing"""
+"""Resizing an image, as a selection or a constant blend of its pixels."""
 
 from __future__ import annotations
 

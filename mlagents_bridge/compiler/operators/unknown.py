@@ -24,10 +24,10 @@ def is_standard(node: onnx.NodeProto) -> bool:
 
 def reason(node: onnx.NodeProto) -> str:
     if not is_standard(node):
-        advice = ". Adapt the file as it was before onnxruntime optimised or quantised it"
-        return f"it belongs to the domain {quoted(node.domain)}, which Unity does not have" + (
-            advice if node.domain.startswith("com.microsoft") else ""
-        )
+        foreign = f"it belongs to the domain {quoted(node.domain)}, which Unity does not have"
+        if node.domain.startswith("com.microsoft"):
+            return f"{foreign}. Adapt the file as it was before onnxruntime optimised or quantised it"
+        return foreign
     if node.op_type in _SIZED_BY_VALUES:
         return "the size of its result depends on the observations. Keep a fixed number of values, as TopK does"
     return "it has no form that Unity's engines all compute correctly"

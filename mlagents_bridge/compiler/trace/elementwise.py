@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ..core import check_size, image_fits
-from ..nodes import ELEMENTWISE, Node
+from ..nodes import COMMUTATIVE, ELEMENTWISE, Node
 from .placement import place, runs, whole
 from .values import FLOAT, Trace, Traced, Value, broadcast, combine, owner_number, owner_numbers, place_in_owner
 
@@ -43,7 +44,9 @@ def _without_a_node(op: str, values: list[Value], shape: tuple[int, ...]) -> Val
         return combine(values[1:], lambda both: np.where(condition, both[0], both[1]))
     if op not in _NEUTRAL:
         return None
-    x, constant = values[::-1] if op in ("Add", "Mul", "Min", "Max") and isinstance(values[1], Traced) else values
+    x, constant = values
+    if op in COMMUTATIVE and isinstance(constant, Traced):
+        x, constant = constant, x
     if isinstance(constant, Traced):
         return None
     if (constant == _NEUTRAL[op]).all():
@@ -56,9 +59,8 @@ def _around_constants(
 ) -> Value:
     """Constants among the elements, such as padding, stay constants."""
     shape = is_constant.shape
-    known = apply(
-        op, *(broadcast(numbers if isinstance(x, Traced) else x, shape)[is_constant] for x in values), **attrs
-    )
+    as_numbers = [numbers if isinstance(x, Traced) else x for x in values]
+    known = apply(op, *(broadcast(x, shape)[is_constant] for x in as_numbers), **attrs)
     rest = apply(op, *(broadcast(x, shape)[~is_constant] for x in values), **attrs)
 
     def weave(parts: list[np.ndarray]) -> np.ndarray:
@@ -69,45 +71,56 @@ def _around_constants(
     return combine([known, rest], weave)
 
 
+@dataclass(frozen=True)
+class _Elements:
+    """One operand, element by element: ids if it is traced, and numbers if not. A single number stands for all."""
+
+    array: np.ndarray
+    is_traced: bool
+
+    @property
+    def is_single(self) -> bool:
+        return not self.is_traced and self.array.size == 1
+
+    def moved(self, how: Callable[..., np.ndarray], *arguments: Any) -> _Elements:
+        return self if self.is_single else _Elements(how(self.array, *arguments), self.is_traced)
+
+
 def emit(op: str, values: Sequence[Value], shape: tuple[int, ...], attrs: dict[str, float]) -> Traced:
-    """Make the node, with no short cuts."""
-    kinds = [isinstance(x, Traced) for x in values]
-    lead = max((i for i, kind in enumerate(kinds) if kind), key=lambda i: (values[i].size, -i))
+    """Make the node, with no short cuts. The lead is the largest traced operand, whose layout the others follow."""
     trace = next(x.trace for x in values if isinstance(x, Traced))
-    arrays = [x.ids if isinstance(x, Traced) else x for x in values]
-    flats, places, width = _distinct(trace, arrays, kinds, lead, shape)
-    for layout in _layouts(trace, flats, kinds, lead, width, columns=op != "Where"):
-        constants = [None if kind else _per_column(flat, layout) for flat, kind in zip(flats, kinds, strict=True)]
-        if all(kind or constant is not None for kind, constant in zip(kinds, constants, strict=True)):
-            break
-    inputs = [
-        _operand(trace, flat, layout, may_be_column=i != lead and op != "Where") if constant is None else constant
-        for i, (flat, constant) in enumerate(zip(flats, constants, strict=True))
-    ]
+    given = [_Elements(x.ids, True) if isinstance(x, Traced) else _Elements(x, False) for x in values]
+    lead = max((i for i, x in enumerate(given) if x.is_traced), key=lambda i: given[i].array.size)
+    operands, places, width = _distinct(trace, [x.moved(np.broadcast_to, shape) for x in given], lead)
+
+    # A Where needs operands of the full shape. Other operators can take one as a column.
+    may_be_column = [x.is_traced and i != lead and op != "Where" for i, x in enumerate(operands)]
+    columns = [x.array for x, allowed in zip(operands, may_be_column, strict=True) if allowed]
+    constants = [x.array for x in operands if not x.is_traced]
+    layouts = _layouts(trace, operands[lead].array, columns, width)
+    layout = next(each for each in layouts if all(_is_per_column(constant, each) for constant in constants))
+
+    inputs = [_in_layout(trace, x, layout, allowed) for x, allowed in zip(operands, may_be_column, strict=True)]
     ids = trace.value(trace.core.elementwise(op, inputs, **attrs)).ids.ravel()
-    return Traced(trace, ids.reshape(shape) if places is None else ids[places])
+    return Traced(trace, ids.reshape(shape) if places is None else ids[np.broadcast_to(places, shape)])
 
 
-def _distinct(
-    trace: Trace, arrays: list[np.ndarray], kinds: list[bool], lead: int, shape: tuple[int, ...]
-) -> tuple[list[np.ndarray], Any, int]:
-    """The operands of each different result, the result at each place of `shape` (None: in order), and a row width."""
-    single = [not kind and array.size == 1 for array, kind in zip(arrays, kinds, strict=True)]
-    full = [a if one else np.broadcast_to(a, shape) for a, one in zip(arrays, single, strict=True)]
-    flats = [array.ravel() for array in full]
+def _distinct(trace: Trace, operands: list[_Elements], lead: int) -> tuple[list[_Elements], np.ndarray | None, int]:
+    """The flat operands of each different result, the result at each place (None: in order), and a row width."""
+    shape = operands[lead].array.shape
     width = shape[-1] if shape else 1
-    if whole(trace, flats[lead]):
+    flats = [x.moved(np.ravel) for x in operands]
+    if whole(trace, flats[lead].array):
         return flats, None, width
-    first, which = _lead_order(flats[lead])
-    picked = [flat if one else flat[first] for flat, one in zip(flats, single, strict=True)]
-    if all(one or np.array_equal(p[which], flat) for p, flat, one in zip(picked, flats, single, strict=True)):
-        return picked, which.reshape(shape), width
+    first, which = _lead_order(flats[lead].array)
+    if all(x.is_single or np.array_equal(x.array[first][which], x.array) for x in flats):
+        return [x.moved(np.take, first) for x in flats], which.reshape(shape), width
     # Each element of the lead meets several others, as in an outer product. Only a baked batch repeats itself.
     for axis in range(len(shape)):
-        if all(one or (a == a.take([0], axis)).all() for a, one in zip(full, single, strict=True)):
-            full = [a if one else a.take([0], axis) for a, one in zip(full, single, strict=True)]
-    places = np.arange(full[lead].size).reshape(full[lead].shape)
-    return [array.ravel() for array in full], np.broadcast_to(places, shape), full[lead].shape[-1]
+        if all(x.is_single or (x.array == x.array.take([0], axis)).all() for x in operands):
+            operands = [x.moved(np.take, [0], axis) for x in operands]
+    kept = operands[lead].array
+    return [x.moved(np.ravel) for x in operands], np.arange(kept.size).reshape(kept.shape), kept.shape[-1]
 
 
 def _lead_order(flat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -120,40 +133,46 @@ def _lead_order(flat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return first, which
 
 
-def _layouts(
-    trace: Trace, flats: list[np.ndarray], kinds: list[bool], lead: int, width: int, columns: bool
-) -> Iterator[tuple[int, ...]]:
+def _layouts(trace: Trace, lead: np.ndarray, columns: list[np.ndarray], width: int) -> Iterator[tuple[int, ...]]:
     """Shapes to compute in, cheapest first. The last, one row, can hold any constant."""
-    size = len(flats[lead])
-    for i, flat in enumerate(flats):
-        if columns and kinds[i] and i != lead and size > 1 and flat[0] == flat[1]:
-            repeats = int(np.gcd.reduce(np.append(np.flatnonzero(np.diff(flat)) + 1, size)))
-            if repeats > 1:
-                yield (size // repeats, repeats)
-    owner = trace.owners[int(owner_number(flats[lead][0]))]
+    size = len(lead)
+    for column in columns:
+        if (repeats := _repeats(column)) > 1:
+            yield (size // repeats, repeats)
+    owner = trace.owners[int(owner_number(lead[0]))]
     if isinstance(owner, Node) and owner.size == size:
         as_it_is = len(owner.shape) != 3 and image_fits(owner.shape)
         yield owner.shape if as_it_is else (size // owner.shape[2], owner.shape[2])
         if size % width == 0:
             yield (size // width, width)
-    elif isinstance(owner, Node) and size % owner.shape[0] == 0:
-        table = flats[lead].reshape(owner.shape[0], -1)
-        if (place_in_owner(table[:, 0]) // (owner.size // len(table)) == np.arange(len(table))).all():
+    elif isinstance(owner, Node) and size % owner.shape[0] == 0:  # perhaps some columns from each of its rows
+        table = lead.reshape(owner.shape[0], -1)
+        row_in_owner = place_in_owner(table[:, 0]) // (owner.size // len(table))
+        if (row_in_owner == np.arange(len(table))).all():
             yield table.shape
     yield (1, size)
 
 
-def _per_column(flat: np.ndarray, layout: tuple[int, ...]) -> np.ndarray | None:
-    """A constant as one number per column or channel, if it is that regular."""
-    if flat.size == 1:
-        return flat
-    table = flat.reshape(layout[0], layout[1], -1)
-    regular = len(layout) == 2 and layout[0] == 1
-    return table[0, :, 0] if regular or (table == table[:1, :, :1]).all() else None
+def _repeats(flat: np.ndarray) -> int:
+    """The widest rows into which `flat` can be cut so that each holds one value."""
+    if len(flat) == 1 or flat[0] != flat[1]:
+        return 1
+    changes = np.flatnonzero(np.diff(flat)) + 1
+    return int(np.gcd.reduce(np.append(changes, len(flat))))
 
 
-def _operand(trace: Trace, flat: np.ndarray, layout: tuple[int, ...], may_be_column: bool) -> Node:
-    table = flat.reshape(layout[0], -1)
+def _is_per_column(constant: np.ndarray, layout: tuple[int, ...]) -> bool:
+    """Whether a constant is one number for each column or channel."""
+    if constant.size == 1 or (len(layout) == 2 and layout[0] == 1):
+        return True
+    table = constant.reshape(layout[0], layout[1], -1)
+    return bool((table == table[:1, :, :1]).all())
+
+
+def _in_layout(trace: Trace, x: _Elements, layout: tuple[int, ...], may_be_column: bool) -> Node | np.ndarray:
+    if not x.is_traced:
+        return x.array.ravel() if x.is_single else x.array.reshape(layout[0], layout[1], -1)[0, :, 0]
+    table = x.array.reshape(layout[0], -1)
     if may_be_column and len(layout) == 2 and (table == table[:, :1]).all():
         return place(trace, table[:, 0], (layout[0], 1))
-    return place(trace, flat, layout)
+    return place(trace, x.array, layout)

@@ -65,7 +65,8 @@ def power(x: Value, exponent: Value) -> Value:
 
 
 def clip(x: Value, low: Any = -np.inf, high: Any = np.inf) -> Value:
-    if _known(x) or not _known(low, high) or any(np.any(bound != np.ravel(bound)[0]) for bound in (low, high)):
+    one_number_each = _known(low, high) and all(np.all(bound == np.ravel(bound)[0]) for bound in (low, high))
+    if _known(x) or not one_number_each:
         return minimum(maximum(x, low), high)
     low, high = float(np.ravel(low)[0]), float(np.ravel(high)[0])
     return x if (low, high) == (-np.inf, np.inf) else apply("Clip", x, min=min(low, high), max=high)
@@ -94,8 +95,9 @@ def _is_infinite_constant(x: Operand) -> bool:
 
 
 def _difference_sign(a: Operand, b: Operand) -> Value:
-    if all(may_hold(x, Hazard.INFINITY) for x in (a, b)) or any(map(_is_infinite_constant, (a, b))):
-        # inf - inf would be NaN
+    """Two infinities are made finite first, since inf - inf is NaN."""
+    both_may_be = may_hold(a, Hazard.INFINITY) and may_hold(b, Hazard.INFINITY)
+    if both_may_be or _is_infinite_constant(a) or _is_infinite_constant(b):
         a, b = _finite(a), _finite(b)
     return sign(sub(a, b))
 

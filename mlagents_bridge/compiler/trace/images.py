@@ -52,7 +52,7 @@ def convolve(x: Value, weights: np.ndarray, bias: np.ndarray, window: Window, gr
     if x.ndim != weights.ndim or x.shape[1] != weights.shape[1] * groups:
         raise ValueError(f"an input of shape {list(x.shape)} meets a kernel of shape {list(weights.shape)}")
     weights = _ungrouped(weights, groups)
-    if x.ndim > 4 or not isinstance(x, Traced):
+    if x.ndim > 4 or not isinstance(x, Traced):  # a dense layer on each patch
         patches = moveaxis(move(pad(x, window.widths, 0), window.patches), 1, -2)
         rows = patches.reshape(*patches.shape[:-2], -1)
         return moveaxis(dense(rows, weights.reshape(len(weights), -1), bias), -1, 1)
@@ -61,7 +61,7 @@ def convolve(x: Value, weights: np.ndarray, bias: np.ndarray, window: Window, gr
         spread = np.zeros((*weights.shape[:2], *window.spans), weights.dtype)
         spread[last_axes(slice(None, None, step) for step in window.dilations)] = weights
         weights = spread
-    if x.ndim == 3:
+    if x.ndim == 3:  # an image of height 1
         pads = [0, window.before[0], 0, window.after[0]]
         image = Traced(x.trace, x.ids[:, :, None])
         return _convolve_2d(image, weights[:, :, None], bias, window.strides * 2, pads)[:, :, 0]
@@ -89,7 +89,7 @@ def _convolve_2d(x: Traced, weights: np.ndarray, bias: np.ndarray, strides: Sequ
     if not conv_fits(ids.shape[2:], weights.shape[2:], stride, pads):
         widths = [(0, 0), (0, 0), (pads[0], pads[2]), (pads[1], pads[3])]
         ids, pads = trace.ids(pad(Traced(trace, ids), widths, 0)), [0] * 4
-    if not image_fits(ids.shape):  # the same elements in the same order, as one row
+    if not image_fits(ids.shape):  # one column becomes one row, with the same elements in the same order
         turned, pads = Traced(trace, ids.swapaxes(2, 3)), [pads[1], pads[0], pads[3], pads[2]]
         return _convolve_2d(turned, weights.swapaxes(2, 3), bias, strides[::-1], pads).swapaxes(2, 3)
     channels = np.argsort(ids[0, :, 0, 0], kind="stable")
@@ -106,7 +106,8 @@ def _without_zero_border(x: Traced, pads: list[int]) -> tuple[np.ndarray, list[i
         return x.ids, pads
     is_constant, numbers = x.trace.constants(x.ids)
     used = (~is_constant | (numbers != 0)).any((0, 1))
-    (top, bottom), (left, right) = (np.flatnonzero(used.any(axis))[[0, -1]].tolist() for axis in (1, 0))
+    top, bottom = np.flatnonzero(used.any(1))[[0, -1]].tolist()
+    left, right = np.flatnonzero(used.any(0))[[0, -1]].tolist()
     border = (top, left, used.shape[0] - 1 - bottom, used.shape[1] - 1 - right)
     return x.ids[:, :, top : bottom + 1, left : right + 1], [a + b for a, b in zip(pads, border, strict=True)]
 
@@ -130,7 +131,8 @@ def average_pool(x: Value, window: Window, counted: Window | None = None) -> Val
     if counted:
         beyond = tuple(a - b for a, b in zip(window.after, counted.after, strict=True))
         outer = replace(window, before=(0,) * len(beyond), after=beyond)
-        divisor = window.patches(np.pad(np.pad(ones, counted.widths, constant_values=1), outer.widths)).sum(-1)
+        with_pads = np.pad(ones, counted.widths, constant_values=1)
+        divisor = window.patches(np.pad(with_pads, outer.widths)).sum(-1)
     if (pooled := _native_pool("AveragePool", x, window)) is not None:
         return f.mul(pooled, real / divisor)
     return f.div(reduce("ReduceSum", move(pad(x, window.widths, 0), window.patches), keep=False), divisor)

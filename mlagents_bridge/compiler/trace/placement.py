@@ -10,6 +10,8 @@ from ..nodes import Node
 from .values import Trace, owner_number, owner_numbers, place_in_owner
 
 _FEW = 4  # more Slices than this for one tensor cost more than a Gather
+_MOST_IMAGES = 64  # joined by one Concat
+_MOST_COPIES = 128  # of a whole row, joined by one Concat
 
 
 def place(trace: Trace, ids: np.ndarray, shape: Sequence[int]) -> Node:
@@ -47,7 +49,8 @@ def distinct_rows(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _stacked_images(trace: Trace, flat: np.ndarray, shape: Sequence[int]) -> Node | None:
-    if len(shape) != 4 or shape[0] != 1 or len(starts := runs(flat)) > 16 * _FEW:
+    """For an image that is whole images of its size, channel after channel."""
+    if len(shape) != 4 or shape[0] != 1 or len(starts := runs(flat)) > _MOST_IMAGES:
         return None
     parts = [whole(trace, run) for run in np.split(flat, starts)]
     images = [part for part in parts if part and part.shape[0] == 1 and part.shape[2:] == tuple(shape[2:])]
@@ -56,7 +59,8 @@ def _stacked_images(trace: Trace, flat: np.ndarray, shape: Sequence[int]) -> Nod
 
 def _row_by_row(trace: Trace, table: np.ndarray) -> Node | None:
     """For a table whose row r takes the same columns from row r of each owner."""
-    rows, views, steps = len(table), {}, np.zeros(table.shape[1], np.int64)
+    rows, views = len(table), {}
+    steps = np.zeros(table.shape[1], np.int64)  # for each column, how far its ids move on from row to row
     for number in owner_numbers(table[0]):
         owner = trace.owners[number]
         if not isinstance(owner, Node) or owner.size % rows:
@@ -69,6 +73,7 @@ def _row_by_row(trace: Trace, table: np.ndarray) -> Node | None:
 
 
 def _one_row(trace: Trace, flat: np.ndarray) -> Node:
+    """For any ids at all. Constants among them first become a node."""
     is_constant, numbers = trace.constants(flat)
     if is_constant.any():
         assert trace.anchor is not None
@@ -87,15 +92,20 @@ def _assemble(trace: Trace, row: np.ndarray, views: dict[int, Node]) -> Node:
     """Pick `row` out of the matrices in `views`, one for each owner."""
     numbers, columns = owner_number(row), place_in_owner(row)
     changes = np.flatnonzero(np.diff(numbers)) + 1
-    if len(changes) >= _FEW * len(views):
+    if len(changes) >= _FEW * len(views):  # the owners are interleaved: join them all, then gather once
         offsets = np.cumsum([0] + [view.shape[1] for view in views.values()])
         for number, offset in zip(views, offsets, strict=False):
             columns[numbers == number] += offset
         return trace.core.select(trace.core.concat(list(views.values())), columns)
     parts = []
     for number, taken in zip(numbers[[0, *changes]].tolist(), np.split(columns, changes), strict=True):
-        view, starts = views[number], runs(taken)
-        repeated = _FEW <= view.shape[1] == len(taken) / (len(starts) + 1) and len(starts) < 32 * _FEW
-        pieces = np.split(taken, starts) if len(starts) < _FEW - 1 or repeated else [taken]
-        parts += [trace.core.select(view, piece) for piece in pieces]
+        parts += [trace.core.select(views[number], piece) for piece in _pieces(taken, views[number].shape[1])]
     return trace.core.concat(parts)
+
+
+def _pieces(columns: np.ndarray, width: int) -> list[np.ndarray]:
+    """Stretches to take by a Slice each, if that is cheaper than taking all `columns` by one Gather."""
+    starts = runs(columns)
+    count = len(starts) + 1
+    whole_rows = width >= _FEW and len(columns) == count * width and count <= _MOST_COPIES
+    return np.split(columns, starts) if count < _FEW or whole_rows else [columns]
