@@ -31,7 +31,7 @@ def choose_actions(spec: Spec, roles: Sequence[Role], findings: list[Finding]) -
         raise OpenChoiceError(question, [_reading(spec, heads) for heads in fitting])
     findings += [Finding("warning", *each.caution) for each in fitting[0] if each.caution]
     spec = _with_heads(spec, fitting[0])
-    findings += _cautions(spec, distinct)
+    findings += [*_dropped_actions(spec, distinct), *_doubts_without_size(spec, distinct)]
     return _greedy_if_offered(spec, roles, findings)
 
 
@@ -89,8 +89,7 @@ def _chosen(spec: Spec, roles: Sequence[Role]) -> list[Role]:
     return [role for role in roles if role.output.name in names]
 
 
-def _cautions(spec: Spec, roles: Sequence[Role]) -> Iterator[Finding]:
-    chosen = _chosen(spec, roles)
+def _dropped_actions(spec: Spec, roles: Sequence[Role]) -> Iterator[Finding]:
     for role in roles:
         name = quoted(role.output.name)
         is_dropped = not spec.discrete if role.kind == "indices" else role.is_gaussian and not spec.continuous
@@ -98,13 +97,23 @@ def _cautions(spec: Spec, roles: Sequence[Role]) -> Iterator[Finding]:
             kind = "discrete" if role.kind == "indices" else "continuous"
             message = f"{name} holds {kind} actions, which are left out. If the agent has both kinds, use hybrid.yaml."
             yield Finding("warning", "dropped-actions", message)
-    for role in chosen if spec.agent.continuous is None else ():
+
+
+def _doubts_without_size(spec: Spec, roles: Sequence[Role]) -> Iterator[Finding]:
+    """What only the number of the agent's continuous actions could rule out."""
+    for role in _chosen(spec, roles) if spec.continuous and spec.agent.continuous is None else ():
         if role.output.endings == {"Sigmoid"} and role.output.limits == (0, 1) and not role.is_gaussian:
             message = (
                 f"{quoted(role.output.name)} ends in a Sigmoid, and is taken as continuous actions in 0..1. If they "
                 "are the probabilities of switches (MultiBinary), export `probabilities > 0.5` instead."
             )
             yield Finding("warning", "assumed-continuous", message)
+        if role.kind == "linear" and role.output.width % 2 == 0 and not spec.discrete:
+            message = (
+                f"{quoted(role.output.name)} is taken as {role.output.width} actions. If half of it is log-stds, as in "
+                "RLlib, give agent.continuous."
+            )
+            yield Finding("note", "assumed-width", message)
 
 
 def _greedy_if_offered(spec: Spec, roles: Sequence[Role], findings: list[Finding]) -> Spec:

@@ -93,7 +93,7 @@ def _may_be_halves(spec: Spec, role: Role, roles: Sequence[Role]) -> bool:
     """A spec that says "continuous" settles a bare output, unless it looks like RLlib's, which has a dummy state."""
     if role.is_gaussian or not _splits(role):
         return False
-    is_alone = sum(other.may_be_continuous for other in roles) == 1
+    is_alone = sum(other.may_be_continuous and not role.output.weighs(other.output) for other in roles) == 1
     has_dummy = any(other.kind == "dummy" for other in roles)
     first, second = _split(role.output)
     are_unlike = _spread_half(role.output) is not None or (second.is_bounded and not first.is_bounded)

@@ -53,7 +53,12 @@ class Output:
 
     @cached_property
     def layers(self) -> set[Node]:
-        return {node for node in self.ancestors if node.op in LAYERS}
+        """The layers between the inputs and it. The trace has others, which only shape noise."""
+        observed: set[Node] = set()
+        for node in in_order(self.owners):
+            if node.op == "Input" or not observed.isdisjoint(node.operands):
+                observed.add(node)
+        return {node for node in observed if node.op in LAYERS}
 
     @cached_property
     def inputs(self) -> set[str]:

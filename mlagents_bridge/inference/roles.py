@@ -86,13 +86,26 @@ def _is_log_probability(output: Output, action: Output) -> bool:
         operators = {node.op for node in between}
         is_density = "Log" in operators or any(map(_is_square, between))
         return LAYERS.isdisjoint(operators) and bool(is_density or (action.choices and operators & _SUMMING))
-    # A squashed action is rescaled after its log-probability has branched off.
-    has_log = any(node.op == "Log" for node in output.ancestors - action.ancestors)
-    return bool(action.layers) and action.layers <= output.layers and has_log and output.endings <= _SUMMING
+    # An action may be clipped or rescaled after its log-probability has branched off.
+    is_density = any(node.op == "Log" or _is_square(node) for node in output.ancestors - action.ancestors)
+    return (
+        bool(action.layers)
+        and action.layers <= output.layers
+        and is_density
+        and output.endings <= _SUMMING | {"Mul", "Pow"}
+    )
+
+
+def _is_gaussian_of(log_probability: Output, action: Output) -> bool:
+    has_square = any(map(_is_square, log_probability.ancestors - action.ancestors))
+    shares_layers = bool(action.layers) and action.layers <= log_probability.layers
+    return has_square and shares_layers and not log_probability.weighs(action)
 
 
 def _is_square(node: Node) -> bool:
-    return node.op == "Pow" or (node.op == "Mul" and node.inputs[0] is node.inputs[1])
+    """Not that of bare noise, from which the trace makes the draw of an index."""
+    is_power = node.op == "Pow" or (node.op == "Mul" and node.inputs[0] is node.inputs[1])
+    return is_power and node.operands[0].op != "Noise"
 
 
 def _as_scores(_: Survey, role: Role, others: Sequence[Role]) -> Role | None:
@@ -137,7 +150,7 @@ def _as_mean(survey: Survey, role: Role, others: Sequence[Role]) -> Role | None:
         is_its_only_mean = is_alone and other.spread_key and other.output.width == output.width > 1
         if other.kind == "spread" and (is_its_only_mean or _is_shaped_from(survey, output, other.output)):
             return replace(role, kind="action", evidence="has a spread beside it", is_gaussian=True)
-        if other.kind == "log-probability" and any(map(_is_square, other.output.nodes_from(output))):
+        if other.kind == "log-probability" and _is_gaussian_of(other.output, output):
             evidence = "a Gaussian log-probability is computed from it"
             return replace(role, kind="action", evidence=evidence, is_gaussian=True)
     return None
@@ -152,6 +165,13 @@ def _as_value(_: Survey, role: Role, others: Sequence[Role]) -> Role | None:
     output = role.output
     if not role.may_be_continuous or role.is_gaussian or output.width > 1:
         return None
+    for other in others:
+        if (
+            other.kind in ("indices", "probabilities")
+            and output.layers == other.output.layers
+            and role.kind == "linear"
+        ):
+            return Role(output, "value", "one number that sums up the scores, such as their maximum or entropy")
     separate = [other for other in others if output.layers - other.output.layers and not output.reads(other.output)]
     is_beside_gaussian = any(other.is_gaussian for other in separate)
     is_beside_more = any(

@@ -23,7 +23,7 @@ def test_four_bare_numbers_have_three_readings():
         (agent(continuous=4), {"continuous": {"from": "out"}}, []),
         (agent(continuous=2), {"continuous": HALVES}, ["assumed-halves"]),
         (agent(branches=[4]), {"discrete": {"from": "out", "kind": "logits"}}, []),
-        (CONTINUOUS, {"continuous": {"from": "out"}}, []),
+        (CONTINUOUS, {"continuous": {"from": "out"}}, ["assumed-width"]),
         (DISCRETE, {"discrete": {"from": "out", "kind": "logits"}}, ["assumed-branches"]),
     ],
 )
@@ -35,6 +35,10 @@ def test_the_agent_or_the_kind_of_action_settles_them(spec, actions, warnings):
 def test_a_dummy_state_hints_at_means_and_log_stds():
     model = policy("out[N,4] state_outs[1]", head("out", 4) + "state_outs = Identity(state_ins)", "state_ins[1]")
     assert len(offered(model, CONTINUOUS)) == 2
+
+
+def test_a_returned_hidden_layer_does_not_hide_the_reading_with_log_stds():
+    assert any("log_std: 'out[2:4]'" in line for line in offered(policy("h[N,8] out[N,4]", head("out", 4))))
 
 
 def test_a_constant_half_is_the_spread_wherever_it_stands():

@@ -17,6 +17,15 @@ def test_a_log_probability_shows_which_output_is_the_action(size):
     assert inferred(model)["actions"] == {"continuous": {"from": "value"}}
 
 
+def test_an_action_may_be_clipped_after_its_log_probability_was_taken():
+    body = head("a", 1) + head("value", 1) + GAUSSIAN + "b = Clip(value, f(-1), f(1))"
+    assert roles(policy("a[N,1] b[N,1] action[N,1]", body)) == {
+        "a": "value",
+        "b": "action",
+        "action": "log-probability",
+    }
+
+
 def test_one_bare_number_beside_a_wider_output_is_the_value():
     model = policy("action[N,1] value[N,3]", head("action", 1) + head("value", 3))
     assert inferred(model, CONTINUOUS)["actions"]["continuous"] == {"from": "value"}
@@ -122,6 +131,12 @@ def test_a_drawn_index_is_played_greedily_only_if_its_scores_are_returned_too():
     body = head("b", 4) + "a = Multinomial<dtype=7>(b)"
     assert inferred(policy("int64 a[N,1] b[N,4]", body))["actions"]["sample"] is False
     assert "sample" not in inferred(policy("int64 a[N,1]", body))["actions"]
+
+
+def test_an_entropy_beside_a_drawn_index_is_no_action():
+    body = """ a = Multinomial<dtype=7>(x)  l = LogSoftmax(x)  b = GatherElements<axis=1>(l, a)
+        p = Softmax(x)  terms = Mul(p, l)  total = ReduceSum(terms, I(1))  c = Neg(total) """
+    assert inferred(policy("int64 a[N,1] b[N,1] c[N,1]", head("x", 3) + body))["agent"]["continuous"] == 0
 
 
 def test_indices_are_told_from_scores():
