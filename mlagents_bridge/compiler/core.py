@@ -74,6 +74,8 @@ class Core:
             x = x.operands[0]
         if x.shape == tuple(shape) and len(shape) != 3:
             return x
+        if len(x.shape) > 2 and _looks_like_a_transpose(x.shape, shape):
+            x = self.guard(self.node("Reshape", [x], (x.shape[0], x.size // x.shape[0])))
         return self.node("Reshape", [x], shape)
 
     def select(self, x: Node, columns: np.ndarray) -> Node:
@@ -165,6 +167,17 @@ class Core:
 def image_fits(shape: Sequence[int]) -> bool:
     """Barracuda loses the height in a Reshape to an image with one channel and one column."""
     return len(shape) != 4 or not shape[1] == shape[3] == 1 < shape[2]
+
+
+def is_one_line(shape: Sequence[int]) -> bool:
+    """An image of one channel and one row or column. Barracuda may drop a Reshape to it, unless a Conv reads it."""
+    return len(shape) == 4 and shape[1] == 1 and 1 in shape[2:]
+
+
+def _looks_like_a_transpose(old: Sequence[int], new: Sequence[int]) -> bool:
+    """Near a Conv, Barracuda takes such a Reshape for a change between channels first and last, and drops it."""
+    a, b, c = (*old[1:], 1)[:3]
+    return tuple(new[1:]) in ((c, a, b), (b, c, a))
 
 
 def conv_fits(size: Sequence[int], kernel: Sequence[int], stride: int, pads: Sequence[int]) -> bool:

@@ -35,6 +35,12 @@ def _is_numbers(value):
     return isinstance(value, np.ndarray | np.generic) and value.dtype.kind not in "OSUc" and value.size > 0
 
 
+def _has_lost_its_type(port, value):
+    """An older onnx gives narrow floats to numpy as their bits, or as float32."""
+    declared = onnx.TensorProto.DataType.Name(port.type.tensor_type.elem_type)
+    return declared.startswith(("BFLOAT16", "FLOAT8")) and not value.dtype.name.startswith(("bfloat16", "float8"))
+
+
 def verdict(case):
     """("right" | "refused" | "wrong" | "not a policy", detail). The proof is left out, so it cannot hide a fault."""
     inputs, outputs = ([_array(value) for value in values] for values in case.data_sets[0])
@@ -44,6 +50,9 @@ def verdict(case):
         or not all(isinstance(x, np.ndarray | np.generic) for x in inputs)
     ):
         return "not a policy", "no input, or strings, sequences or empty tensors"
+    ports = [*case.model.graph.input, *case.model.graph.output]
+    if any(_has_lost_its_type(port, x) for port, x in zip(ports, [*inputs, *outputs], strict=False)):
+        return "not a policy", "this onnx cannot give its numbers to numpy"
     if any(node.op_type in RANDOM for node in case.model.graph.node):
         return "not a policy", "the recorded output is random"
     model = onnx.ModelProto()

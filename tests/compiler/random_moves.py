@@ -60,6 +60,11 @@ def transpose(b, x):
     return b.add("Transpose", x, perm=b.random.sample(range(len(b.shape(x))), len(b.shape(x))))
 
 
+def permuted_sizes(b, x):
+    batch, *sizes = b.shape(x)
+    return b.reshaped(x, [batch, *b.random.sample(sizes, len(sizes))])
+
+
 def flatten(b, x):
     return b.add("Flatten", x, axis=b.axis(x))
 
@@ -245,5 +250,6 @@ def table_row(b, x):
 MOVES = [
     *[table_row] * 8, *[activation, constant_arithmetic, pair, dense] * 3, *[convolution, concat] * 2,
     clip, select, product, transpose, flatten, unsqueeze, cut, gather, pad, reduction, softmax, pool,
-    split, repeat, running_sum, choice, scatter, masked, einsum, normalization, resize, grid_sample, recurrent,
+    permuted_sizes, split, repeat, running_sum, choice, scatter, masked, einsum, normalization, resize,
+    grid_sample, recurrent,
 ]  # fmt: skip

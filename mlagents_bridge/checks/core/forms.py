@@ -134,11 +134,21 @@ def _reshape(trace: Trace, node: Node) -> Value:
     need(sizes.ndim == 1 and MATRIX <= len(sizes) <= IMAGE, "the result must have rank 2, 3 or 4")
     batch, *shape = sizes.tolist()
     need(batch == -1 and min(shape) > 0, "the shape must be -1, then literal sizes")
-    is_one_column = len(sizes) == IMAGE and shape[0] == shape[2] == 1 < shape[1]
-    need(not is_one_column, "an image must not be one channel of one column, whose height Barracuda loses")
+    if len(sizes) == IMAGE:
+        _need_no_transpose(source.shape, shape, {reader.op for reader in trace.readers[node.output]})
     rows, left_over = divmod(source.rows * math.prod(source.shape), math.prod(shape))
     need(not left_over, "each agent must fill a whole number of rows")
     return Value(rows, tuple(shape))
+
+
+def _need_no_transpose(source: tuple[int, ...], image: list[int], readers: set[str]) -> None:
+    """Near a Conv, Barracuda drops a Reshape whose sizes are those of a move of the channel axis."""
+    sizes = [*source, 1, 1][:3]
+    to_first, to_last = [sizes[2], *sizes[:2]], [*sizes[1:], sizes[0]]
+    if len(source) == 1 and image == to_last:
+        need(readers == {"Conv"}, "only a Conv may read an image of one channel and one row that was a matrix")
+    else:
+        need(image not in (to_first, to_last), "its sizes must not look like a Transpose, which Barracuda would drop")
 
 
 def _transpose(trace: Trace, node: Node) -> Value:

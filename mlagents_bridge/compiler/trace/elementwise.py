@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core import check_size, image_fits
+from ..core import check_size, is_one_line
 from ..nodes import COMMUTATIVE, ELEMENTWISE, Node
 from .placement import place, runs, whole
 from .values import FLOAT, Trace, Traced, Value, broadcast, combine, owner_number, owner_numbers, place_in_owner
@@ -37,7 +37,7 @@ def apply(op: str, *operands: Operand, **attrs: float) -> Value:
 
 
 def _without_a_node(op: str, values: list[Value], shape: tuple[int, ...]) -> Value | None:
-    """x + 0, x * 1, x * 0, and a Where whose condition is known."""
+    """x + 0, x * 1, x * 0, Max(x, x), and a Where whose condition is known."""
     if op == "Where" and isinstance(condition := values[0], np.ndarray):
         if condition.all() or not condition.any():
             return broadcast(values[1] if condition.all() else values[2], shape)
@@ -45,6 +45,8 @@ def _without_a_node(op: str, values: list[Value], shape: tuple[int, ...]) -> Val
     if op not in _NEUTRAL:
         return None
     x, constant = values
+    if op in ("Min", "Max") and _are_same(x, constant):
+        return x
     if op in COMMUTATIVE and isinstance(constant, Traced):
         x, constant = constant, x
     if isinstance(constant, Traced):
@@ -52,6 +54,10 @@ def _without_a_node(op: str, values: list[Value], shape: tuple[int, ...]) -> Val
     if (constant == _NEUTRAL[op]).all():
         return broadcast(x, shape)
     return np.zeros(shape, FLOAT) if op == "Mul" and not constant.any() else None
+
+
+def _are_same(a: Value, b: Value) -> bool:
+    return isinstance(a, Traced) and isinstance(b, Traced) and np.array_equal(a.ids, b.ids)
 
 
 def _around_constants(
@@ -141,8 +147,10 @@ def _layouts(trace: Trace, lead: np.ndarray, columns: list[np.ndarray], width: i
             yield (size // repeats, repeats)
     owner = trace.owners[int(owner_number(lead[0]))]
     if isinstance(owner, Node) and owner.size == size:
-        as_it_is = len(owner.shape) != 3 and image_fits(owner.shape)
-        yield owner.shape if as_it_is else (size // owner.shape[2], owner.shape[2])
+        if len(owner.shape) == 3:
+            yield (size // owner.shape[2], owner.shape[2])
+        else:
+            yield (owner.shape[0], size // owner.shape[0]) if is_one_line(owner.shape) else owner.shape
         if size % width == 0:
             yield (size // width, width)
     elif isinstance(owner, Node) and size % owner.shape[0] == 0:  # perhaps some columns from each of its rows

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core import check_size, conv_fits, image_fits, pool_fits
+from ..core import check_size, conv_fits, image_fits, is_one_line, pool_fits
 from . import formulas as f
 from .placement import distinct_rows, place
 from .rows import dense, reduce
@@ -141,7 +141,7 @@ def average_pool(x: Value, window: Window, counted: Window | None = None) -> Val
 def _native_pool(op: str, x: Value, window: Window) -> Value | None:
     pads = (*window.before, *window.after)
     fits = window.spans == window.kernel and pool_fits(x.shape[2:], window.kernel, window.strides, pads)
-    if not fits or not image_fits(x.shape) or not isinstance(x, Traced):
+    if not fits or is_one_line(x.shape) or not isinstance(x, Traced):
         return None
     images, which = distinct_rows(x.ids.reshape(len(x.ids), -1))
     image = place(x.trace, images, (len(images), *x.shape[1:]))

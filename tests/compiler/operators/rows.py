@@ -150,7 +150,7 @@ ROWS = [
     (V, "m = ReduceSum<keepdims=0>(x)  go = Less(m, f(1))  y = Loop(i(5), go, x) <body = trip "
         "(int64 n, bool c, float[1,6] h) => (bool d, float[1,6] g) "
         "{ g = Add(h, f(0.21))  s = ReduceSum<keepdims=0>(g)  d = Less(s, f(1)) }>"),
-    (V, "k, y = Loop(, , i(0), x) <body = trip (int64 n, bool c, int64 j, float[1,6] h) => (bool d, int64 l, "
+    (V, "k, y = Loop(i(1e18), , i(0), x) <body = trip (int64 n, bool c, int64 j, float[1,6] h) => (bool d, int64 l, "
         "float[1,6] g) { l = Add(j, i(1))  g = Add(h, f(0.21))  s = ReduceSum<keepdims=0>(g)  "
         "a = Less(s, f(3))  b = Less(l, i(4))  d = And(a, b) }>"),
     (V, "a = Exp(x)  b = Log1p(a)  y = Expm1(b)", 29),

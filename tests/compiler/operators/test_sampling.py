@@ -27,6 +27,7 @@ GUMBEL = "u = RandomUniformLike(x)  l = Log(u)  e = Neg(l)"
 CATEGORICAL = {
     "Multinomial": "y = Multinomial<dtype=7>(x)",
     "Multinomial of a log-softmax": "p = Softmax(x)  l = Log(p)  y = Multinomial<dtype=7>(l)",
+    "Multinomial behind a guard": "n = Multinomial<dtype=7>(x)  y = Max(n, n)",
     "Gumbel": f"{GUMBEL}  g = Log(e)  s = Sub(x, g)  y = ArgMax<axis=1>(s)",
     "exponential race": f"{GUMBEL}  p = Softmax(x)  s = Div(p, e)  y = ArgMax<axis=1>(s)",
 }
