@@ -124,6 +124,7 @@ TRAPS = [
     ("fusion", "b2", "a = Reshape(x, im1_12) y = Reshape(a, im1_2_6) t = Tanh(a)", {**ROWS, **TWO}),
     ("channels-last", "b2", CONV + "f = Flatten(t) y = Gemm(f, w60x2, w2)", IMAGE),
     ("channels-last", BARRACUDA, CONV + "u = Transpose<perm=[0,2,3,1]>(t) y = Reshape(u, im1_1_60)", IMAGE),
+    ("channels-last", BARRACUDA, "t = Reshape(x, im1_6_2_5) y = Conv(t, w3x6x2x2, w3)", IMAGE),
     ("height-lost", BARRACUDA, "t = Reshape(x, im1_1_4_1) y = Conv(t, w2x1x3x1, w2)"),
     ("height-lost", BARRACUDA, "t = Reshape(x, im1_1_4_1) y = Mul(t, w1x1x4x1)"),
     ("flatten-dropped", "b2", "f = Flatten(x) t = Tanh(f) y = Concat<axis=1>(t, x)"),

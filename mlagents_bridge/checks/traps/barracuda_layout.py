@@ -54,6 +54,21 @@ def channels_last(graph: Graph) -> Iterator[tuple[Node, Fault]]:
             yield node, Fault("channels-last", BARRACUDA_2_0, WRONG if permuted else effect, what)
 
 
+def reshaped_like_a_transpose(graph: Graph) -> Iterator[tuple[Node, Fault]]:
+    """The importer judges a Reshape by its sizes alone, and drops one that seems to move the channels."""
+    convolutions = [node for node in graph.nodes if node.op in _CONVOLUTIONS and node in graph.live]
+    after = graph.spread(node.output for node in convolutions)
+    before = graph.needed_by(node.input(0) for node in convolutions)
+    for node in graph.nodes:
+        old, new = graph.shape(node.input(0)) or (), tuple(graph.shape(node.output) or ())
+        if node.op != "Reshape" or node.output not in graph.varying or len(old) not in (3, 4) or tuple(old) == new:
+            continue
+        a, b, c = (*old[1:], 1)[:3]
+        if (node in before and new[1:] == (c, a, b)) or (node.input(0) in after and new[1:] == (b, c, a)):
+            what = "its sizes are those of a change between channels first and last, so the importer may drop it."
+            yield node, Fault("channels-last", BARRACUDA, MAY_FAIL, what)
+
+
 def dropped_flatten(graph: Graph) -> Iterator[tuple[Node, Fault]]:
     """Barracuda 2.0 removes Flatten and leaves the columns on another axis, trusting a Gemm to flatten them again."""
 
@@ -86,4 +101,4 @@ def reshaped_twice(graph: Graph) -> Iterator[tuple[Node, Fault]]:
                     yield node, Fault("fusion", BARRACUDA_2_0, MAY_FAIL, what)
 
 
-SWEEPS = (channels_last, dropped_flatten, reshaped_twice)
+SWEEPS = (channels_last, reshaped_like_a_transpose, dropped_flatten, reshaped_twice)
