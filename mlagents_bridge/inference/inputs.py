@@ -20,7 +20,7 @@ from .pairing import Groups, joined_feed, pair_sensors
 from .readings import OpenChoiceError, Reading, listed
 from .sensors import solve_sensors
 from .survey import Survey
-from .switches import Switch, as_switch, mask_feed, switch_feeds
+from .switches import as_switch, mask_feed, switch_feeds
 from .unfed import Unfed, sensor_feed, with_feeds
 
 
@@ -35,17 +35,10 @@ class InputFinder:
 
     def complete(self, spec: Spec) -> Spec:
         """`spec` with the sensors, and with a feed for each needed input that is not memory."""
+        spec = self._with_switches(spec)
         unfed = Unfed(self._survey, spec, self._needed)
-        spare = filter(unfed.is_spare, unfed.names)
-        switches = {name: switch for name in spare if (switch := as_switch(self._survey, name, self._used))}
-        spec = with_feeds(spec, switch_feeds(spec, self._survey, switches, self._findings))
-
-        unfed = Unfed(self._survey, spec, self._needed)
+        self._refuse_doubtful_sensors(spec, unfed)
         wants = {name: appetite(self._survey, name, self._used) for name in unfed.names}
-        for name in filter(unfed.is_spare, unfed.names):
-            is_sensor_in_doubt = spec.agent.sensors is None or unfed.is_left_over(name)
-            if is_sensor_in_doubt and self._is_unlike_an_observation(spec, name, switches.get(name)):
-                raise self._open_input(spec, unfed, name)
         if spec.agent.sensors is None:
             groups: Groups = {name: (index,) for name, index in unfed.next_sensors().items()}
             sensors = self._sensors_from_inputs(spec, unfed, wants)
@@ -58,11 +51,24 @@ class InputFinder:
         ordered = {name: feeds[name] for name in self._survey.bindings if name in feeds}
         return replace(spec, inputs=ordered, agent=replace(spec.agent, sensors=sensors))
 
-    def _is_unlike_an_observation(self, spec: Spec, name: str, switch: Switch | None) -> bool:
+    def _with_switches(self, spec: Spec) -> Spec:
+        unfed = Unfed(self._survey, spec, self._needed)
+        spare = filter(unfed.is_spare, unfed.names)
+        switches = {name: switch for name in spare if (switch := as_switch(self._survey, name, self._used))}
+        return with_feeds(spec, switch_feeds(spec, self._survey, switches, self._findings))
+
+    def _refuse_doubtful_sensors(self, spec: Spec, unfed: Unfed) -> None:
+        for name in unfed.names:
+            may_be_other = unfed.is_spare(name) if spec.agent.sensors is None else unfed.is_left_over(name)
+            if may_be_other and self._is_unlike_an_observation(spec, name):
+                raise self._open_input(spec, unfed, name)
+
+    def _is_unlike_an_observation(self, spec: Spec, name: str) -> bool:
+        """It is state, or an output could feed it, or it only acts on what layers or memory have made."""
         survey = self._survey
         if self._is_state(name) or any(has_shape_of(survey, name, output) for output in self._loose):
             return True
-        states = {survey.node_of(state) for state in spec.memory}
+        switch, states = as_switch(survey, name, self._used), {survey.node_of(state) for state in spec.memory}
         return switch is not None and any(node.op in LAYERS or node in states for node in in_order(switch.acts_on))
 
     def _is_state(self, name: str) -> bool:

@@ -21,6 +21,7 @@ BOOKKEEPING = (
     contract.VERSION_NUMBER, contract.MEMORY_SIZE, contract.CONTINUOUS_SHAPE, contract.DISCRETE_SHAPE,
     _OLD_SWITCH, "action_output_shape",
 )  # fmt: skip
+_PLACE = "the model"
 _ACTIONS = (contract.CONTINUOUS, contract.GREEDY_CONTINUOUS, contract.DISCRETE, contract.GREEDY_DISCRETE)
 
 
@@ -87,7 +88,16 @@ class _Outputs:
         self._names = {bare_name(port.name): port.name for port in model.outputs}
 
     def named(self, *names: str) -> tuple[Selection, ...]:
-        return tuple(Selection(self._names[name]) for name in names if name in self._names)
+        return tuple(Selection(self._names[name], place=_PLACE) for name in names if name in self._names)
+
+    def indices(self, *names: str) -> tuple[Selection, ...]:
+        """Wrappers copy an index with Max(x, x), since Sentis 2.1 refuses two outputs that are one tensor."""
+        copies = {
+            node.output[0]: node.input[0]
+            for node in self._model.proto.graph.node
+            if node.op_type in ("Max", "Min") and len(set(node.input)) == 1
+        }
+        return tuple(replace(part, name=copies.get(part.name, part.name)) for part in self.named(*names))
 
     def constant(self, name: str) -> tuple[int, ...] | None:
         """The value of a constant output, however it was written."""
@@ -106,7 +116,7 @@ def _with_actions(spec: Spec, outputs: _Outputs) -> tuple[Spec, Declared]:
     size, branches = outputs.constant(contract.CONTINUOUS_SHAPE), outputs.constant(contract.DISCRETE_SHAPE)
     # A size of 0 means that the output of that kind is only there for show.
     continuous = outputs.named(contract.CONTINUOUS, contract.GREEDY_CONTINUOUS) if size != (0,) else ()
-    discrete = outputs.named(contract.DISCRETE, contract.GREEDY_DISCRETE) if branches != (0,) else ()
+    discrete = outputs.indices(contract.DISCRETE, contract.GREEDY_DISCRETE) if branches != (0,) else ()
     is_old = outputs.constant(contract.VERSION_NUMBER) == (2,)
     if is_old and not continuous and not discrete:
         action = outputs.named(_OLD_ACTION)
@@ -116,9 +126,11 @@ def _with_actions(spec: Spec, outputs: _Outputs) -> tuple[Spec, Declared]:
         branches if branches and min(branches) > 0 and not is_old else None,  # version 2 gives only their sum
     )
     if continuous and not (spec.continuous and spec.continuous.outputs):
-        head = replace(spec.continuous or Continuous(), outputs=continuous[:1], deterministic=continuous[1:])
+        head = replace(
+            spec.continuous or Continuous(place=_PLACE), outputs=continuous[:1], deterministic=continuous[1:]
+        )
         spec = replace(spec, continuous=head)
     if discrete and (spec.discrete.outputs if spec.discrete else ()) in ((), discrete[:1]):
-        spec = replace(spec, discrete=replace(spec.discrete or Discrete(), outputs=discrete[:1]))
+        spec = replace(spec, discrete=replace(spec.discrete or Discrete(place=_PLACE), outputs=discrete[:1]))
         declared = replace(declared, greedy_discrete=discrete[1:], unity_samples=is_old)
     return spec, declared

@@ -108,14 +108,14 @@ class Resolver:
         outputs = self._all_outputs()
         states = [output for output in outputs if output.selection in self.spec.memory.values()]
         others = [output for output in outputs if output not in states]
-        # An action may be its own memory, as the policy's record of the previous action.
+        # The spec may name an action as memory too, which is then the policy's record of its previous action.
         own = [
             state
             for state in states
             if not others or (state.width == self.spec.agent.continuous and not any(x.weighs(state) for x in others))
         ]
-        found = {self.spec.memory[name] for name in self.evidence if name in self.spec.memory}
-        self.roles = find_roles(self.survey, [*others, *(state for state in own if state.selection not in found)])
+        inferred = {self.spec.memory[name] for name in self.evidence if name in self.spec.memory}
+        self.roles = find_roles(self.survey, [*others, *(state for state in own if state.selection not in inferred)])
 
     def find_actions(self) -> None:
         _refuse_missing_kind(self.spec)

@@ -20,6 +20,7 @@ Kind = Literal[
 ]
 
 _SUMMING = {"Log", "ReduceSum", "ReduceMean", "Where", "Sub", "Add"}
+_SQUARING = {"Mul", "Pow", "Neg"}  # the sum over a single action leaves no node
 _COMPARING = {"Abs", "Relu", "Sign"}  # what a comparison ends in, as for a one-hot action
 _MOVING = {"Identity", "Reshape", "Expand", "Squeeze", "Unsqueeze", "Cast", "Tile", "Flatten"}
 
@@ -89,10 +90,7 @@ def _is_log_probability(output: Output, action: Output) -> bool:
     # An action may be clipped or rescaled after its log-probability has branched off.
     is_density = any(node.op == "Log" or _is_square(node) for node in output.ancestors - action.ancestors)
     return (
-        bool(action.layers)
-        and action.layers <= output.layers
-        and is_density
-        and output.endings <= _SUMMING | {"Mul", "Pow"}
+        bool(action.layers) and action.layers <= output.layers and is_density and output.endings <= _SUMMING | _SQUARING
     )
 
 

@@ -13,7 +13,6 @@ KINDS = ("continuous_actions", "discrete_actions")
 PUBLIC = ("mlagents-hybrid-grid", "mlagents-volleyball", "unity-colab-dqn-visual")
 RECIPES = [f"{letter}_" for letter in "abcdefg"]  # the other hand-wrapped models are deviations from these
 NO_MASKS = ("b_masks_unused", "g_unused_inputs")  # the result obeys the masks, which these never did
-INDEX_THROUGH_MAX = ("variant_discrete_float", "variant_discrete_int32", "variant_discrete_rank1")  # may be refused
 
 # Hand-wrapped models whose fault no repair can mend, with the code of the refusal.
 BEYOND_REPAIR = {
@@ -121,7 +120,7 @@ def test_hand_wrapped_models_are_repaired_or_refused(shared, tmp_path, family):
         if set(record.outcomes.values()) == {"worked"} and record.name[:2] in RECIPES and record.name not in NO_MASKS:
             compared += assert_same_greedy_actions(record.path, out, report, agents=1)
     expected = {record.name: REFUSALS[record.name] for record in records if record.name in REFUSALS}
-    assert {name: code for name, code in refused.items() if name not in INDEX_THROUGH_MAX} == expected
+    assert refused == expected
     assert compared >= 50
 
 

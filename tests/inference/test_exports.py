@@ -42,7 +42,8 @@ class Onnxable(torch.nn.Module):
         ("DQN", gym.spaces.Discrete(4), "discrete.yaml"),
     ],
 )
-def test_a_usual_export_acts_as_predict_does(algorithm, actions, shipped, dynamo, tmp_path):
+def test_a_usual_export_acts_as_predict_does(algorithm, actions, shipped, dynamo, tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.distributions.Distribution, "_validate_args", False)  # the new exporter cannot trace it
     small = {} if algorithm == "PPO" else {"buffer_size": 10}
     model = getattr(sb3, algorithm)("MlpPolicy", Env(actions), seed=0, device="cpu", **small)
     source, out, obs = tmp_path / "in.onnx", tmp_path / "out.onnx", normal(20, 6)

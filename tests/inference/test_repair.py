@@ -63,6 +63,11 @@ def test_version_2_left_the_draw_to_unity_and_the_result_makes_it(name, out):
     assert not adapt(model, out, sample=False).samples
 
 
+def test_an_index_may_be_copied_with_max(out):
+    body = head("x", 3) + "i = ArgMax<axis=1>(x)  discrete_actions = Max(i, i)"
+    assert adapt(wrapped("int64 discrete_actions[N,1]", body), out).branches == (3,)
+
+
 def test_old_inputs_take_their_sensors_as_ml_agents_gave_them():
     body = "f = Flatten(visual_observation_0)  v = MatMul(f, W(60,2))" + head("x", 2) + "continuous_actions = Add(x, v)"
     inputs = "vector_observation[N,6] visual_observation_0[N,3,4,5]"

@@ -5,7 +5,7 @@ import pytest
 from mlagents_bridge import BridgeError
 from tests.inference.policies import CONTINUOUS, DISCRETE, agent, codes, head, inferred, offered, policy, roles
 
-GAUSSIAN = """ d = Sub(value, value)  z = Div(d, F(0.5))  s = Mul(z, z)  t = Mul(s, F(-0.5))
+GAUSSIAN = """ d = Sub(value, value)  s = Pow(d, f(2))  n = Neg(s)  t = Div(n, F(0.5))
     action = ReduceSum(t, I(1)) """
 SAMPLE = {"actions": {"sample": True, "continuous": {}}}
 
