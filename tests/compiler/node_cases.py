@@ -15,8 +15,11 @@ from mlagents_bridge.graph.files import prepare
 from mlagents_bridge.graph.runtime import Session
 from mlagents_bridge.inference.resolve import Resolver
 from mlagents_bridge.spec.model import Spec
+from tests.models import run
 
 RANDOM = ("Bernoulli", "RandomUniformLike")  # their recorded outputs are one draw of numpy's
+# onnx 1.15 records results for these that neither onnxruntime nor a later onnx gives.
+MISRECORDED = [f"test_resize_downsample_scales_{mode}_align_corners" for mode in ("linear", "cubic")]
 
 
 def collect():
@@ -70,6 +73,9 @@ def verdict(case):
         return "refused", str(error)
     if np.asarray(inputs[0]).dtype == np.float64 and np.any(observation.ravel() != np.ravel(inputs[0])):
         outputs = _outputs_for(case.model, [observation.astype(float).reshape(np.shape(inputs[0])), *inputs[1:]])
+    if case.name in MISRECORDED:
+        feeds = {port.name: x for port, x in zip(case.model.graph.input, inputs, strict=True)}
+        outputs = run(case.model, **feeds).values()
     want = np.concatenate([np.asarray(x).astype(float).ravel() for x in outputs])
     narrow = any("float16" in np.asarray(x).dtype.name for x in (*inputs, *outputs))
     tolerance = 1e-2 if narrow else 1e-4
