@@ -1,7 +1,6 @@
 """The steps of a random graph. Each takes a Builder and a tensor, adds nodes, and returns the new tensor."""
 
 import numpy as np
-import onnx
 from onnx import helper, numpy_helper
 
 from tests.compiler.harness import graph_of
@@ -240,11 +239,24 @@ def recurrent(b, x):
 def table_row(b, x):
     """Any row of the operator table that is valid in this opset, so that every operator meets every other."""
     shape, body, *_ = b.random.choice(ROWS)
-    prefix = b.fresh()
-    graph = onnx.compose.add_prefix_graph(graph_of(shape, body).graph, prefix)
+    if "QLinear" in body or "ConvInteger" in body:  # bytes, which are too large to go on with
+        body = body.replace("y =", "bytes =") + "  whole = Cast<to=1>(bytes)  y = Mul(whole, f(0.01))"
+    prefix, graph = b.fresh(), graph_of(shape, body).graph
+    _rename(graph, prefix)
     b.weights |= {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
     x = b.untied(b.reshaped(x, shape))
     return b.splice([helper.make_node("Identity", [x], [f"{prefix}x"]), *graph.node], [x], f"{prefix}out")
+
+
+def _rename(graph, prefix):
+    """onnx's own add_prefix misses the names that a subgraph takes from outside."""
+    for value in (*graph.input, *graph.output, *graph.initializer):
+        value.name = prefix + value.name
+    for node in graph.node:
+        for names in (node.input, node.output):
+            names[:] = [name and prefix + name for name in names]
+        for attribute in node.attribute:
+            _rename(attribute.g, prefix)
 
 
 MOVES = [
