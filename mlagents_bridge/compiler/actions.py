@@ -12,6 +12,7 @@ from ..spec.model import Selection
 from ..spec.plan import Plan
 from ..spec.steps import Numbers
 from ..text import quoted
+from .core import check_size
 from .nodes import Node
 from .observations import first_row
 from .trace import choices, noise, rows
@@ -90,10 +91,7 @@ class DiscreteHead:
     def chosen(self, scores: Value, apart: bool = False) -> Node:
         """Indices, one for each branch. With `apart`, not the same node as another output: Sentis 2.1 needs that."""
         branches, core = self._plan.branches, self._trace.core
-        parts = _split(scores, self._plan.choices)
-        if self._head.flattened:  # the best joint action's part is the one whose best completion is best
-            table, axes = scores.reshape(branches), range(len(branches))
-            parts = [rows.reduce("ReduceMax", table, [a for a in axes if a != axis], keep=False) for axis in axes]
+        parts = _split(_parts_of_best(scores, branches) if self._head.flattened else scores, branches)
         nodes = [place(self._trace, self._trace.ids(part), (1, part.size)) for part in parts]
         return core.concat([core.argmax(core.guard(x) if apart and i == 0 else x) for i, x in enumerate(nodes)])
 
@@ -145,15 +143,39 @@ def _gate(masks: Value) -> Value:
     return f.mul(f.sub(masks, 0.5), 2 * _FIRM)
 
 
+def _joint_parts(branches: Sequence[int]) -> np.ndarray:
+    """For each joint action, the columns of its parts, with the branches side by side."""
+    return np.indices(branches).reshape(len(branches), -1).T + np.cumsum([0, *branches[:-1]])
+
+
+def _membership(branches: Sequence[int]) -> np.ndarray:
+    """`_joint_parts` as a table of 0 and 1."""
+    parts = _joint_parts(branches)
+    check_size((len(parts), sum(branches)))
+    table = np.zeros((len(parts), sum(branches)), np.float32)
+    np.put_along_axis(table, parts, 1, 1)
+    return table
+
+
 def _joint_gate(masks: Value, branches: Sequence[int]) -> Value:
     """A joint action is allowed when all its parts are: when their masks add up to the number of branches."""
-    count = len(branches)
-    parts = np.indices(branches).reshape(count, -1).T + np.cumsum([0, *branches[:-1]])
     if masks.size > _DENSE:
-        return rows.reduce("ReduceMin", _gate(masks)[parts], keep=False)
-    weights = np.zeros((len(parts), masks.size), np.float32)
-    np.put_along_axis(weights, parts, 2 * _FIRM / count, 1)
-    return rows.dense(masks, weights, np.full(len(parts), (0.5 - count) * 2 * _FIRM / count))
+        return rows.reduce("ReduceMin", _gate(masks)[_joint_parts(branches)], keep=False)
+    table, step = _membership(branches), 2 * _FIRM / len(branches)
+    return rows.dense(masks, table * step, np.full(len(table), (0.5 - len(branches)) * step))
+
+
+def _parts_of_best(scores: Value, branches: Sequence[int]) -> Value:
+    """Scores for each branch, highest at the parts of the first best joint action.
+
+    The tie is broken first: if each branch chose for itself, two tied actions could be mixed into a third.
+    """
+
+    def behind(x: Value) -> Value:  # 0 for the highest, and -1 for the others
+        return f.sign(f.sub(x, rows.reduce("ReduceMax", x)))
+
+    ranks = f.sub(f.mul(behind(scores), scores.size), np.arange(scores.size, dtype=float))
+    return rows.dense(behind(ranks), _membership(branches).T, np.zeros(sum(branches)))
 
 
 def _split(value: Value, sizes: Sequence[int]) -> list[Value]:

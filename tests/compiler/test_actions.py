@@ -63,6 +63,11 @@ def test_a_joint_action_is_allowed_when_all_its_parts_are(tmp_path, branches):
         np.testing.assert_array_equal(got, want)
 
 
+def test_tied_joint_actions_are_not_mixed_into_a_third(tmp_path):
+    for got in adapted(tmp_path, echo(4), [2, 2], kind="q_values", flattened=True)([[-9, 5, 5, 0], [1, 1, 1, 1]]):
+        assert got.tolist() == [[0, 1], [0, 0]]
+
+
 def test_quantiles_are_averaged(tmp_path):
     policy = parse("(float[N,6] obs) => (float[N,2,3] action) { action = Reshape(obs, to) }", to=np.array([-1, 2, 3]))
     assert adapted(tmp_path, policy, [3], kind="quantiles")([[9, 4, 0, -9, 1, 2]])[1].tolist() == [[1]]
