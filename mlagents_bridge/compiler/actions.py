@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,8 +26,7 @@ _LOWEST = -1e30  # an allowed action's score is raised to this
 _DENSE = 64  # up to here one Gemm makes the gate more cheaply than Sub, a guard and Mul
 
 
-@dataclass(frozen=True)
-class Outputs:
+class Outputs(NamedTuple):
     """The policy's tensors from one walk of its graph."""
 
     values: Mapping[str, Value]

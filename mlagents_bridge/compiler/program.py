@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,8 +29,7 @@ from .trace.placement import place
 from .trace.values import Trace, Traced, Value
 
 
-@dataclass(frozen=True)
-class Compiled:
+class Compiled(NamedTuple):
     model: Model
     wiring: Wiring
     memory: list[tuple[str, int]]  # each slot's name and size, in order

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import onnx
@@ -13,8 +14,7 @@ LARGE = 1024  # elements; smaller constants stay in the graph, where shape infer
 _FLOATS = (onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE, onnx.TensorProto.FLOAT16)
 
 
-@dataclass(frozen=True)
-class Port:
+class Port(NamedTuple):
     """An input or output as declared. None stands for a symbolic size, or for no shape at all."""
 
     name: str

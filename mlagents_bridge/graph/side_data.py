@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 import unicodedata
-from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
+from typing import NamedTuple
 
 import onnx
 
@@ -17,8 +17,7 @@ from .tensors import all_tensors, byte_size
 _ONE_FILE = "export the model again as one file (in torch.onnx.export: external_data=False)"
 
 
-@dataclass(frozen=True)
-class _Extent:
+class _Extent(NamedTuple):
     file: Path
     offset: int
     length: int

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Literal
+from dataclasses import replace
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -26,8 +26,7 @@ _FEW_CHANNELS = 4
 _BYTE_SCALES = (1 / 300, 1 / 40)  # from a division by 255, to one by the spread of bytes in a photograph
 
 
-@dataclass(frozen=True)
-class Appetite:
+class Appetite(NamedTuple):
     name: str
     shape: Shape
     plane: np.ndarray | None = None  # the elements that the first Conv sees as one channel

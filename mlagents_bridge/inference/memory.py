@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,8 +18,7 @@ from .survey import Survey
 from .unfed import Unfed, sensor_feed, with_feeds
 
 
-@dataclass(frozen=True)
-class _Pair:
+class _Pair(NamedTuple):
     """An input, and an output of the same shape that is computed from it."""
 
     name: str

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from ..errors import SpecError
 from ..spec.model import Spec
@@ -14,8 +14,7 @@ from ..text import quoted
 MOST_SHOWN = 8
 
 
-@dataclass(frozen=True)
-class Reading:
+class Reading(NamedTuple):
     """One answer. `spec` is the spec with that answer in it, under the top-level key `section`."""
 
     meaning: str

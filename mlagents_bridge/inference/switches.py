@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,8 +20,7 @@ _OTHER = 0.37  # stands for whatever the switch acts on; unlike 1, no sum with a
 _RULED_OUT = -1e3  # a score this low was pushed there
 
 
-@dataclass(frozen=True)
-class Switch:
+class Switch(NamedTuple):
     """What an input is first combined with, and the result of that when the input is 0 and when it is 1."""
 
     acts_on: set[Node]

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..errors import BridgeError, SpecError
 from ..report import Finding
@@ -18,8 +18,7 @@ from ..unity.targets import Target, parse_target
 SpecLike = Spec | Mapping[str, Any] | str | os.PathLike[str] | None
 
 
-@dataclass(frozen=True)
-class Options:
+class Options(NamedTuple):
     spec: Spec
     behavior: Behavior | None = None
     files: tuple[Path, ...] = ()  # what was read, which must not be overwritten

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from .model import Selection, Spec
 
@@ -13,8 +13,7 @@ if TYPE_CHECKING:
     import numpy as np
 
 
-@dataclass(frozen=True)
-class Binding:
+class Binding(NamedTuple):
     """One input of the policy, for one agent. A baked batch repeats `shape` along `axis`."""
 
     shape: tuple[int, ...]
@@ -67,8 +66,7 @@ class Plan:
         return list(dict.fromkeys([*self.action_outputs(), *(part.name for part in self.spec.memory.values())]))
 
 
-@dataclass(frozen=True)
-class Range:
+class Range(NamedTuple):
     """Values that suit one sensor, element by element: whole numbers where `whole`, else about `centre`."""
 
     centre: np.ndarray
@@ -76,8 +74,7 @@ class Range:
     whole: np.ndarray
 
 
-@dataclass(frozen=True)
-class Wiring:
+class Wiring(NamedTuple):
     """The compiler's free choices, which the proof must know to give both sides the same noise."""
 
     # Columns of `epsilon`, for "node NAME" (a random node), "input NAME", "continuous" or "discrete".

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import onnx
@@ -26,8 +26,7 @@ HALF_TOLERANCE = 1e-2  # a source that computes in float16 is itself only this e
 _HALVES = (onnx.TensorProto.FLOAT16, onnx.TensorProto.BFLOAT16)
 
 
-@dataclass(frozen=True)
-class Proof:
+class Proof(NamedTuple):
     decisions: int
     largest_error: float  # of a continuous action, relative to its size where that is above 1
     tolerance: float
@@ -35,8 +34,7 @@ class Proof:
     raw_actions: np.ndarray  # the greedy continuous actions before the spec's steps, a row for each decision
 
 
-@dataclass(frozen=True)
-class Subject:
+class Subject(NamedTuple):
     """What is proved. `predict` is the training framework's own, and includes the first `own_steps` steps."""
 
     source: Model

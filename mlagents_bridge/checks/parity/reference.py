@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,8 +18,7 @@ from .source import SourceGraph, Tensors, gumbel
 from .steps import Frames, cut, run_feed, run_steps
 
 
-@dataclass(frozen=True)
-class Action:
+class Action(NamedTuple):
     raw: np.ndarray  # the continuous action before the spec's steps
     continuous: np.ndarray
     scores: list[Scores]
@@ -29,8 +29,7 @@ class Action:
         return bool(np.all(np.abs(self.continuous) < 1e30)) and not any(np.isnan(row).any() for row in rows)
 
 
-@dataclass(frozen=True)
-class Expected:
+class Expected(NamedTuple):
     """One agent at one decision."""
 
     inputs: Tensors

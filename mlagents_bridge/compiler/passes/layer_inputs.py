@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,8 +17,7 @@ _DEPTH = 8
 _FEW = 3  # Slices that are still cheaper than a Gather
 
 
-@dataclass(frozen=True)
-class Term:
+class Term(NamedTuple):
     """Columns `places` of the layer's input are `node[:, columns] * scale + offset`. Channels, for a Conv."""
 
     node: Node
