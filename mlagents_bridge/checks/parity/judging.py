@@ -23,7 +23,8 @@ class Mismatch(Exception):
 
 def _error(got: np.ndarray, want: np.ndarray) -> np.ndarray:
     """Absolute for small numbers, and relative for large ones."""
-    return np.nan_to_num(np.abs(got - want) / np.maximum(np.abs(want), 1), nan=np.inf)
+    errors = np.abs(got - want) / np.maximum(np.abs(want), 1)
+    return np.where(np.isnan(errors), np.inf, errors)
 
 
 class Judge:
