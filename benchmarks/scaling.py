@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import timeit
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from .processes import ADAPT, Cost, cost
+from mlagents_bridge import adapt
+
+from .processes import ADAPT, cost
 
 ROUNDS = 3
 
@@ -52,28 +55,28 @@ def camera(side: int) -> onnx.ModelProto:
     return _model([1, 3, side, side], [*(each for conv in convs for each in (conv, ("Relu", [], {}))), *head])
 
 
-def _cost(make: Callable[[int], onnx.ModelProto], size: int, scratch: Path) -> tuple[Cost, float]:
-    path = scratch / "in.onnx"
-    onnx.save(make(size), path)
-    costs = [cost((*ADAPT, path, scratch / "out.onnx", "--spec", "continuous.yaml")) for _ in range(ROUNDS)]
-    return min(costs, key=lambda each: each.seconds), path.stat().st_size / 1e6
+def _seconds(paths: list[Path], out: Path) -> list[float]:
+    """The fastest call of `adapt` for each, which leaves start-up out. They take turns, to meet the same load."""
+    calls = [partial(adapt, path, out, "continuous.yaml") for path in paths]
+    rounds = [[timeit.timeit(call, number=1) for call in calls] for _ in range(ROUNDS)]
+    return [min(times) for times in zip(*rounds, strict=True)]
 
 
 def measure(scratch: Path) -> list[list[str]]:
-    base, _ = _cost(chain, 2, scratch)
-    rows = [
-        ["Larger against smaller", "Size", "Time", "Time past start-up", "Memory past start-up", "Larger: seconds, MB"]
-    ]
+    rows = [["Larger against smaller", "Size", "Time", "Memory", "The larger, as a whole process"]]
     cases = (
         ("10,000 against 1,000 nodes", chain, 1000, 10_000, 10),
         ("200 against 20 MB of weights", heavy, 20, 200, 10),
         ("256x256 against 84x84 pixels", camera, 84, 256, (256 / 84) ** 2),
     )
+    paths, out = [scratch / f"{name}.onnx" for name in ("tiny", "small", "large")], scratch / "out.onnx"
     for name, make, low, high, growth in cases:
-        (small, _), (large, file_size) = _cost(make, low, scratch), _cost(make, high, scratch)
-        time = (large.seconds - base.seconds) / max(small.seconds - base.seconds, 1e-3)
+        for model, path in zip((chain(2), make(low), make(high)), paths, strict=True):
+            onnx.save(model, path)
+        base, small, large = (cost((*ADAPT, path, out, "--spec", "continuous.yaml")) for path in paths)
+        short, long = _seconds(paths[1:], out)
         memory = (large.megabytes - base.megabytes) / (small.megabytes - base.megabytes)
-        peak = f" ({large.megabytes / file_size:.1f} times the file)" if make is heavy else ""
-        ratios = (growth, large.seconds / small.seconds, time, memory)
-        rows.append([name, *(f"{ratio:.1f}" for ratio in ratios), f"{large.seconds:.1f}, {large.megabytes:.0f}{peak}"])
+        peak = f" ({large.megabytes / high:.1f} times the file)" if make is heavy else ""
+        ratios = (f"{ratio:.1f}" for ratio in (growth, long / short, memory))
+        rows.append([name, *ratios, f"{large.seconds:.1f} s, {large.megabytes:.0f} MB{peak}"])
     return rows

@@ -12,7 +12,7 @@ import mlagents_bridge
 
 from .processes import ADAPT, cost
 
-ROUNDS = 31
+ROUNDS = 61
 SLOW_ROUNDS = 3
 
 FLOOR = """

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -60,6 +59,8 @@ def counted(count: int, noun: str) -> str:
 
 
 def unknown_name(place: str, name: str, what: str, known: Sequence[str]) -> SpecError:
+    import difflib
+
     near = difflib.get_close_matches(name, known, 1)
     hint = f"Did you mean {quoted(near[0])}? " if near else ""
     return SpecError(

@@ -6,14 +6,16 @@ import os
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..errors import BridgeError, SpecError
 from ..report import Finding
 from ..spec.model import Agent, Spec
 from ..text import plain
-from ..unity.behavior import Behavior
 from ..unity.targets import Target, parse_target
+
+if TYPE_CHECKING:
+    from ..unity.behavior import Behavior
 
 SpecLike = Spec | Mapping[str, Any] | str | os.PathLike[str] | None
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,8 +19,10 @@ from ..spec.steps import Clip, Step
 from ..spec.writer import describe_step
 from ..text import quoted
 from ..unity import contract
-from ..unity.behavior import Behavior
 from ..unity.targets import Target
+
+if TYPE_CHECKING:
+    from ..unity.behavior import Behavior
 
 _MANY = 0.25  # of the actions
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import sys
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -91,4 +90,4 @@ def _onnx_source(model: Model, spec: Spec, files: tuple[Path, ...]) -> Source:
     from .gym_wrapper import wire_actions, wire_inputs
 
     spec, findings = wire_inputs(wire_actions(spec), model.inputs)
-    return replace(source, spec=spec, findings=findings)
+    return source._replace(spec=spec, findings=findings)

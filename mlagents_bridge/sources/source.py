@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,8 +18,7 @@ from ..spec.model import Spec
 Predict = Callable[[Mapping[str, np.ndarray]], np.ndarray]
 
 
-@dataclass(frozen=True)
-class Source:
+class Source(NamedTuple):
     model: Model
     spec: Spec  # the user's, with what the checkpoint knows filled in
     description: str  # "pytorch 2.13.0, opset 18"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,8 +18,7 @@ _LONGEST = 130  # decisions; a longer history is proved on its newest frames
 _WIDTHS = (1, 0.3, 3, 0.05, 1, 0.15, 1, 3)
 
 
-@dataclass(frozen=True)
-class Decisions:
+class Decisions(NamedTuple):
     """Arrays of [steps, agents, ...]."""
 
     sensors: tuple[np.ndarray, ...]
@@ -41,7 +40,7 @@ class Decisions:
         """Every observation moved by about its own rounding error."""
         random = Draws(seed)
         moved = [x * (1 + amount * random.uniform(-1, 1, x.shape)) for x in (*self.sensors, self.epsilon)]
-        return replace(self, sensors=tuple(x.astype(np.float32) for x in moved[:-1]), epsilon=moved[-1])
+        return self._replace(sensors=tuple(x.astype(np.float32) for x in moved[:-1]), epsilon=moved[-1])
 
 
 def make_decisions(

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import inspect
 import importlib
+import inspect
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import onnx
@@ -18,8 +17,7 @@ from ..trace.values import Trace, Traced, Unsupported, Value
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-@dataclass(frozen=True)
-class Call:
+class Call(NamedTuple):
     """The node being interpreted. An operator that has a parameter `call` is given it."""
 
     trace: Trace
@@ -38,8 +36,7 @@ class Call:
         return result
 
 
-@dataclass(frozen=True)
-class Operator:
+class Operator(NamedTuple):
     function: Callable[..., Any]
     since: int
     typed_like: int | None  # the input whose type the results have; None if the function sets it

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -57,8 +57,7 @@ class Selected:
         return broadcast(self.flags.reshape(-1, *[1] * trailing), self.everything.shape)
 
 
-@dataclass(frozen=True)
-class Step:
+class Step(NamedTuple):
     """One node, with `compute` being its operator for ordinary values."""
 
     op: str
@@ -158,7 +157,7 @@ def _expand(step: Step) -> Sequence[Any]:
         sizes = _with_counts(sizes, flags, flags.size)
     blank = broadcast(np.zeros(()), integers(sizes, "shape"))
     operands = [*data, Selected(blank, axis, flags) if flags else blank]
-    return _elementwise(replace(step, inputs=operands, compute=lambda values: step.compute([*values[:-1], sizes])))
+    return _elementwise(step._replace(inputs=operands, compute=lambda values: step.compute([*values[:-1], sizes])))
 
 
 def _move(step: Step) -> Sequence[Any]:

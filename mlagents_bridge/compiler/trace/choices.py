@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,8 +19,7 @@ _DEPTH = 10  # elementwise steps that a policy's own masking may take
 Allowed = Sequence[tuple[Value, float]]
 
 
-@dataclass(frozen=True)
-class Choices:
+class Choices(NamedTuple):
     """What one ArgMax, Multinomial or threshold chose. Element i of `result` is the best of row i of the scores."""
 
     name: str | None  # of the source tensor; None inside a subgraph
