@@ -2,7 +2,6 @@
 
 import re
 import shlex
-import shutil
 from dataclasses import fields
 from pathlib import Path
 
@@ -23,12 +22,6 @@ def text(page):
 
 def block(page, language):
     return re.search(rf"```{language}\n(.*?)```", text(page), re.S)[1]
-
-
-@pytest.fixture
-def clone(tmp_path, monkeypatch):
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    monkeypatch.chdir(tmp_path)
 
 
 def test_the_readme_shows_the_real_report(clone, capsys):

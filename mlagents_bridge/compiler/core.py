@@ -16,6 +16,7 @@ from ..errors import LimitError
 from .nodes import COMMUTATIVE, Node
 
 NO_BOUND = 3e38  # Clip needs both bounds: Sentis 1.2 is wrong with only one
+MOST_COPIES = 128  # of one row, joined by a Concat in place of a Gather
 _SAMPLED, _COMPARED = 61, 8  # elements in the key of a constant; earlier constants with that key to compare it with
 _FLOAT = np.finfo(np.float32)
 

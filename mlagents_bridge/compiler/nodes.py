@@ -11,6 +11,7 @@ import numpy as np
 
 ARITHMETIC = frozenset({"Add", "Sub", "Mul", "Div"})
 COMMUTATIVE = frozenset({"Add", "Mul", "Min", "Max"})
+LAYERS = frozenset({"Gemm", "Conv", "MatMul"})
 MOVES = frozenset({"Reshape", "Slice", "Gather", "Concat"})
 
 # What each elementwise core operator computes, for when all its operands are constants.

@@ -190,4 +190,9 @@ def _make_up(group: Sequence[Output], sizes: list[int], branches: tuple[int, ...
     """Bare scores may hold several branches in one output. An ArgMax or a Softmax shows where each one ends."""
     if group[0].branches:
         return tuple(sizes) == branches
+    return hold_whole_branches(sizes, branches)
+
+
+def hold_whole_branches(sizes: Sequence[int], branches: Sequence[int]) -> bool:
+    """Whether rows of scores of these sizes cover the branches, each ending where a branch ends."""
     return sum(sizes) == sum(branches) and set(itertools.accumulate(sizes)) <= set(itertools.accumulate(branches))

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from ..compiler.nodes import Node, in_order
+from ..compiler.nodes import LAYERS, Node, in_order
 from ..errors import CompileError, SpecError
 from ..report import Finding
 from ..spec.model import Continuous, Discrete, Selection, Spec
 from ..spec.shapes import after_steps
 from ..spec.writer import flow
 from ..text import quoted
-from .outputs import LAYERS, Output
+from .candidates import hold_whole_branches
+from .outputs import Output
 from .readings import OpenChoiceError, Reading, counted, listed
 from .survey import Survey
 
@@ -143,8 +143,7 @@ def _sizes(part: Output, kind: str | None) -> list[int]:
 def _check_branches(branches: tuple[int, ...], head: Discrete, sizes: list[int]) -> None:
     """An index stands for one whole branch. A row of scores may hold several, but must end where one ends."""
     wanted = [math.prod(branches)] if head.flattened else list(branches)
-    ends_fit = sum(sizes) == sum(wanted) and set(itertools.accumulate(sizes)) <= set(itertools.accumulate(wanted))
-    if sizes == wanted or (ends_fit and head.kind != "indices"):
+    if sizes == wanted or (head.kind != "indices" and hold_whole_branches(sizes, wanted)):
         return
     message = (
         f"{head.place}: the agent has the branches {list(branches)}, but {listed(head.outputs)} gives {sizes}. Correct "

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from ..compiler.nodes import in_order
+from ..compiler.nodes import LAYERS, in_order
 from ..errors import SpecError
 from ..report import Finding
 from ..spec.model import PREVIOUS_ACTION, Feed, Selection, Spec
@@ -15,7 +15,7 @@ from ..unity import contract
 from .bindings import refuse_untold_size
 from .images import Appetite, appetite
 from .memory import has_shape_of, memory_reading
-from .outputs import LAYERS, Output
+from .outputs import Output
 from .pairing import Groups, joined_feed, pair_sensors
 from .readings import OpenChoiceError, Reading, listed
 from .sensors import solve_sensors

@@ -7,13 +7,11 @@ from functools import cached_property
 
 import numpy as np
 
-from ..compiler.nodes import ELEMENTWISE, MOVES, Node, in_order
+from ..compiler.nodes import ELEMENTWISE, LAYERS, MOVES, Node, in_order
 from ..compiler.trace import choices
-from ..compiler.trace.values import Trace, Traced, Value
+from ..compiler.trace.values import Trace, Value, are_same
 from ..spec.model import Selection
 from .ranges import by_owner, limits_of
-
-LAYERS = frozenset({"Gemm", "Conv", "MatMul"})
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,7 +131,3 @@ class Output:
 
     def same_as(self, value: Value) -> bool:
         return are_same(self.greedy, value)
-
-
-def are_same(a: Value, b: Value) -> bool:
-    return isinstance(a, Traced) and isinstance(b, Traced) and np.array_equal(a.ids.ravel(), b.ids.ravel())

@@ -8,10 +8,11 @@ from typing import Literal
 
 import numpy as np
 
-from ..compiler.nodes import Node
+from ..compiler.nodes import LAYERS, Node
 from ..compiler.trace.choices import logits_of_choice
+from ..compiler.trace.values import are_same
 from ..graph.pruning import needed_nodes
-from .outputs import LAYERS, Output, are_same
+from .outputs import Output
 from .survey import Survey
 
 # "linear" is a bare layer's result: means, logits or Q-values. "scores" stand behind another output's choice.

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from ..compiler.interpreter import Interpreter
-from ..compiler.nodes import MOVES, Node, in_order
+from ..compiler.nodes import LAYERS, MOVES, Node, in_order
 from ..compiler.observations import first_row, for_every_row
 from ..compiler.origins import Origins
 from ..compiler.trace.values import Trace, Traced, Value
@@ -19,7 +19,7 @@ from ..spec.model import Selection, Spec
 from ..spec.plan import Binding
 from ..spec.shapes import selected
 from ..text import quoted
-from .outputs import LAYERS, Output
+from .outputs import Output
 
 _TRANSFORMING = LAYERS | {"Tanh", "Sigmoid"}
 

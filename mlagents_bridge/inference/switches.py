@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..compiler.nodes import ELEMENTWISE, MOVES, Node, in_order
+from ..compiler.nodes import ELEMENTWISE, LAYERS, MOVES, Node, in_order
 from ..report import Finding
 from ..spec.model import Feed, Selection, Spec
 from ..spec.steps import Offset, Scale
 from ..text import quoted
 from ..unity import contract
-from .outputs import LAYERS, Output
+from .outputs import Output
 from .survey import Survey
 
 _OTHER = 0.37  # stands for whatever the switch acts on; unlike 1, no sum with a switch makes it 0

@@ -2,7 +2,6 @@
 
 import re
 import shlex
-import shutil
 from pathlib import Path
 
 import onnx
@@ -13,16 +12,11 @@ from tests.inference.policies import head, policy
 
 ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs" / "inference.md").read_text(encoding="utf-8")
+pytestmark = pytest.mark.usefixtures("clone")
 
 
 def blocks(language):
     return re.findall(rf"```{language}\n(.*?)```", PAGE, re.S)
-
-
-@pytest.fixture(autouse=True)
-def clone(tmp_path, monkeypatch):
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    monkeypatch.chdir(tmp_path)
 
 
 def test_the_commands_run_and_inspect_prints_what_the_page_shows(capsys):

@@ -104,14 +104,11 @@ def cumulative_sum(x: Value, axis: Value, *, exclusive: int = 0, reverse: int = 
     return rows.along(x, along, triangle.astype(np.float32 if isinstance(x, Traced) else x.dtype))
 
 
-def _prefixes(x: Value, axis: int, filler: float, exclusive: int = 0, reverse: int = 0) -> Value:
-    """A new last axis with what each result takes in, and `filler` in place of the rest."""
-    lines, count = moveaxis(x, axis, -1), x.shape[axis]
-    repeated = broadcast(lines[..., None, :], (*lines.shape, count))
-    table = f.where(_triangle(count, exclusive, reverse), repeated, np.asarray(filler).astype(x.dtype))
-    return moveaxis(table, -2, axis % x.ndim)
-
-
 @operator("CumProd", limit="the axis is a constant")
 def cumulative_product(x: Value, axis: Value, *, exclusive: int = 0, reverse: int = 0) -> Value:
-    return rows.reduce("ReduceProd", _prefixes(x, integers(axis, "axis")[0], 1, exclusive, reverse), keep=False)
+    """A product over a new last axis, which has what each result takes in, and ones in place of the rest."""
+    along = integers(axis, "axis")[0]
+    lines, count = moveaxis(x, along, -1), x.shape[along]
+    repeated = broadcast(lines[..., None, :], (*lines.shape, count))
+    table = f.where(_triangle(count, exclusive, reverse), repeated, np.ones((), x.dtype))
+    return rows.reduce("ReduceProd", moveaxis(table, -2, along % x.ndim), keep=False)

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..core import Core
+from ..core import MOST_COPIES, Core
 from ..nodes import Node
 from .rewriting import Sweep
 
 _BLOCKS = 3
-_COPIES = 128  # operands of one Concat
 
 
 def _table(node: Node, sweep: Sweep) -> tuple[Node, np.ndarray] | None:
@@ -36,7 +35,7 @@ def join_rows_by_copying(node: Node, sweep: Sweep) -> Node | None:
 def _copied(core: Core, row: Node, block: np.ndarray) -> Node | None:
     if (np.diff(block.ravel()) == 1).all():
         return core.reshape(core.select(row, block.ravel()), block.shape)
-    if len(block) <= _COPIES and (block == block[0]).all():
+    if len(block) <= MOST_COPIES and (block == block[0]).all():
         return core.reshape(core.concat([core.select(row, block[0])] * len(block)), block.shape)
     return None
 

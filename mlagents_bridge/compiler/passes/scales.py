@@ -8,7 +8,7 @@ import numpy as np
 
 from ...unity import contract
 from ..core import NO_BOUND, Core
-from ..nodes import Node, in_order
+from ..nodes import LAYERS, Node, in_order
 from .affine import foldable, is_tame_layer, scaled_layer
 from .rewriting import Sweep, rewrite
 
@@ -34,7 +34,7 @@ def share_action_scale(outputs: Mapping[str, Node]) -> dict[str, Node]:
 
 def _cost(outputs: Mapping[str, Node]) -> tuple[int, int]:
     nodes = list(in_order(outputs.values()))
-    return sum(node.op in ("Gemm", "Conv", "MatMul") for node in nodes), len(nodes)
+    return sum(node.op in LAYERS for node in nodes), len(nodes)
 
 
 class _Carrier:

@@ -11,7 +11,18 @@ import numpy as np
 from ..core import check_size, is_one_line
 from ..nodes import COMMUTATIVE, ELEMENTWISE, Node
 from .placement import place, runs, whole
-from .values import FLOAT, Trace, Traced, Value, broadcast, combine, owner_number, owner_numbers, place_in_owner
+from .values import (
+    FLOAT,
+    Trace,
+    Traced,
+    Value,
+    are_same,
+    broadcast,
+    combine,
+    owner_number,
+    owner_numbers,
+    place_in_owner,
+)
 
 Operand = Value | float
 _NEUTRAL = {"Add": 0, "Sub": 0, "Mul": 1, "Div": 1, "Pow": 1, "Min": np.inf, "Max": -np.inf}
@@ -45,7 +56,7 @@ def _without_a_node(op: str, values: list[Value], shape: tuple[int, ...]) -> Val
     if op not in _NEUTRAL:
         return None
     x, constant = values
-    if op in ("Min", "Max") and _are_same(x, constant):
+    if op in ("Min", "Max") and x.shape == constant.shape and are_same(x, constant):
         return x
     if op in COMMUTATIVE and isinstance(constant, Traced):
         x, constant = constant, x
@@ -54,10 +65,6 @@ def _without_a_node(op: str, values: list[Value], shape: tuple[int, ...]) -> Val
     if (constant == _NEUTRAL[op]).all():
         return broadcast(x, shape)
     return np.zeros(shape, FLOAT) if op == "Mul" and not constant.any() else None
-
-
-def _are_same(a: Value, b: Value) -> bool:
-    return isinstance(a, Traced) and isinstance(b, Traced) and np.array_equal(a.ids, b.ids)
 
 
 def _around_constants(

@@ -7,9 +7,8 @@ from enum import IntFlag
 
 import numpy as np
 
-from ..nodes import MOVES, Node
+from ..nodes import LAYERS, MOVES, Node
 
-_LAYERS = ("Gemm", "Conv", "MatMul")  # a policy that feeds them an infinity or a NaN has no answer itself
 _BOUNDED = ("Clip", "Sigmoid", "Tanh", "Sign", "Greater", "Softmax")
 _PARTIAL = ("Reciprocal", "Sqrt", "Pow", "Asin", "Acos")
 
@@ -41,7 +40,7 @@ class Hazards:
         return self._by_node[x]
 
     def _of_node(self, node: Node) -> Hazard:
-        if node.op in _LAYERS:
+        if node.op in LAYERS:  # a policy that feeds one an infinity or a NaN has no answer itself
             return self._of(node.constants[1]) if node.constants else Hazard.NONE
         if node.op == "Log":
             return Hazard.NAN | Hazard.INFINITY

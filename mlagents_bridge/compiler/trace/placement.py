@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..core import MOST_COPIES
 from ..nodes import Node
 from .values import Trace, owner_number, owner_numbers, place_in_owner
 
 _FEW = 4  # more Slices than this for one tensor cost more than a Gather
 _MOST_IMAGES = 64  # joined by one Concat
-_MOST_COPIES = 128  # of a whole row, joined by one Concat
 
 
 def place(trace: Trace, ids: np.ndarray, shape: Sequence[int]) -> Node:
@@ -107,5 +107,5 @@ def _pieces(columns: np.ndarray, width: int) -> list[np.ndarray]:
     """Stretches to take by a Slice each, if that is cheaper than taking all `columns` by one Gather."""
     starts = runs(columns)
     count = len(starts) + 1
-    whole_rows = width >= _FEW and len(columns) == count * width and count <= _MOST_COPIES
+    whole_rows = width >= _FEW and len(columns) == count * width and count <= MOST_COPIES
     return np.split(columns, starts) if count < _FEW or whole_rows else [columns]

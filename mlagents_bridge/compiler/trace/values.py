@@ -158,6 +158,11 @@ def owner_numbers(ids: np.ndarray) -> list[int]:
     return list(dict.fromkeys(numbers[np.flatnonzero(np.diff(numbers, prepend=-1))].tolist()))
 
 
+def are_same(a: Value, b: Value) -> bool:
+    """Whether both are the same traced elements in the same order, whatever their shapes."""
+    return isinstance(a, Traced) and isinstance(b, Traced) and np.array_equal(a.ids.ravel(), b.ids.ravel())
+
+
 def may_hold(x: Value | float, hazard: Hazard) -> bool:
     if not isinstance(x, Traced):
         return bool((np.isnan if hazard is Hazard.NAN else np.isinf)(np.asarray(x, float)).any())
