@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from mlagents_bridge.spec.agents import read_behaviors
+from mlagents_bridge.agents.reading import read_behaviors
 
 MEGABYTES = 50
 AREA_GUID = "a" * 32

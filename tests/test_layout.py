@@ -13,9 +13,10 @@ LAYERS = [
     "__init__",
     "pipeline playing",
     "inference",
-    "sources compiler checks",
+    "sources compiler verify lint agents",
     "spec",
     "unity graph",
+    "files",
     "report errors text limits version",
 ]
 DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer.split()}

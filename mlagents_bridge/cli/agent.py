@@ -14,10 +14,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from ..agents.behavior import Behavior
+from ..agents.reading import labels, read_behaviors, select_behaviors
 from ..report import Finding, Report
-from ..spec.agents import labels, read_behaviors, select_behaviors
 from ..text import quoted
-from ..unity.behavior import Behavior
 from ..unity.contract import sensor_name
 from . import console
 
@@ -51,7 +51,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _ask_unity(args: argparse.Namespace) -> tuple[Behavior, ...]:
-    from ..unity.live import read_live_behaviors
+    from ..agents.live import read_live_behaviors
 
     def prompt(port: int) -> None:
         console.say(f"Press Play in the Unity Editor. Waiting up to {args.timeout:g} s on port {port}.", sys.stderr)

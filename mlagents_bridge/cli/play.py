@@ -88,7 +88,7 @@ def _environment(args: argparse.Namespace) -> Iterator[Any]:
             sys.path.append(os.getcwd())  # where `python` would find the user's module; an installed command does not
         yield args.gym
         return
-    from ..unity.live import connect
+    from ..agents.live import connect
 
     def ask_for_play(port: int) -> None:
         console.say(f"Listening on 127.0.0.1:{port}. Press Play in the Unity Editor.", sys.stderr)

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import onnx
 
-from ..graph.assembly import Assembly
+from ..graph.builder import Assembly
 from ..graph.model import Model
 from ..spec.plan import Plan
 from ..unity import contract

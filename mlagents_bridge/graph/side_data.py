@@ -10,8 +10,8 @@ from typing import NamedTuple
 import onnx
 
 from ..errors import ModelError
+from ..files.reading import check_size
 from ..text import plain, quoted, stand_in
-from .reading import check_size
 from .tensors import all_tensors, byte_size
 
 _ONE_FILE = "export the model again as one file (in torch.onnx.export: external_data=False)"

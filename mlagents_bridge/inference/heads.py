@@ -18,7 +18,7 @@ from ..text import quoted
 from .candidates import hold_whole_branches
 from .outputs import Output
 from .readings import OpenChoiceError, Reading, counted, listed
-from .survey import Survey
+from .traced_policy import Survey
 
 _ONE_BRANCH = 3  # this many scores cannot hold two branches
 

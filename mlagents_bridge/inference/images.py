@@ -17,7 +17,7 @@ from ..spec.steps import Scale, Simple, Step
 from ..text import quoted
 from .outputs import Output
 from .readings import OpenChoiceError, Reading, counted
-from .survey import Survey
+from .traced_policy import Survey
 from .unfed import sensor_feed, with_feeds
 
 Layout = Literal["first", "last"]  # where the channels are

@@ -19,8 +19,8 @@ from .outputs import Output
 from .pairing import Groups, joined_feed, pair_sensors
 from .readings import OpenChoiceError, Reading, listed
 from .sensors import solve_sensors
-from .survey import Survey
 from .switches import as_switch, mask_feed, switch_feeds
+from .traced_policy import Survey
 from .unfed import Unfed, sensor_feed, with_feeds
 
 

@@ -14,7 +14,7 @@ from ..spec.model import Selection, Spec
 from ..text import quoted
 from .outputs import Output
 from .readings import OpenChoiceError, Reading, listed
-from .survey import Survey
+from .traced_policy import Survey
 from .unfed import Unfed, sensor_feed, with_feeds
 
 

@@ -14,7 +14,7 @@ from ..report import Finding
 from ..spec.model import Continuous, Discrete, Selection, Spec
 from ..unity import contract
 from .repair_inputs import NamedInputs, bare_name
-from .survey import Survey
+from .traced_policy import Survey
 
 _OLD_ACTION, _OLD_SWITCH = "action", "is_continuous_control"  # version 2 has one output for either kind of action
 BOOKKEEPING = (

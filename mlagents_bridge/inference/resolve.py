@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..errors import CompileError, ModelError, SpecError
-from ..graph.files import nan_weights
+from ..graph.loading import nan_weights
 from ..graph.model import Model, Port
 from ..graph.pruning import extract
 from ..report import Finding, Progress
@@ -28,7 +28,7 @@ from .repair import BOOKKEEPING, with_contract
 from .repair_inputs import bare_name
 from .roles import Role, find_roles
 from .spread import with_spread
-from .survey import Survey
+from .traced_policy import Survey
 
 Stage = Callable[["Resolver"], None]
 

@@ -13,7 +13,7 @@ from ..compiler.trace.choices import logits_of_choice
 from ..compiler.trace.values import are_same
 from ..graph.pruning import needed_nodes
 from .outputs import Output
-from .survey import Survey
+from .traced_policy import Survey
 
 # "linear" is a bare layer's result: means, logits or Q-values. "scores" stand behind another output's choice.
 Kind = Literal[

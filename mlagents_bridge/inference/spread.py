@@ -12,7 +12,7 @@ from ..text import quoted
 from .outputs import Output
 from .readings import OpenChoiceError, Reading, listed
 from .roles import Role, spread_key
-from .survey import Survey
+from .traced_policy import Survey
 
 
 def with_spread(spec: Spec, survey: Survey, roles: Sequence[Role], findings: list[Finding]) -> Spec:

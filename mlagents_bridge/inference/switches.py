@@ -14,7 +14,7 @@ from ..spec.steps import Offset, Scale
 from ..text import quoted
 from ..unity import contract
 from .outputs import Output
-from .survey import Survey
+from .traced_policy import Survey
 
 _OTHER = 0.37  # stands for whatever the switch acts on; unlike 1, no sum with a switch makes it 0
 _RULED_OUT = -1e3  # a score this low was pushed there

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from ..spec.model import Feed, Selection, Spec
 from ..unity import contract
-from .survey import Survey
+from .traced_policy import Survey
 
 
 def sensor_feed(index: int) -> Feed:

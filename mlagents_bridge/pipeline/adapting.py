@@ -5,14 +5,12 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from ..checks.parity.proof import Subject, prove
-from ..checks.result import check_result
 from ..compiler.export import labelled
 from ..compiler.program import compile_policy
 from ..errors import ProofError, SpecError
-from ..graph.assembly import serialize
+from ..files.writing import check_destination, write_atomically
+from ..graph.builder import serialize
 from ..graph.model import Model
-from ..graph.output import check_destination, write_atomically
 from ..inference.repair import is_ours
 from ..inference.resolve import Resolver
 from ..report import AdaptReport, Progress
@@ -22,6 +20,8 @@ from ..spec.model import Spec
 from ..spec.plan import Plan
 from ..unity import contract
 from ..unity.targets import Target
+from ..verify.parity.proof import Subject, prove
+from ..verify.result import check_result
 from .options import Options, SpecLike, choose_target, read_options
 from .summary import summarize
 

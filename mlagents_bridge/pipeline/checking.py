@@ -8,7 +8,7 @@ from pathlib import Path
 
 import onnx
 
-from ..checks.verdict import check_model
+from ..lint.verdict import check_model
 from ..report import Report
 from ..spec.model import Agent
 from .options import SpecLike, read_options
@@ -26,7 +26,7 @@ def check(
 
     The agent comes from `agent` or from the spec, as for `adapt`. Without one, only the model itself is checked.
     """
-    from ..spec.agent_model import misfits
+    from ..agents.model_file import misfits
     from ..unity.project import project_release
 
     options = read_options(spec, agent, behavior, target)

@@ -15,7 +15,7 @@ from ..text import plain
 from ..unity.targets import Target, parse_target
 
 if TYPE_CHECKING:
-    from ..unity.behavior import Behavior
+    from ..agents.behavior import Behavior
 
 SpecLike = Spec | Mapping[str, Any] | str | os.PathLike[str] | None
 
@@ -59,7 +59,7 @@ def read_options(
         if behavior is not None:
             raise SpecError("--behavior chooses among the behaviors of a prefab or scene. Give that file with --agent.")
         return Options(spec, files=files)
-    from ..spec.agents import choose_behavior, read_behaviors
+    from ..agents.reading import choose_behavior, read_behaviors
 
     found = choose_behavior(read_behaviors(agent), behavior)  # type: ignore[arg-type]
     return Options(spec, found, files, (*found.findings, *_overridden(spec.agent, found)))

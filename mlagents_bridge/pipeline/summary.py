@@ -8,8 +8,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..checks.parity.proof import Proof
-from ..checks.parity.steps import run_steps
 from ..compiler.program import Compiled
 from ..report import AdaptReport, Finding
 from ..sources.source import Source
@@ -20,9 +18,11 @@ from ..spec.writer import describe_step
 from ..text import quoted
 from ..unity import contract
 from ..unity.targets import Target
+from ..verify.parity.proof import Proof
+from ..verify.parity.steps import run_steps
 
 if TYPE_CHECKING:
-    from ..unity.behavior import Behavior
+    from ..agents.behavior import Behavior
 
 _MANY = 0.25  # of the actions
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from ..agents.behavior_spec import behavior_from_spec, images_come_last, without_team
 from ..errors import AgentError
 from ..report import Finding
 from ..text import quoted
-from ..unity.behavior_spec import behavior_from_spec, images_come_last, without_team
 from .brain import Brain
 from .policy import Policy, describe_actions, describe_shapes
 from .scores import MAX_STEPS, PlayReport, Tally

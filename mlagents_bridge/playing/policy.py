@@ -10,7 +10,7 @@ from typing import NoReturn
 import numpy as np
 
 from ..errors import ModelError
-from ..graph.files import read_model
+from ..graph.loading import read_model
 from ..graph.model import Model
 from ..graph.runtime import RunError, Session
 from ..text import plain, quoted

@@ -5,12 +5,12 @@ from __future__ import annotations
 from pathlib import Path
 
 from ..errors import ModelError
-from ..graph.reading import read_file
+from ..files.archive import Archive
+from ..files.reading import read_file
 from ..spec.model import Spec
 from ..text import plain, quoted
-from .archive import Archive
-from .inert import brax, brax_files, rl_games, rsl_rl
-from .inert.torch_file import LEGACY_MAGIC, load_torch_file, pickle_member
+from .checkpoints import brax, brax_files, rl_games, rsl_rl
+from .checkpoints.torch_file import LEGACY_MAGIC, load_torch_file, pickle_member
 from .policy import Policy
 from .sb3.reader import read_zip as read_sb3_zip
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ..errors import SpecError
-from ..graph.files import prepare
+from ..graph.loading import prepare
 from ..report import Finding
 from ..spec.model import Agent, Continuous, Discrete, Selection, Spec
 from ..spec.steps import Clip, Normalize, Rescale, Scale, Simple, Step

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import onnx
 
 from ..errors import ModelError, SpecError
-from ..graph.files import prepare, read_model, side_files
+from ..graph.loading import prepare, read_model, side_files
 from ..graph.model import Model
 from ..spec.model import Checkpoint, Spec
 from ..text import quoted

@@ -11,7 +11,7 @@ import yaml
 
 from .. import limits
 from ..errors import LimitError, ModelError
-from ..graph.reading import read_file
+from ..files.reading import read_file
 from ..text import decode, plain
 
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)

@@ -13,8 +13,8 @@ from .. import limits
 from ..errors import LimitError, SpecError
 from ..text import plain
 from ..unity.targets import parse_target
-from .finding import find_spec, read_path, read_spec_text
 from .model import KINDS, PREVIOUS_ACTION, Agent, Checkpoint, Continuous, Discrete, Feed, GymWrapper, Selection, Spec
+from .paths import find_spec, read_path, read_spec_text
 from .step_loader import StepReader, spread
 from .steps import Numbers
 from .tree import Node, from_python, shown, suggest

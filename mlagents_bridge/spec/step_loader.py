@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from .. import limits
 from ..errors import ModelError
-from .finding import read_path
+from .paths import read_path
 from .steps import SIMPLE_STEPS, Clip, History, Normalize, Numbers, Offset, Reorder, Rescale, Scale, Simple, Step
 from .tree import Node, shown, suggest, too_many
 

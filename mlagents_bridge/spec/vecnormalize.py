@@ -10,8 +10,8 @@ import numpy as np
 
 from .. import limits
 from ..errors import LimitError, ModelError
-from ..graph.pickles import Inert, load_inert
-from ..graph.reading import read_file
+from ..files.pickles import Inert, load_inert
+from ..files.reading import read_file
 from ..text import plain, quoted
 from .steps import Normalize
 

@@ -1,1 +1,1 @@
-"""Facts about Unity and ML-Agents, and readers for its files."""
+"""Facts about ML-Agents: its model layout, its engines and its projects."""

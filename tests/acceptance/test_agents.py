@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from mlagents_bridge.spec.agents import read_behaviors
+from mlagents_bridge.agents.reading import read_behaviors
 
 
 def agrees(behavior, expected):

@@ -3,11 +3,11 @@
 import onnx
 
 from mlagents_bridge import Spec, adapt, check
-from mlagents_bridge.checks.result import check_result
-from mlagents_bridge.checks.verdict import check_model
 from mlagents_bridge.graph.model import Model
+from mlagents_bridge.lint.verdict import check_model
 from mlagents_bridge.spec.model import Agent
 from mlagents_bridge.unity import contract
+from mlagents_bridge.verify.result import check_result
 
 
 def test_the_reference_results_pass(shared):

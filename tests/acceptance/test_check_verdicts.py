@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from mlagents_bridge import check
-from mlagents_bridge.checks.verdict import Examination, check_model
+from mlagents_bridge.lint.verdict import Examination, check_model
 from mlagents_bridge.spec.model import Agent
 from tests.acceptance.recorded import FAMILIES, probes, wrappers
 

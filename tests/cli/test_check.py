@@ -5,8 +5,8 @@ import onnx
 import pytest
 
 from mlagents_bridge.cli import main
-from tests.checks.models import policy
-from tests.unity import assets
+from tests.agents import assets
+from tests.lint.models import policy
 
 
 @pytest.fixture(autouse=True)

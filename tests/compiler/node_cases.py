@@ -8,13 +8,13 @@ from onnx import numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 from mlagents_bridge import BridgeError
-from mlagents_bridge.checks.result import check_result
 from mlagents_bridge.compiler.export import labelled
 from mlagents_bridge.compiler.program import compile_policy
-from mlagents_bridge.graph.files import prepare
+from mlagents_bridge.graph.loading import prepare
 from mlagents_bridge.graph.runtime import Session
 from mlagents_bridge.inference.resolve import Resolver
 from mlagents_bridge.spec.model import Spec
+from mlagents_bridge.verify.result import check_result
 from tests.models import run
 
 RANDOM = ("Bernoulli", "RandomUniformLike")  # their recorded outputs are one draw of numpy's

@@ -4,8 +4,8 @@ import itertools
 
 import pytest
 
-from tests.checks.test_result import SENSORS, around, flat, said
 from tests.compiler.harness import assert_same, graph_of
+from tests.verify.test_result import SENSORS, around, flat, said
 
 
 @pytest.mark.parametrize(

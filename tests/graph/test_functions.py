@@ -4,7 +4,7 @@ import pytest
 from onnx import helper
 
 from mlagents_bridge.errors import LimitError, ModelError
-from mlagents_bridge.graph.files import prepare
+from mlagents_bridge.graph.loading import prepare
 from mlagents_bridge.graph.runtime import Session
 from tests.graph.small_models import doubling_functions, function, parsed
 

@@ -9,7 +9,7 @@ import pytest
 from onnx import helper, numpy_helper
 
 from mlagents_bridge import limits
-from mlagents_bridge.graph.pickles import PICKLE_STEPS
+from mlagents_bridge.files.pickles import PICKLE_STEPS
 from tests.graph.small_models import doubling_functions, move_out, nested_ifs, policy
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs RLIMIT_AS")
@@ -20,8 +20,8 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"  # each thread reserves address space
 resource.setrlimit(resource.RLIMIT_AS, (2 * 1024**3,) * 2)
 from pathlib import Path
 from mlagents_bridge.errors import LimitError
-from mlagents_bridge.graph.files import read_model
-from mlagents_bridge.graph.pickles import load_inert
+from mlagents_bridge.graph.loading import read_model
+from mlagents_bridge.files.pickles import load_inert
 from mlagents_bridge.spec.loader import load_spec
 readers = {".onnx": read_model, ".yaml": load_spec, ".pkl": lambda path: load_inert(path.read_bytes(), path.name)}
 for path in map(Path, sys.argv[1:]):

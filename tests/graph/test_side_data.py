@@ -3,7 +3,7 @@ import pytest
 from onnx import helper, numpy_helper
 
 from mlagents_bridge.errors import ModelError
-from mlagents_bridge.graph.files import read_model, side_files
+from mlagents_bridge.graph.loading import read_model, side_files
 from tests.graph.small_models import WEIGHTS, move_out, nested_ifs, save, save_split
 
 

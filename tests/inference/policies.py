@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from mlagents_bridge import Spec
-from mlagents_bridge.graph.files import prepare
+from mlagents_bridge.graph.loading import prepare
 from mlagents_bridge.inference.readings import OpenChoiceError
 from mlagents_bridge.inference.resolve import Resolver
 from mlagents_bridge.spec.writer import spec_to_dict

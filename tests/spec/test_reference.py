@@ -6,11 +6,12 @@ from pathlib import Path
 import pytest
 
 from mlagents_bridge import limits
-from mlagents_bridge.graph import functions, pickles, wire
+from mlagents_bridge.files import pickles
+from mlagents_bridge.graph import functions, wire
 from mlagents_bridge.spec import yaml_tree
-from mlagents_bridge.spec.finding import shipped_specs
 from mlagents_bridge.spec.loader import parse_spec
 from mlagents_bridge.spec.model import KINDS, Spec
+from mlagents_bridge.spec.paths import shipped_specs
 from mlagents_bridge.spec.steps import SIMPLE_STEPS
 from tests.spec.saved_statistics import JOINTS, statistics
 

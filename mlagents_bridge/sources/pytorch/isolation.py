@@ -15,7 +15,7 @@ import numpy as np
 import torch
 
 from ...errors import ModelError
-from ..archive import reason
+from ...files.archive import reason
 
 
 @contextlib.contextmanager

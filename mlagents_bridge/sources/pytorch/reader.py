@@ -8,10 +8,10 @@ from typing import Any
 import torch
 
 from ...errors import BridgeError, ModelError, SpecError
-from ...graph.files import prepare
+from ...files.archive import reason
+from ...graph.loading import prepare
 from ...spec.model import Checkpoint, Spec
 from ...text import plain
-from ..archive import reason
 from ..gym_wrapper import wire_actions
 from ..policy import Notes
 from ..source import Source

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import MissingExtraError, ModelError
+from ...files.archive import Archive, reason
 from ...spec.model import Spec
-from ..archive import Archive, reason
 from ..policy import Notes, Policy, refuse_unused
 from .training import Training, beside_zip, of_live_model
 

@@ -1,0 +1,87 @@
+"""Whether a script that is not a built-in sensor may add sensors or actions, judged from its C# where that is found."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from ...errors import AgentError
+from ...files.unity_files import read_start
+from ...text import decode
+from .guids import Assets
+from .hierarchy import Serialized
+
+# "builder" is a script that adds such components, or changes Behavior Parameters, at run time.
+Role = Literal["sensor", "actuator", "builder", "harmless", "unread"]
+
+
+class Script(NamedTuple):
+    role: Role
+    name: str = ""
+
+
+_BUILT_IN = {
+    "5d1c4e0b1822b495aa52bc52839ecb30": Script("harmless", "BehaviorParameters"),
+    "88b6042bc9a5d4aa58d931eae49442e5": Script("harmless", "Agent"),
+    "3a5c9d521e5ef4759a8246a07d52221e": Script("harmless", "DecisionRequester"),
+    "f2902496c0120472b90269f94a0aec7e": Script("harmless", "DemonstrationRecorder"),
+    "08e4b0da54cb4d56bfcbae22dd49ab8d": Script("actuator", "Match3ActuatorComponent"),
+    "33005b124d7f841a191249baf2bacb2a": Script("actuator", "InputActuatorComponent"),
+    "": Script("harmless"),  # a body or joint, or a script that Unity has lost
+}
+_SOURCE_BYTES = 1024**2
+_GENERATIONS = 16
+_NOT_CODE = re.compile(r'//.*|/\*[\s\S]*?(?:\*/|\Z)|"(?:\\.|[^"\\\n])*"?')
+_CLASS = re.compile(r"\bclass\s+(\w+)\s*(?:<[^<>{]*>)?\s*(?::\s*(?:global::)?([\w.]+))?")
+_BUILDS = re.compile(
+    r"AddComponent\s*(?:<|\(\s*typeof\s*\()\s*[\w.]*(?:Sensor|Actuator)Component"
+    r"|\.(?:VectorObservationSize|NumStackedVectorObservations|ObservationStacks|RaysPerDirection|DetectableTags"
+    r"|SensorName|ObservationSize|ObservableSize|MaxNumObservables|BrainParameters\.ActionSpec)\s*[-+*]?=[^=]"
+)
+# Without its source, a script's fields or class name (which Unity 6 writes) may still give it away.
+_LOOKS_LIKE: dict[Role, re.Pattern[str]] = {
+    "sensor": re.compile(r"^  (?:(?:m_)?sensorName:|m_EditorClassIdentifier:.*SensorComponent)", re.I | re.M),
+    "actuator": re.compile(r"^  (?:(?:m_)?actuatorName:|m_EditorClassIdentifier:.*ActuatorComponent)", re.I | re.M),
+}
+
+
+class Scripts:
+    def __init__(self, assets: Assets) -> None:
+        self._assets = assets
+        self._known = dict(_BUILT_IN)
+
+    def judge(self, component: Serialized) -> Script:
+        if component.script not in self._known:
+            path = self._assets.find(component.script, (".cs",))
+            script = Script(self._role(path), path.stem) if path else Script("unread")
+            if script.role == "unread":
+                likely = (role for role, pattern in _LOOKS_LIKE.items() if pattern.search(component.text))
+                script = Script(next(likely, "unread"), script.name)
+            self._known[component.script] = script
+        return self._known[component.script]
+
+    def _role(self, path: Path) -> Role:
+        """Follow the base classes. Unity has each component's class in a file of the same name."""
+        name, code, builds = path.stem, _read_code(path), False
+        for _ in range(_GENERATIONS):
+            builds = builds or bool(_BUILDS.search(code))
+            bases = {found: base.rpartition(".")[2] for found, base in _CLASS.findall(code) if base}
+            name = bases.get(name) or (next(iter(bases.values())) if len(bases) == 1 else "")
+            if re.search(r"SensorComponent(?:Base|2D|3D)?$", name):
+                return "sensor"
+            if name.endswith("ActuatorComponent"):
+                return "actuator"
+            if name in ("Agent", "MonoBehaviour"):
+                return "builder" if builds else "harmless"
+            if name not in bases:
+                code = "\n".join(_read_code(file) for file in self._assets.scripts_named(name))
+        return "builder" if builds else "unread"
+
+
+def _read_code(path: Path) -> str:
+    """The source without comments and strings."""
+    try:
+        return _NOT_CODE.sub(" ", decode(read_start(path, _SOURCE_BYTES)))
+    except AgentError:
+        return ""

@@ -1,0 +1,178 @@
+"""An agent as a working ML-Agents model shows it, and the check of a prefab against the model assigned to it."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+
+from .. import limits
+from ..errors import AgentError, BridgeError
+from ..graph.loading import read_proto
+from ..report import Finding
+from ..text import plain, quoted
+from ..unity import contract
+from .assets.agent import HIDDEN_PART, INCOMPLETE, UNREAD_SCRIPTS
+from .behavior import Behavior, Sensor
+from .image_order import channels_first
+
+_VECTOR = "vector_observation"
+_IMAGE = r"visual_observation_([0-9]{1,4})"
+_OLD_IS_CONTINUOUS, _OLD_SIZE = "is_continuous_control", "action_output_shape"
+
+
+def read_model_behavior(path: Path) -> Behavior:
+    return _behavior_of(read_proto(path), path)
+
+
+def _behavior_of(proto: onnx.ModelProto, path: Path) -> Behavior:
+    version = _constant(proto, contract.VERSION_NUMBER)
+    if version not in ((2,), (3,)):
+        found = f"its version_number is {list(version)}" if version else "it has no version_number constant"
+        raise AgentError(
+            f"{plain(path)} is not a model that ML-Agents 2.0 or later plays: {found}. To describe the agent, give a "
+            "model that already works on it, or its prefab or scene.",
+            "not-an-agent-model",
+        )
+    continuous = sum(_constant(proto, contract.CONTINUOUS_SHAPE)[:1])
+    branches = tuple(size for size in _constant(proto, contract.DISCRETE_SHAPE) if size)
+    if not continuous and not branches:
+        sizes = _constant(proto, _OLD_SIZE)[:1]
+        continuous, branches = (sum(sizes), ()) if any(_constant(proto, _OLD_IS_CONTINUOUS)) else (0, sizes)
+    if not continuous and not branches:
+        raise AgentError(f"{plain(path)} does not give the sizes of its actions. Use the agent's prefab or scene.")
+    behavior = Behavior(path.stem, (), continuous, branches, named=False)
+    inputs = _sensor_inputs(proto, path)
+    if version == (2,):
+        return _version_2(behavior, inputs, channels_last=proto.producer_name == "tf2onnx")
+    names = [contract.sensor_name(index) for index in range(max(len(inputs), 1))]
+    if missing := [name for name in names if name not in inputs]:
+        raise AgentError(
+            f"{plain(path)} has no input {missing[0]}, so it does not show every sensor. Use the agent's prefab "
+            "or scene."
+        )
+    return replace(behavior, sensors=tuple(Sensor(name, inputs[name]) for name in names))
+
+
+def _version_2(behavior: Behavior, inputs: dict[str, tuple[int, ...]], channels_last: bool) -> Behavior:
+    """Such a model joins all vector sensors into one input, and all branches into one number."""
+    images = sorted((name for name in inputs if re.fullmatch(_IMAGE, name)), key=lambda name: (len(name), name))
+    sensors = [Sensor(name, channels_first(inputs[name]) if channels_last else inputs[name]) for name in images]
+    others = sorted((name for name in inputs if name not in images), key=lambda name: (len(name), name))
+    sensors += [Sensor(name, inputs[name]) for name in others if all(inputs[name])]
+    unknown = []
+    if any(sensor.name == _VECTOR for sensor in sensors):
+        unknown.append(f"how many sensors make up {_VECTOR}")
+    if len({len(sensor.shape) for sensor in sensors}) > 1 or not sensors:
+        unknown.append("the order of the sensors")
+    if sum(behavior.branches) > 3:  # two real branches have at least four actions
+        unknown.append(f"how many branches make up its {sum(behavior.branches)} discrete actions")
+    message = (
+        f"The model has the layout of ML-Agents 1.x, which does not show {', or '.join(unknown)}.\nThese do know: the "
+        "agent's prefab or scene, or the running game (mla-adapt agent --editor, or --build PATH)."
+    )
+    findings = (Finding("warning", INCOMPLETE, message),) if unknown else ()
+    return replace(behavior, sensors=tuple(sensors), complete=not unknown, findings=findings)
+
+
+def _sensor_inputs(proto: onnx.ModelProto, path: Path) -> dict[str, tuple[int, ...]]:
+    inputs = {}
+    for value in proto.graph.input:
+        name = str(value.name)
+        if name == _VECTOR or re.fullmatch(_IMAGE, name) or contract.sensor_index(name) is not None:
+            axes = value.type.tensor_type.shape.dim[1:]
+            if not axes or any(not axis.HasField("dim_value") or axis.dim_value < 0 for axis in axes):
+                raise AgentError(f"{plain(path)}: input {name} has no fixed size. Use the agent's prefab or scene.")
+            inputs[name] = tuple(axis.dim_value for axis in axes)
+    return inputs
+
+
+def _constant(proto: onnx.ModelProto, name: str) -> tuple[int, ...]:
+    """The counts in a constant that may stand behind Identity and Cast nodes; empty if there is none such."""
+    makers = {output: node for node in proto.graph.node for output in node.output}
+    for _ in range(limits.NESTING):
+        if name in makers and makers[name].op_type in ("Identity", "Cast") and makers[name].input:
+            name = makers[name].input[0]
+    value: object = next((tensor for tensor in proto.graph.initializer if tensor.name == name), ())
+    try:
+        if name in makers and makers[name].op_type == "Constant":
+            value = onnx.helper.get_attribute_value(makers[name].attribute[0])
+        array = np.asarray(numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value, float)
+    except (ValueError, TypeError, IndexError, KeyError):
+        return ()
+    return tuple(map(int, array.flat)) if np.all((array >= 0) & (array <= limits.TENSOR_ELEMENTS)) else ()
+
+
+def cross_check(behavior: Behavior) -> Behavior:
+    """Compare what a prefab shows with the models in its Model field. A model may be stale, so it changes no size."""
+    for path in behavior.models:
+        try:
+            proto = read_proto(path)
+            model = _behavior_of(proto, path)
+        except BridgeError:
+            continue  # often the very policy that is about to be adapted
+        if not _agree(behavior, model):
+            behavior = replace(behavior, findings=(*behavior.findings, _difference(behavior, model, path)))
+        elif model.complete and proto.producer_name != contract.PRODUCER:  # ours only repeats what it was told
+            behavior = _confirmed(behavior, path)
+    return behavior
+
+
+def misfits(partial: Behavior, given: Path | onnx.ModelProto) -> list[Finding]:
+    """Code adds to what a file shows of an agent, and seldom takes away. So a model must have at least that much."""
+    try:
+        model = read_model_behavior(given) if isinstance(given, Path) else _behavior_of(given, Path("MODEL"))
+    except BridgeError:
+        return []  # the check of the model itself says why
+    lacks_sensors = Counter(shape for shape in partial.shapes if all(shape)) - Counter(model.shapes)
+    lacks_actions = partial.continuous > model.continuous or len(partial.branches) > len(model.branches)
+    if not model.complete or not (lacks_actions or (lacks_sensors and partial.named)):
+        return []
+    message = (
+        f"The agent shows {partial.summary()}, which the model lacks: it has {model.summary()}. Unless code changes "
+        "these sizes, the model was made for another agent. A .demo recording as --agent settles it."
+    )
+    return [Finding("warning", "agent-misfit", message)]
+
+
+def _agree(behavior: Behavior, model: Behavior) -> bool:
+    if model.complete:
+        return (behavior.shapes, behavior.continuous, behavior.branches) == (
+            model.shapes,
+            model.continuous,
+            model.branches,
+        )
+    return _totals(behavior) == _totals(model)
+
+
+def _totals(behavior: Behavior) -> tuple[object, ...]:
+    """As much as a version 2 model shows."""
+    vector = sum(shape[0] for shape in behavior.shapes if len(shape) == 1)
+    others = sorted(shape for shape in behavior.shapes if len(shape) > 1)
+    return vector, others, behavior.continuous, sum(behavior.branches)
+
+
+def _difference(behavior: Behavior, model: Behavior, path: Path) -> Finding:
+    found = f"The model assigned to the agent, {quoted(path.name)}, has {model.summary()}."
+    advice = f"If it works in Unity, read the agent from it instead: {plain(path)}"
+    if behavior.complete:
+        message = f"{found} Either it is out of date, or code changes the agent. {advice}"
+        return Finding("warning", "model-differs", message)
+    return Finding("note", "model-differs", f"{found} {advice}" if model.complete else found)
+
+
+def _confirmed(behavior: Behavior, path: Path) -> Behavior:
+    """A model trained on this agent shows that the parts which could not be read add nothing."""
+    findings = [
+        replace(finding, level="note") if finding.code == HIDDEN_PART else finding
+        for finding in behavior.findings
+        if finding.code != UNREAD_SCRIPTS
+    ]
+    message = f"The model assigned to the agent, {quoted(path.name)}, has the same shapes and actions."
+    complete = not any(finding.code == INCOMPLETE for finding in findings)
+    return replace(behavior, complete=complete, findings=(*findings, Finding("note", "model-agrees", message)))

@@ -1,1 +1,0 @@
-"""Read a finished model and return findings. Nothing here shares code with the compiler."""

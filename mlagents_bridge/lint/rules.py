@@ -1,0 +1,79 @@
+"""Every rule of the `check` command, run over one model."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
+
+from .faults import ALL, Fault, may
+from .interface import actions, behaviour, constants, inputs, memory, sensors
+from .model_view.graph import Graph
+from .model_view.nodes import Node
+from .model_view.ports import Ports
+from .traps import (
+    attributes,
+    barracuda_axes,
+    barracuda_layout,
+    barracuda_weights,
+    batch,
+    numbers,
+    sentis_operators,
+    sentis_optimiser,
+    storage,
+    structure,
+)
+
+T = TypeVar("T")
+
+_OF_PORTS = (*constants.RULES, *inputs.RULES, *sensors.RULES, *actions.RULES, *memory.RULES, *behaviour.RULES)
+_OF_GRAPH = (*structure.RULES, *storage.RULES, *batch.RULES)
+_OF_NEIGHBOURS = (*numbers.SWEEPS, *barracuda_layout.SWEEPS, *sentis_optimiser.SWEEPS)
+_OF_ONE_NODE = (
+    storage.rules,
+    attributes.rules,
+    numbers.rules,
+    barracuda_weights.rules,
+    barracuda_axes.rules,
+    sentis_operators.rules,
+)
+
+
+def interface_faults(ports: Ports) -> list[Fault]:
+    """How the model meets ML-Agents and the agent."""
+    faults: list[Fault] = []
+    for rule in _OF_PORTS:
+        faults += _guarded(faults, "", rule, ports)
+    return faults
+
+
+def engine_faults(ports: Ports) -> list[Fault]:
+    """What the engines make of the graph. A node counts only if its effect can reach what ML-Agents reads."""
+    graph = ports.graph
+    acting = graph.needed_by(ports.outputs[name] for name in ports.played) if ports.wrapped else graph.live
+    faults: list[Fault] = []
+    for rule in _OF_GRAPH:
+        faults += _guarded(faults, "", rule, graph)
+    for node, fault in list(_node_faults(graph, faults)):
+        if fault.effect.reach == "file" or node in (acting if fault.effect.reach == "actions" else graph.live):
+            faults.append(fault._replace(place=str(node)))
+    return faults
+
+
+def _node_faults(graph: Graph, failures: list[Fault]) -> Iterator[tuple[Node, Fault]]:
+    for node in graph.nodes:
+        for rules in _OF_ONE_NODE:
+            for rule in rules.by_operator.get(node.op, ()):
+                yield from ((node, fault) for fault in _guarded(failures, str(node), rule, graph, node))
+    for sweep in _OF_NEIGHBOURS:
+        yield from _guarded(failures, "", sweep, graph)
+
+
+def _guarded(failures: list[Fault], place: str, rule: Callable[..., Iterable[T]], *arguments: Any) -> list[T]:
+    """A rule reads a node as ONNX defines it, and a file can hold anything. What a rule cannot read is reported."""
+    found: list[T] = []
+    try:
+        found.extend(rule(*arguments))
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
+        what = f"it is too far from valid ONNX for the rule {rule.__name__.replace('_', ' ')!r} to read."
+        failures.append(Fault("not-checked", ALL, may("it may not load."), what, place, "Export the policy again."))
+    return found

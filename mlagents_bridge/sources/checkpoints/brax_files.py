@@ -1,0 +1,95 @@
+"""The two ways that Brax and MuJoCo Playground save a policy: a pickle, and an Orbax folder."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ... import limits
+from ...errors import ModelError
+from ...files.pickles import Inert, load_inert
+from ...spec.tree import shown
+from ...text import plain
+from ..policy import Notes
+from .orbax import METADATA, read_arrays
+
+_PARTS = ("normalizer_params", "policy_params", "value_params")
+_MOST_ARRAYS = 10_000
+
+
+@dataclass(frozen=True)
+class Saved:
+    """`arrays` has dotted names: "0.mean.state" for the normaliser, "1.params.hidden_0.kernel" for the policy."""
+
+    path: Path
+    arrays: dict[str, Any]
+    has_value_network: bool
+    notes: Notes
+
+
+def load_pickle(data: bytes, path: Path) -> Saved:
+    content = load_inert(data, path.name)
+    if isinstance(content, dict) and _PARTS[1] in content:
+        content = [content[key] for key in _PARTS if key in content]
+    if not isinstance(content, (tuple, list)) or len(content) not in (2, 3) or "mean" not in _children(content[0]):
+        raise _not_brax(content, path)
+    parts = list(content)
+    if {"policy", "value"} <= (both := _children(parts[1])).keys():  # PPONetworkParams
+        parts[1:] = both["policy"], both["value"]
+    normalizer = {key: value for key, value in _children(parts[0]).items() if key in ("mean", "std")}
+    arrays = _flatten({"0": normalizer, "1": parts[1]}, path)
+    return Saved(path, arrays, len(parts) == 3, Notes(files=[path]))
+
+
+def load_folder(path: Path) -> Saved | None:
+    """None if `path` is no Orbax folder, nor holds some that are numbered by training step."""
+    notes = Notes()
+    if not (path / METADATA).is_file():
+        found = [file.parent for pattern in ("*/", "checkpoints/*/") for file in path.glob(pattern + METADATA)]
+        steps = [folder for folder in found if folder.name.isdecimal()]
+        if not steps:
+            if (path / "manifest.ocdbt").exists() or (path / "_CHECKPOINT_METADATA").exists():
+                raise ModelError(f"{plain(path)} is an Orbax folder without its {METADATA}. Copy the whole folder.")
+            return None
+        path = max(steps, key=lambda folder: (int(folder.name), folder.name))
+        notes.note("latest-step", f"Step {int(path.name):,} is the latest of {len(steps)}. Give a folder to choose.")
+    path = Path(path).resolve()
+    arrays, roots = read_arrays(path, ("0.mean", "0.std", "1"))
+    if not any(name.startswith("0.mean") for name in arrays):
+        raise ModelError(f"{plain(path.name)} is an Orbax folder, but not of Brax's (normaliser, policy, value).")
+    notes.files += sorted(file for file in path.rglob("*") if file.is_file())
+    if any(name.startswith("1.policy.") for name in arrays):  # PPONetworkParams
+        kept = {name: array for name, array in arrays.items() if not name.startswith("1.value.")}
+        return Saved(path, {name.replace("1.policy.", "1.", 1): array for name, array in kept.items()}, True, notes)
+    return Saved(path, arrays, "2" in roots, notes)
+
+
+def _children(node: Any) -> dict[Any, Any]:
+    if isinstance(node, Inert):  # flax's FrozenDict is made from its dictionary; other classes have attributes
+        node = node.args[0] if node.name.endswith(".FrozenDict") and node.args else node.fields
+    return node if isinstance(node, dict) else {}
+
+
+def _flatten(tree: dict[str, Any], path: Path) -> dict[str, Any]:
+    arrays, pending, visits = {}, [(name, node, 0) for name, node in tree.items()], 0
+    while pending:
+        name, node, depth = pending.pop()
+        children = _children(node)
+        visits += len(children)
+        if depth > limits.NESTING or visits > _MOST_ARRAYS or not all(isinstance(key, str) for key in children):
+            raise ModelError(f"{plain(path.name)} does not hold its weights as Brax saves them.")
+        if not children:
+            arrays[name] = node
+        pending += [(f"{name}.{key[:200]}", child, depth + 1) for key, child in children.items()]
+    return dict(sorted(arrays.items()))
+
+
+def _not_brax(content: Any, path: Path) -> ModelError:
+    kind = content.name if isinstance(content, Inert) else type(content).__name__
+    if kind.endswith("VecNormalize"):
+        return ModelError(f"{plain(path.name)} holds only VecNormalize's statistics. Give the model's zip instead.")
+    return ModelError(
+        f"{plain(path.name)} is a pickle of a {shown(kind)}, not of Brax's (normaliser, policy, value). Give the file "
+        "that brax.io.model.save_params wrote, or export the policy to ONNX."
+    )

@@ -1,0 +1,80 @@
+"""What torch.save wrote, with numpy arrays for tensors. Neither torch nor any code from the file is used."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ...errors import ModelError
+from ...files.archive import Archive
+from ...files.pickles import Inert, load_inert
+from ...files.reading import check_size
+from ...text import plain
+
+LEGACY_MAGIC = (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
+_TYPES = {"Float": "f4", "Double": "f8", "Half": "f2", "BFloat16": "u2", "Long": "i8", "Int": "i4", "Bool": "?"}
+
+
+@dataclass(frozen=True)
+class _Storage:
+    member: str
+    kind: str
+
+
+def pickle_member(archive: Archive) -> str | None:
+    return min((name for name in archive.names if name.partition("/")[2] == "data.pkl"), default=None)
+
+
+def load_torch_file(archive: Archive, member: str) -> Any:
+    folder = member.removesuffix("data.pkl")
+    if f"{folder}constants.pkl" in archive.names:
+        raise ModelError(
+            f"{plain(archive.path.name)} is a TorchScript export, not a checkpoint. Give the training checkpoint or "
+            "the policy.onnx that was exported with it, or pass torch.jit.load(...) to mlagents_bridge.adapt."
+        )
+    tensors = _Tensors(archive, folder)
+    known = {
+        ("torch._utils", "_rebuild_tensor_v2"): tensors.rebuild,
+        ("torch._utils", "_rebuild_parameter"): lambda tensor, *_: tensor,
+    }
+    return load_inert(archive.read(member), archive.path.name, known, tensors.storage)
+
+
+class _Tensors:
+    """The arguments come from the file. Whatever fails on them, `load_inert` reports as damage."""
+
+    def __init__(self, archive: Archive, folder: str) -> None:
+        self._archive, self._folder = archive, folder
+        self._read: dict[_Storage, np.ndarray] = {}
+        self._total = 0
+        order = archive.read(f"{folder}byteorder") if f"{folder}byteorder" in archive.names else b"little"
+        self._order = ">" if order == b"big" else "<"
+
+    def storage(self, identity: Any) -> _Storage:
+        _, kind, key, *_ = identity
+        if not isinstance(kind, Inert) or not isinstance(key, str):
+            raise ValueError("a tensor has no storage")
+        return _Storage(f"{self._folder}data/{key}", kind.name.removeprefix("torch.").removesuffix("Storage"))
+
+    def rebuild(self, storage: _Storage, offset: Any, shape: Any, strides: Any, *_: Any) -> np.ndarray | Inert:
+        if storage.kind not in _TYPES:
+            return Inert(f"torch.{storage.kind}Tensor")
+        sound = isinstance(shape, tuple) and isinstance(strides, tuple) and len(shape) == len(strides) <= 8
+        if not sound or not all(isinstance(n, int) and 0 <= n < 2**48 for n in (offset, *shape, *strides)):
+            raise ValueError("a tensor has no proper shape")
+        values = self._values(storage)
+        self._total += math.prod(shape) * values.itemsize  # a stride of 0 lets a few bytes stand for any number
+        check_size(self._total, f"{plain(self._archive.path.name)}, unpacked,")
+        steps = [stride * values.itemsize for stride in strides]
+        return np.ndarray(shape, values.dtype, values, offset * values.itemsize, steps)  # numpy checks the bounds
+
+    def _values(self, storage: _Storage) -> np.ndarray:
+        if storage not in self._read:
+            values = np.frombuffer(self._archive.read(storage.member), self._order + _TYPES[storage.kind])
+            if storage.kind == "BFloat16":  # the upper half of a float32
+                values = (values.astype(np.uint32) << 16).view(np.float32)
+            self._read[storage] = values
+        return self._read[storage]

@@ -1,0 +1,122 @@
+import argparse
+import contextlib
+import io
+import os
+import pickle
+from collections import OrderedDict, defaultdict
+
+import numpy as np
+import pytest
+from hypothesis import given
+
+from mlagents_bridge.errors import BridgeError, ModelError
+from mlagents_bridge.files.pickles import Inert, load_inert, load_inert_from
+from tests.mutations import damaged
+
+GRID = np.arange(6, dtype=np.float32).reshape(2, 3)
+
+
+class Reduces:
+    def __init__(self, *recipe):
+        self.recipe = recipe
+
+    def __reduce__(self):
+        return self.recipe
+
+
+def through(value, protocol=4, **options):
+    return load_inert(pickle.dumps(value, protocol), "file.pkl", **options)
+
+
+@pytest.mark.parametrize("protocol", range(6))
+@pytest.mark.parametrize(
+    "array", [GRID, GRID.T, GRID.astype(">f8"), GRID > 2, np.zeros((0, 3), np.uint8), np.array(2.5), np.float16(3)]
+)
+def test_arrays_come_back_equal(array, protocol):
+    for found in through([array, array], protocol):  # the second comes from the memo
+        assert (found.dtype.name, found.shape) == (array.dtype.name, array.shape)
+        assert np.array_equal(found, array)
+
+
+@pytest.mark.parametrize("spelling", [b"numpy.core.", b"numpy._core."])
+def test_arrays_of_either_numpy_are_read(spelling):
+    data = pickle.dumps([GRID, np.float32(2)], 2).replace(b"numpy._core.", b"numpy.core.")
+    array, scalar = load_inert(data.replace(b"numpy.core.", spelling), "file.pkl")
+    assert np.array_equal(array, GRID) and scalar == 2
+
+
+def test_a_jax_array_is_read_as_numpy():
+    data = pickle.dumps(Reduces(os.getcwd, (*GRID.__reduce__(), {"weak_type": False})), 2)
+    data = data.replace(f"{os.name}\ngetcwd".encode(), b"jax._src.array\n_reconstruct_array")
+    assert np.array_equal(load_inert(data, "file.pkl"), GRID)
+
+
+@pytest.mark.parametrize("protocol", range(6))
+def test_plain_data_comes_back_equal(protocol):
+    value = {"a": [1, 2.5, None, True, "é", b"\xff", 2**70], ("b", 1): OrderedDict(z=(), y=(1, 2, 3, 4))}
+    assert through(value, protocol) == value
+
+
+@pytest.mark.parametrize("protocol", range(6))
+def test_an_object_becomes_a_record_of_itself(protocol):
+    found = through(argparse.Namespace(rate=3), protocol)
+    assert (found.name, found.fields) == ("argparse.Namespace", {"rate": 3})
+    assert through(defaultdict(list, a=1), protocol).entries == {"a": 1}
+
+
+def test_nothing_is_called(tmp_path):
+    found = through(Reduces(os.mkdir, (str(tmp_path / "made"),)))
+    assert found.args == (str(tmp_path / "made"),)
+    assert not (tmp_path / "made").exists()
+
+
+def test_known_globals_and_persistent_ids_go_to_the_caller():
+    assert through(Reduces(divmod, (7, 2)), known={("builtins", "divmod"): lambda a, b: a - b}) == 5
+    assert load_inert(b"\x80\x02K\x07Q.", "file.pkl", persistent_load=lambda key: key + 1) == 8
+
+
+def test_pickles_in_a_row_are_read_one_at_a_time():
+    stream = io.BytesIO(pickle.dumps(1, 2) + pickle.dumps("two", 4) + b"rest")
+    assert [load_inert_from(stream, "file"), load_inert_from(stream, "file"), stream.read()] == [1, "two", b"rest"]
+
+
+@pytest.mark.parametrize(
+    "value",
+    [np.array([None, 1]), np.zeros(2, "f4,O"), Reduces(np.ndarray, ((10**12,),)), Reduces(bytearray, (10**12,))],
+    ids=["objects", "records", "huge array", "huge bytes"],
+)
+def test_what_is_not_plain_numbers_stays_inert(value):
+    assert isinstance(through(value), Inert)
+
+
+def test_an_array_cannot_claim_more_than_its_bytes():
+    function, args, state = GRID.__reduce__()
+    with pytest.raises(ModelError, match=r"file\.pkl"):
+        through(Reduces(function, args, (1, (10**6, 10**6), *state[2:])))
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        b"",
+        b"hello",
+        pickle.dumps(GRID)[:-20],
+        b"\x80\x04\x8e" + (2**62).to_bytes(8, "little"),
+        b"\x80\x02})" + b"2\x86" * 200 + b"Ns.",
+        b"\x80\x02c_codecs\nencode\nq\0X\xff\0\0\0" + b"a" * 255 + b"X\6\0\0\0latin1\x86q\1" + b"h\0h\1R" * 9 + b".",
+    ],
+    ids=["empty", "text", "cut short", "huge length", "a key that takes for ever to hash", "repeated copies"],
+)
+def test_a_damaged_pickle_is_refused(data):
+    with pytest.raises(ModelError, match=r"file\.pkl is not a pickle that can be read"):
+        load_inert(data, "file.pkl")
+
+
+def test_a_huge_memo_index_costs_nothing():
+    assert load_inert(b"\x80\x02K\x01r\xff\xff\xff\xff.", "file.pkl") == 1
+
+
+@given(damaged(pickle.dumps([argparse.Namespace(a=GRID, b=np.float32(1)), OrderedDict(c={1}), (1, "x")], 4)))
+def test_a_mutated_pickle_gives_a_result_or_a_refusal(data):
+    with contextlib.suppress(BridgeError):
+        load_inert(data, "file.pkl")

@@ -1,0 +1,107 @@
+"""The proof must catch a compiler that is broken on purpose, and must not object to a near tie."""
+
+import numpy as np
+import pytest
+
+from mlagents_bridge import BridgeError, adapt
+from mlagents_bridge.cli import main
+from mlagents_bridge.compiler import actions, memory, steps
+from mlagents_bridge.compiler.core import Core
+from mlagents_bridge.compiler.passes import guards
+from mlagents_bridge.compiler.trace import noise
+from mlagents_bridge.verify.parity.decisions import make_decisions
+from tests.compiler.test_memory import COUNTER
+from tests.models import mlp, parse
+
+CONTINUOUS = {"actions": {"continuous": {"from": "action", "then": [{"scale": 2}]}}}
+SAMPLED = {"actions": {"sample": True, "continuous": {"from": "action", "std": 0.5}}}
+DISCRETE = {"actions": {"sample": True, "discrete": {"from": "action", "kind": "logits"}}}
+RECURRENT = {
+    "agent": {"sensors": [[2]]},
+    "inputs": {"obs": "obs_0[0:1]"},
+    "memory": {"before": "after"},
+    "episode_start": "obs_0[1:2]",
+    **CONTINUOUS,
+}
+HISTORY = {"agent": {"sensors": [[1]]}, "inputs": {"obs": {"from": "obs_0", "then": [{"history": 4}]}}, **CONTINUOUS}
+
+# The policy and spec, then the function to break, and what stands in for it. `real` is the function itself.
+FAULTS = {
+    "weights off by 0.1%": (mlp(), CONTINUOUS, Core, "gemm", lambda real, core, x, w, b: real(core, x, w * 1.001, b)),
+    "a lost bias": (mlp(), CONTINUOUS, Core, "gemm", lambda real, core, x, w, b: real(core, x, w, b * 0)),
+    "a skipped step": (mlp(), CONTINUOUS, steps, "_apply", lambda real, x, *_: x),
+    "a wrong spread": (mlp(), SAMPLED, actions, "_spread", lambda real, *given: real(*given) * 1.1),
+    "ignored masks": (mlp(4, 5), DISCRETE, actions, "_gate", lambda real, masks: np.full(masks.size, 1e37)),
+    "misplaced masks": (mlp(4, 5), DISCRETE, actions, "_gate", lambda real, masks: real(masks[::-1])),
+    "misplaced noise": (mlp(4, 5), DISCRETE, noise, "negative_gumbel", lambda real, *given: real(*given)[::-1]),
+    "memory never cleared": (parse(COUNTER), RECURRENT, memory.Memory, "pack", lambda real, m, a, _: real(m, a, None)),
+    "history newest first": (mlp(), HISTORY, memory.Memory, "history", lambda real, *given: real(*given)[::-1]),
+}
+
+
+@pytest.mark.parametrize(("policy", "spec", "owner", "name", "broken"), FAULTS.values(), ids=FAULTS)
+def test_a_broken_compiler_is_caught(tmp_path, monkeypatch, policy, spec, owner, name, broken):
+    assert adapt(policy, tmp_path / "sound.onnx", spec).ok
+    real = getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *given: broken(real, *given))
+    with pytest.raises(BridgeError, match="does not act like the source") as refusal:
+        adapt(policy, tmp_path / "out.onnx", spec)
+    assert refusal.value.code == "proof-failed"
+    assert [path.name for path in tmp_path.iterdir()] == ["sound.onnx"]
+
+
+def test_a_form_that_unity_gets_wrong_is_caught_though_onnxruntime_agrees(tmp_path, monkeypatch):
+    policy = parse("(float[N,2] obs) => (float[N,2] action) { s = Sigmoid(obs)  t = Tanh(obs)  action = Mul(s, t) }")
+    monkeypatch.setattr(guards, "_would_merge", lambda *_: False)
+    with pytest.raises(BridgeError, match="breaks a rule of Unity's engines"):
+        adapt(policy, tmp_path / "out.onnx", CONTINUOUS)
+
+
+def test_a_mismatch_is_exit_1_and_leaves_the_old_file(tmp_path, monkeypatch, capsys):
+    (tmp_path / "in.onnx").write_bytes(mlp().SerializeToString())
+    (tmp_path / "out.onnx").write_bytes(b"old")
+    real = Core.gemm
+    monkeypatch.setattr(Core, "gemm", lambda core, x, w, b: real(core, x, -w, b))
+    assert main([str(tmp_path / "in.onnx"), str(tmp_path / "out.onnx"), "--spec", "continuous"]) == 1
+    assert "[proof-failed]" in capsys.readouterr().err
+    assert (tmp_path / "out.onnx").read_bytes() == b"old"
+
+
+def test_a_near_tie_is_no_mismatch(tmp_path):
+    """Both scores are the same sum, rounded differently, so the source and the result often choose differently."""
+    policy = parse(
+        """(float[N,3] obs) => (float[N,2] action) {
+            a = Mul(obs, k)  b = Div(a, k)  c = MatMul(b, w)  d = MatMul(obs, w)  action = Concat<axis=1>(c, d) }""",
+        k=np.float32([3, 7, 11]), w=(3, 1),
+    )  # fmt: skip
+    assert adapt(policy, tmp_path / "out.onnx", {"actions": {"discrete": {"kind": "logits"}}}).decisions_compared > 16
+
+
+@pytest.mark.parametrize(("kind", "tolerance"), [("float", 1e-4), ("double", 1e-4), ("float16", 1e-2)])
+def test_the_tolerance_is_looser_only_for_half_precision(tmp_path, kind, tolerance):
+    policy = parse(f"({kind}[N,2] obs) => ({kind}[N,2] action) {{ action = Tanh(obs) }}")
+    report = adapt(policy, tmp_path / "out.onnx", CONTINUOUS)
+    assert report.largest_error <= report.tolerance == tolerance
+
+
+def test_a_policy_that_has_no_answer_is_not_written(tmp_path):
+    policy = parse("(float[N,2] obs) => (float[N,2] action) { a = Exp(obs)  b = Neg(a)  action = Sqrt(b) }")
+    with pytest.raises(BridgeError) as refusal:
+        adapt(policy, tmp_path / "out.onnx", CONTINUOUS)
+    assert refusal.value.code == "proof-impossible"
+    assert not (tmp_path / "out.onnx").exists()
+
+
+def test_observations_are_drawn_where_the_normaliser_expects_them(tmp_path, monkeypatch):
+    drawn = []
+
+    def recording(*given):
+        drawn.append(make_decisions(*given))
+        return drawn[-1]
+
+    monkeypatch.setattr("mlagents_bridge.verify.parity.proof.make_decisions", recording)
+    feed = {"from": "obs_0", "then": [{"normalize": {"mean": [500, 0], "std": [0.01, 200], "clip": 5}}]}
+    adapt(mlp(2), tmp_path / "out.onnx", {"inputs": {"obs": feed}, **CONTINUOUS})
+    scaled = (drawn[0].sensors[0].reshape(-1, 2) - [500, 0]) / [0.01, 200]
+    assert (np.abs(scaled.mean(0)) < 1).all()
+    assert ((scaled.std(0) > 0.5) & (scaled.std(0) < 3)).all()
