@@ -3,6 +3,7 @@ import pytest
 from mlagents_bridge.agents.reading import read_behaviors
 from mlagents_bridge.errors import AgentError, LimitError
 from tests.agents import assets as a
+from tests.links import symlink
 
 SIZE = "m_BrainParameters.VectorObservationSize"
 BRANCHES = "m_BrainParameters.m_ActionSpec.BranchSizes.Array"
@@ -132,10 +133,7 @@ def test_prefabs_are_found_all_over_a_project(tmp_path, home):
 def test_a_loose_tree_of_assets_with_a_loop_of_links(tmp_path):
     a.save(tmp_path / "Prefabs", "Agent.prefab", a.agent())
     (tmp_path / "Scenes.meta").write_text("folderAsset: yes\n")
-    try:
-        (tmp_path / "Prefabs/up").symlink_to(tmp_path, target_is_directory=True)
-    except OSError:
-        pytest.skip("links need privileges here")
+    symlink(tmp_path, tmp_path / "Prefabs/up")
     behavior = a.read(tmp_path / "Scenes", a.instance(5, "Agent.prefab"), a.instance(6, "Gone.prefab"))
     assert behavior.name == "Ball"
 

@@ -15,6 +15,7 @@ import yaml
 
 from mlagents_bridge.cli import main
 from tests.graph.small_models import WEIGHTS, doubling_functions, nested_ifs, policy, save, save_split
+from tests.links import symlink
 from tests.models import parse
 from tests.spec.saved_statistics import moments, statistics
 
@@ -101,7 +102,7 @@ def test_a_missing_side_file_is_named(refusal, folder):
 @pytest.mark.parametrize("location", ["../policy.onnx.data", "{folder}/policy.onnx.data", "link.data"])
 def test_weights_are_read_only_from_the_models_folder(refusal, folder, location):
     Path("inner").mkdir()
-    Path("inner/link.data").symlink_to(folder / "policy.onnx.data")
+    symlink(folder / "policy.onnx.data", Path("inner/link.data"))
     save_split(folder, location.format(folder=folder)).rename("inner/policy.onnx")
     assert "outside" in refusal("inner/policy.onnx")
 
@@ -181,7 +182,7 @@ def test_past_a_limit_the_command_refuses_within_2_gib(case):
 
 @pytest.mark.parametrize("out", ["policy.onnx", "link.onnx", "policy.onnx.data", "ball.yaml"])
 def test_no_input_is_overwritten(refusal, folder, out):
-    Path("link.onnx").symlink_to(save_split(folder))
+    symlink(save_split(folder), Path("link.onnx"))
     Path("ball.yaml").write_text("actions: {continuous: {}}")
     assert "Give the output" in refusal("policy.onnx", out, "ball.yaml")
 

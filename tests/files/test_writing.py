@@ -6,6 +6,7 @@ import pytest
 
 from mlagents_bridge.errors import OutputError
 from mlagents_bridge.files.writing import check_destination, write_atomically
+from tests.links import symlink
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX files")
 
@@ -55,7 +56,7 @@ def test_permissions_are_ordinary_for_a_new_file_and_kept_for_an_old_one(out):
 @pytest.mark.parametrize("target", ["out.onnx", "not yet.onnx"])
 def test_a_link_is_written_through(out, target):
     link = out.parent / "link.onnx"
-    link.symlink_to(target)
+    symlink(target, link)
     write_atomically(link, [b"new"])
     assert link.is_symlink() and (out.parent / target).read_bytes() == b"new"
 
@@ -65,7 +66,7 @@ def test_the_longest_name_that_the_disk_allows_is_written(tmp_path):
     assert contents(tmp_path) == {"n" * 255: b"new"}
 
 
-@pytest.mark.parametrize("link", [None, os.symlink, os.link])
+@pytest.mark.parametrize("link", [None, symlink, os.link])
 def test_an_input_is_never_the_output(out, link):
     other = out.parent / "other.onnx" if link else out.parent / ".." / out.parent.name / out.name
     if link:

@@ -5,6 +5,7 @@ from onnx import helper, numpy_helper
 from mlagents_bridge.errors import ModelError
 from mlagents_bridge.graph.loading import read_model, side_files
 from tests.graph.small_models import WEIGHTS, move_out, nested_ifs, save, save_split
+from tests.links import symlink
 
 
 @pytest.fixture
@@ -83,8 +84,8 @@ def test_a_damaged_record_is_refused(folder, entries):
 def test_nothing_is_read_from_outside_the_folder(folder, location):
     outside = folder.parent / "other.bin"
     outside.write_bytes(WEIGHTS.tobytes())
-    (folder / "link").symlink_to(outside)
-    (folder / "up").symlink_to(folder.parent)
+    symlink(outside, folder / "link")
+    symlink(folder.parent, folder / "up")
     path = save_split(folder, location.format(outside=outside))
     with pytest.raises(ModelError, match="outside the model's folder"):
         read_model(path)
@@ -96,5 +97,5 @@ def test_a_download_cache_that_links_both_files_is_read(folder):
     snapshot = folder.parent / "snapshot"
     snapshot.mkdir()
     for blob, name in (("1", "policy.onnx"), ("2", "policy.onnx.data")):
-        (snapshot / name).symlink_to((folder / name).rename(folder / blob))
+        symlink((folder / name).rename(folder / blob), snapshot / name)
     assert np.array_equal(weights_of(snapshot / "policy.onnx"), WEIGHTS)
