@@ -6,6 +6,7 @@ import os
 import sys
 
 from .cli import console, main
+from .errors import BridgeError
 
 
 def run() -> None:
@@ -28,9 +29,11 @@ def _guarded_main() -> int:
         if sys.flags.dev_mode:
             raise
         console.refuse(
-            "internal-error",
-            f"mlagents_bridge failed with {type(error).__name__}: {error}. No file was left half written. Please "
-            "report this, with the output of the same command run as `python -X dev -m mlagents_bridge ...`.",
+            BridgeError(
+                f"mlagents_bridge failed with {type(error).__name__}: {error}. No file was left half written. Please "
+                "report this, with the output of the same command run as `python -X dev -m mlagents_bridge ...`.",
+                "internal-error",
+            ),
             "--json" in sys.argv,
         )
     return 1

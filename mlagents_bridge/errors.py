@@ -3,13 +3,20 @@
 from __future__ import annotations
 
 
+def joined(problem: str, place: str = "", fix: str = "") -> str:
+    """A whole message. It starts with the place, and a problem of several lines has its fix on a line of its own."""
+    text = problem if problem.startswith(place) else f"{place}: {problem}"
+    return text + ("\n" if "\n" in problem else " ") + fix if fix else text
+
+
 class BridgeError(Exception):
-    """The input was refused. `code` is stable; the message is for people."""
+    """The input was refused. `code` is stable. `str(error)` is for people, and includes `place` and `fix`."""
 
     code = "refused"
 
-    def __init__(self, message: str, code: str | None = None) -> None:
-        super().__init__(message)
+    def __init__(self, message: str, code: str | None = None, *, place: str = "", fix: str = "") -> None:
+        super().__init__(joined(message, place, fix))
+        self.problem, self.place, self.fix = message, place, fix
         if code is not None:
             self.code = code
 
@@ -62,7 +69,5 @@ class MissingExtraError(BridgeError):
     code = "missing-extra"
 
     def __init__(self, task: str, package: str, extra: str, advice: str = "") -> None:
-        super().__init__(
-            f"{task} needs {package}, which is not installed. In the mlagents_bridge folder, run: "
-            f'pip install ".[{extra}]"' + (f"\n{advice}" if advice else "")
-        )
+        fix = f'In the mlagents_bridge folder, run: pip install ".[{extra}]"' + (f"\n{advice}" if advice else "")
+        super().__init__(f"{task} needs {package}, which is not installed.", fix=fix)

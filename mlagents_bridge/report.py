@@ -6,20 +6,39 @@ from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
+from .errors import BridgeError, joined
+
 Level = Literal["error", "warning", "note"]
 Progress = Callable[[str, int, int], None]  # the stage, the work done, and the work in all
 
 
 @dataclass(frozen=True)
 class Finding:
-    """An error will fail in Unity, a warning may, and a note is for information. `code` is stable."""
+    """An error will fail in Unity, a warning may, and a note is for information. `code` is stable.
+
+    `message` is the whole text. `place` and `fix` repeat those parts of it, and are empty if it has none.
+    """
 
     level: Level
     code: str
     message: str
+    place: str = ""
+    fix: str = ""
 
     def to_dict(self) -> dict[str, Any]:
-        return {"level": self.level, "code": self.code, "message": self.message}
+        return asdict(self)
+
+
+def warning(code: str, problem: str, *, place: str = "", fix: str = "") -> Finding:
+    return Finding("warning", code, joined(problem, place, fix), place, fix)
+
+
+def note(code: str, problem: str, *, place: str = "", fix: str = "") -> Finding:
+    return Finding("note", code, joined(problem, place, fix), place, fix)
+
+
+def refusal(error: BridgeError) -> Finding:
+    return Finding("error", error.code, str(error), error.place, error.fix)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import re
+from collections.abc import Iterable
 
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -40,16 +41,6 @@ def _as_windows_1252(found: re.Match[str]) -> str:
     return found[0].encode(errors="surrogateescape").decode("cp1252", errors="replace")
 
 
-def stand_in(head: bytes) -> str | None:
-    """The cause and the way out, if a file that starts with `head` is what a failed download or checkout leaves."""
-    text = head[:512].removeprefix(codecs.BOM_UTF8).lstrip().lower()
-    if text.startswith(b"version https://git-lfs"):
-        return "it is a Git LFS pointer. Run `git lfs pull` in its repository, or download the raw file."
-    if text.startswith((b"<!doctype html", b"<html")):
-        return 'it is a web page (HTML). Download it again with the page\'s "Download raw file" button.'
-    return None
-
-
 def plain(text: object) -> str:
     """`text` on one line, with control characters written out, so that it cannot steer a terminal."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text))
@@ -58,3 +49,19 @@ def plain(text: object) -> str:
 def quoted(name: object) -> str:
     """A name from a user's file, as messages show it."""
     return f'"{plain(name)}"'
+
+
+def listed(names: Iterable[object], most: int = 12) -> str:
+    names = list(names)
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(map(quoted, names[:most])) + more or "none"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" + ("" if count == 1 else "s")
+
+
+def reason(error: BaseException) -> str:
+    """The first line of another library's exception."""
+    text = getattr(error, "strerror", None) or str(error).strip().partition("\n")[0]
+    return plain(text[:300]).rstrip(".") or type(error).__name__

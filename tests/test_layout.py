@@ -17,7 +17,8 @@ LAYERS = [
     "spec",
     "unity graph",
     "files",
-    "report errors text limits version",
+    "report",
+    "errors text limits version",
 ]
 DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer.split()}
 

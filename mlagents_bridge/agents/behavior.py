@@ -7,10 +7,21 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from .. import limits
+from ..errors import AgentError
+from ..files.reading import FileKind
 from ..report import Finding
 
 if TYPE_CHECKING:
     import numpy as np
+
+AGENT_FILE = FileKind(
+    "an agent (.prefab, .unity, .demo or .onnx)",
+    AgentError,
+    limits.ASSET_BYTES,
+    if_too_large="Make a prefab of the agent, and read that.",
+    if_empty="Save it again in Unity, or restore it.",
+)
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,13 +17,10 @@ from ..graph.loading import read_proto
 from ..report import Finding
 from ..text import plain, quoted
 from ..unity import contract
+from ..unity.layout import Layout
 from .assets.agent import HIDDEN_PART, INCOMPLETE, UNREAD_SCRIPTS
 from .behavior import Behavior, Sensor
 from .image_order import channels_first
-
-_VECTOR = "vector_observation"
-_IMAGE = r"visual_observation_([0-9]{1,4})"
-_OLD_IS_CONTINUOUS, _OLD_SIZE = "is_continuous_control", "action_output_shape"
 
 
 def read_model_behavior(path: Path) -> Behavior:
@@ -31,43 +28,39 @@ def read_model_behavior(path: Path) -> Behavior:
 
 
 def _behavior_of(proto: onnx.ModelProto, path: Path) -> Behavior:
-    version = _constant(proto, contract.VERSION_NUMBER)
-    if version not in ((2,), (3,)):
-        found = f"its version_number is {list(version)}" if version else "it has no version_number constant"
+    graph = proto.graph  # a constant counts even if it is not listed as an output
+    tensors = [*(tensor.name for tensor in graph.initializer), *(name for node in graph.node for name in node.output)]
+    layout = Layout((value.name for value in graph.input), tensors, partial(_constant, proto))
+    if layout.version not in (contract.OLD_VERSION, contract.VERSION):
+        found = f"its version_number is {layout.version}" if layout.version else "it has no version_number constant"
         raise AgentError(
             f"{plain(path)} is not a model that ML-Agents 2.0 or later plays: {found}. To describe the agent, give a "
             "model that already works on it, or its prefab or scene.",
             "not-an-agent-model",
         )
-    continuous = sum(_constant(proto, contract.CONTINUOUS_SHAPE)[:1])
-    branches = tuple(size for size in _constant(proto, contract.DISCRETE_SHAPE) if size)
-    if not continuous and not branches:
-        sizes = _constant(proto, _OLD_SIZE)[:1]
-        continuous, branches = (sum(sizes), ()) if any(_constant(proto, _OLD_IS_CONTINUOUS)) else (0, sizes)
+    continuous, branches = layout.action_sizes()
     if not continuous and not branches:
         raise AgentError(f"{plain(path)} does not give the sizes of its actions. Use the agent's prefab or scene.")
     behavior = Behavior(path.stem, (), continuous, branches, named=False)
-    inputs = _sensor_inputs(proto, path)
-    if version == (2,):
-        return _version_2(behavior, inputs, channels_last=proto.producer_name == "tf2onnx")
-    names = [contract.sensor_name(index) for index in range(max(len(inputs), 1))]
-    if missing := [name for name in names if name not in inputs]:
+    inputs = _sensor_inputs(proto, layout, path)
+    if layout.is_old:
+        return _version_2(behavior, layout, inputs, channels_last=proto.producer_name == "tf2onnx")
+    if missing := layout.missing_sensor():
         raise AgentError(
-            f"{plain(path)} has no input {missing[0]}, so it does not show every sensor. Use the agent's prefab "
-            "or scene."
+            f"{plain(path)} has no input {missing}, so it does not show every sensor. Use the agent's prefab or scene."
         )
-    return replace(behavior, sensors=tuple(Sensor(name, inputs[name]) for name in names))
+    return replace(behavior, sensors=tuple(Sensor(name, inputs[name]) for _, name in sorted(layout.sensors.items())))
 
 
-def _version_2(behavior: Behavior, inputs: dict[str, tuple[int, ...]], channels_last: bool) -> Behavior:
+def _version_2(behavior: Behavior, layout: Layout, inputs: dict[str, tuple[int, ...]], channels_last: bool) -> Behavior:
     """Such a model joins all vector sensors into one input, and all branches into one number."""
-    images = sorted((name for name in inputs if re.fullmatch(_IMAGE, name)), key=lambda name: (len(name), name))
+    images = [name for _, name in sorted(layout.old_images.items())]
     sensors = [Sensor(name, channels_first(inputs[name]) if channels_last else inputs[name]) for name in images]
     others = sorted((name for name in inputs if name not in images), key=lambda name: (len(name), name))
     sensors += [Sensor(name, inputs[name]) for name in others if all(inputs[name])]
     unknown = []
-    if any(sensor.name == _VECTOR for sensor in sensors):
-        unknown.append(f"how many sensors make up {_VECTOR}")
+    if any(sensor.name == contract.OLD_VECTOR for sensor in sensors):
+        unknown.append(f"how many sensors make up {contract.OLD_VECTOR}")
     if len({len(sensor.shape) for sensor in sensors}) > 1 or not sensors:
         unknown.append("the order of the sensors")
     if sum(behavior.branches) > 3:  # two real branches have at least four actions
@@ -80,12 +73,11 @@ def _version_2(behavior: Behavior, inputs: dict[str, tuple[int, ...]], channels_
     return replace(behavior, sensors=tuple(sensors), complete=not unknown, findings=findings)
 
 
-def _sensor_inputs(proto: onnx.ModelProto, path: Path) -> dict[str, tuple[int, ...]]:
-    inputs = {}
-    for value in proto.graph.input:
-        name = str(value.name)
-        if name == _VECTOR or re.fullmatch(_IMAGE, name) or contract.sensor_index(name) is not None:
-            axes = value.type.tensor_type.shape.dim[1:]
+def _sensor_inputs(proto: onnx.ModelProto, layout: Layout, path: Path) -> dict[str, tuple[int, ...]]:
+    inputs, declared = {}, {value.name: value for value in proto.graph.input}
+    for name in (*layout.sensors.values(), *layout.old_images.values(), contract.OLD_VECTOR):
+        if name in layout.inputs:
+            axes = declared[layout.inputs[name]].type.tensor_type.shape.dim[1:]
             if not axes or any(not axis.HasField("dim_value") or axis.dim_value < 0 for axis in axes):
                 raise AgentError(f"{plain(path)}: input {name} has no fixed size. Use the agent's prefab or scene.")
             inputs[name] = tuple(axis.dim_value for axis in axes)
@@ -123,18 +115,18 @@ def cross_check(behavior: Behavior) -> Behavior:
     return behavior
 
 
-def misfits(partial: Behavior, given: Path | onnx.ModelProto) -> list[Finding]:
+def misfits(shown: Behavior, given: Path | onnx.ModelProto) -> list[Finding]:
     """Code adds to what a file shows of an agent, and seldom takes away. So a model must have at least that much."""
     try:
         model = read_model_behavior(given) if isinstance(given, Path) else _behavior_of(given, Path("MODEL"))
     except BridgeError:
         return []  # the check of the model itself says why
-    lacks_sensors = Counter(shape for shape in partial.shapes if all(shape)) - Counter(model.shapes)
-    lacks_actions = partial.continuous > model.continuous or len(partial.branches) > len(model.branches)
-    if not model.complete or not (lacks_actions or (lacks_sensors and partial.named)):
+    lacks_sensors = Counter(shape for shape in shown.shapes if all(shape)) - Counter(model.shapes)
+    lacks_actions = shown.continuous > model.continuous or len(shown.branches) > len(model.branches)
+    if not model.complete or not (lacks_actions or (lacks_sensors and shown.named)):
         return []
     message = (
-        f"The agent shows {partial.summary()}, which the model lacks: it has {model.summary()}. Unless code changes "
+        f"The agent shows {shown.summary()}, which the model lacks: it has {model.summary()}. Unless code changes "
         "these sizes, the model was made for another agent. A .demo recording as --agent settles it."
     )
     return [Finding("warning", "agent-misfit", message)]

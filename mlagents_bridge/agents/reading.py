@@ -9,10 +9,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..errors import AgentError
-from ..files.unity_files import read_start
+from ..files.reading import read_file
 from ..report import Finding
 from ..text import plain, quoted
-from .behavior import Behavior, split_team
+from .behavior import AGENT_FILE, Behavior, split_team
 from .behavior_spec import BehaviorSpec, behavior_from_spec
 
 _MODELS = (".onnx", ".nn", ".sentis")
@@ -33,7 +33,7 @@ def read_behaviors(
     suffix = path.suffix.lower()
     if suffix == ".meta":
         raise AgentError(f"{plain(path)} only holds import settings. Give {quoted(path.stem)} itself.", "not-an-asset")
-    read_start(path, 64)  # names a missing or empty file in the same words, whatever its kind
+    read_file(path, AGENT_FILE, start=64)  # names a missing or empty file in the same words, whatever its kind
     if suffix == ".demo":
         from .demo.reader import read_demo
 

@@ -32,10 +32,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         return int(command.run(args))
     except BridgeError as error:
-        console.refuse(error.code, str(error), as_json)
+        console.refuse(error, as_json)
     except MemoryError:
-        console.refuse("out-of-memory", "There is not enough memory for this input. Nothing was written.", as_json)
+        console.refuse(
+            BridgeError("There is not enough memory for this input. Nothing was written.", "out-of-memory"), as_json
+        )
     except KeyboardInterrupt:
-        console.refuse("interrupted", "Interrupted with Ctrl-C. No file was left half written.", as_json)
+        console.refuse(BridgeError("Interrupted with Ctrl-C. No file was left half written.", "interrupted"), as_json)
         return _INTERRUPTED
     return 1

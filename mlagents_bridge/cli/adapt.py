@@ -47,7 +47,7 @@ def run(args: argparse.Namespace) -> int:
 
     with console.Progress() as progress:
         options = read_options(args.spec, args.agent, args.behavior, args.target, args.sample)
-        report = run_adapt(Path(args.source), Path(args.out), options, progress)
+        report = run_adapt(Path(args.source), args.out, options, progress)
     if args.json:
         console.say_json(report.to_dict())
     else:

@@ -8,7 +8,8 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TextIO
 
-from ..report import Finding, Report
+from ..errors import BridgeError
+from ..report import Finding, Report, refusal
 from ..text import plain
 
 
@@ -37,8 +38,8 @@ def say_table(rows: Sequence[Sequence[str]]) -> None:
         say("  " + "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
 
 
-def refuse(code: str, message: str, as_json: bool) -> None:
-    report = Report((Finding("error", code, message),))
+def refuse(error: BridgeError, as_json: bool) -> None:
+    report = Report((refusal(error),))
     if as_json:
         say_json(report.to_dict())
     else:

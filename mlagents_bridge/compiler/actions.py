@@ -38,7 +38,7 @@ class Outputs(NamedTuple):
 
 def continuous_draw(trace: Trace, plan: Plan, greedy: Outputs, noisy: Outputs) -> Value:
     """The plain continuous action, before the spec's steps."""
-    head, sample = plan.spec.continuous, plan.spec.sample
+    head, sample = plan.continuous_head, plan.sample
     assert head is not None
     mean, drawn = greedy.take(head.outputs), noisy.take(head.outputs)
     spread = head.log_std if head.std is None else head.std
@@ -62,8 +62,8 @@ class DiscreteHead:
     """Scores for each branch, with forbidden actions scored below any that is allowed."""
 
     def __init__(self, trace: Trace, plan: Plan, masks: Value) -> None:
-        assert plan.spec.discrete is not None
-        self._trace, self._plan, self._head = trace, plan, plan.spec.discrete
+        assert plan.discrete_head is not None
+        self._trace, self._plan, self._head = trace, plan, plan.discrete_head
         self._masks = masks
         self._gate = _joint_gate(masks, plan.branches) if self._head.flattened else _gate(masks)
         self.choosers: dict[tuple[Selection, ...], list[tuple[str | None, int]]] = {}
@@ -74,7 +74,7 @@ class DiscreteHead:
         return self._masked(self._choices(outputs, parts))
 
     def plain(self, greedy: Outputs, noisy: Outputs) -> Value:
-        sample = self._plan.spec.sample
+        sample = self._plan.sample
         found = self._choices(greedy if sample is False else noisy, self._head.outputs)
         scores = self._masked(found)
         drew = [

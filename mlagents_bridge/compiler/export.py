@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import onnx
 
-from ..graph.builder import Assembly
+from ..graph.builder import GraphBuilder
 from ..graph.model import Model
 from ..spec.plan import Plan
 from ..unity import contract
@@ -25,7 +25,7 @@ def export(outputs: Mapping[str, Node], declared: Sequence[Node], plan: Plan) ->
     ends = {name: _ending(name, node) for name, node in outputs.items()}
     nodes = list(in_order(ends.values()))
     inputs = {node.attrs["name"]: node for node in (*declared, *nodes) if node.op == "Input"}
-    graph, names = Assembly(), {node: name for name, node in ends.items()}
+    graph, names = GraphBuilder(), {node: name for name, node in ends.items()}
     constants: dict[object, tuple[str, np.ndarray]] = {}
     for name, node in inputs.items():
         graph.input(name, [_BATCH, *node.shape[1:]])

@@ -45,12 +45,12 @@ class Observations:
 
     def inputs(self, noisy: bool) -> dict[str, Value]:
         """A value for each input of the policy. One that the spec leaves out is one that no action depends on."""
-        spec, values = self._plan.spec, {}
+        plan, values = self._plan, {}
         for name, binding in self._plan.bindings.items():
-            if name in spec.memory:
+            if name in plan.memory:
                 value = self._memory.read(f"state {name}", binding.size).astype(binding.dtype)
-            elif name in spec.inputs:
-                value = _typed(self._feed(spec.inputs[name], name, (), noisy), binding.dtype, spec.inputs[name])
+            elif name in plan.inputs:
+                value = _typed(self._feed(plan.inputs[name], name, (), noisy), binding.dtype, plan.inputs[name])
             else:
                 value = np.zeros((), binding.dtype)
             values[name] = for_every_row(value, binding, self._plan.rows)

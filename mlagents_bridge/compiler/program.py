@@ -11,16 +11,16 @@ from ..errors import CompileError
 from ..graph.model import Model
 from ..report import Finding, Progress
 from ..spec.model import PREVIOUS_ACTION
-from ..spec.plan import Plan, Wiring
+from ..spec.plan import Plan, ProofHints
 from ..unity import contract
 from ..unity.targets import Target
 from .actions import DiscreteHead, Outputs, continuous_draw
 from .export import export
+from .input_scaling import InputScaling
 from .interpreter import Interpreter
 from .memory import Memory
 from .nodes import Node, in_order
 from .observations import Observations
-from .origins import Origins
 from .passes import optimize
 from .passes.rewriting import rewrite
 from .steps import apply_steps
@@ -31,7 +31,7 @@ from .trace.values import Trace, Traced, Value
 
 class Compiled(NamedTuple):
     model: Model
-    wiring: Wiring
+    hints: ProofHints
     memory: list[tuple[str, int]]  # each slot's name and size, in order
     pixel_scales: dict[int, float]  # for each image sensor, the factor between it and the first layer
     findings: tuple[Finding, ...]
@@ -58,16 +58,16 @@ class _Program:
         self._head = DiscreteHead(self._trace, plan, masks) if (masks := self._observations.masks) else None
 
     def compiled(self) -> Compiled:
-        spec, outputs = self._plan.spec, self._actions()
-        start = self._observations.source(spec.episode_start) if spec.episode_start else None
+        plan, outputs = self._plan, self._actions()
+        start = self._observations.source(plan.episode_start) if plan.episode_start else None
         slots, update = self._memory.pack(outputs.values(), start)
         outputs |= {contract.RECURRENT_OUT: update} if update else {}
         draws, columns = self._pack_noise(outputs)
 
-        origins = Origins([self._trace.nodes(x)[0] for x in self._observations.sensors], outputs.values())
+        origins = InputScaling([self._trace.nodes(x)[0] for x in self._observations.sensors], outputs.values())
         scales = {i: origins.scale(i) for i, shape in enumerate(self._plan.sensors) if len(shape) == 3}
         samples = [_is_random(outputs.get(name)) for name in (contract.CONTINUOUS, contract.DISCRETE)]
-        wiring = Wiring(columns, self._head.choosers if self._head else {}, origins.ranges(self._trace), *samples)
+        hints = ProofHints(columns, self._head.choosers if self._head else {}, origins.ranges(self._trace), *samples)
         findings = tuple(self._findings(outputs))
         placed, _ = rewrite(outputs, instead={**slots, **draws})
         optimized = optimize(placed)
@@ -76,14 +76,14 @@ class _Program:
             slots = {}
         model = export(optimized, self._observations.declared, self._plan)
         known_scales = {i: scale for i, scale in scales.items() if scale is not None}
-        return Compiled(model, wiring, self._memory.names(slots), known_scales, findings)
+        return Compiled(model, hints, self._memory.names(slots), known_scales, findings)
 
     def _actions(self) -> dict[str, Node]:
         """The policy is walked once without noise, and again with it. What the walks have in common is shared."""
-        spec = self._plan.spec
+        plan = self._plan
         greedy = self._walk(noisy=False)
-        noisy = self._walk(noisy=True) if spec.sample is not False and self._trace.has_noise else greedy
-        for name, part in spec.memory.items():
+        noisy = self._walk(noisy=True) if plan.sample is not False and self._trace.has_noise else greedy
+        for name, part in plan.memory.items():
             self._memory.write(f"state {name}", noisy.take([part], self._plan.bindings[name].axis))
         return {**self._continuous(greedy, noisy), **self._discrete(greedy, noisy)}
 
@@ -94,7 +94,7 @@ class _Program:
         return Outputs(values, self._plan.rows)
 
     def _continuous(self, greedy: Outputs, noisy: Outputs) -> dict[str, Node]:
-        head = self._plan.spec.continuous
+        head = self._plan.continuous_head
         if head is None:
             return {}
         drawn = continuous_draw(self._trace, self._plan, greedy, noisy)
@@ -103,9 +103,9 @@ class _Program:
         return {name: self._row(apply_steps(value, head.then)) for name, value in both.items()}
 
     def _discrete(self, greedy: Outputs, noisy: Outputs) -> dict[str, Node]:
-        if self._head is None or self._plan.spec.discrete is None:
+        if self._head is None or self._plan.discrete_head is None:
             return {}
-        best = self._head.greedy(greedy, self._plan.greedy_discrete or self._plan.spec.discrete.outputs)
+        best = self._head.greedy(greedy, self._plan.greedy_discrete or self._plan.discrete_head.outputs)
         plain = self._head.plain(greedy, noisy)
         return {
             contract.DISCRETE: self._head.chosen(plain),

@@ -6,16 +6,10 @@ import zipfile
 from pathlib import Path
 
 from ..errors import LimitError, ModelError
-from ..text import plain, quoted
+from ..text import plain, quoted, reason
 from .reading import check_size
 
 ZIP_MEMBERS = 100_000  # torch writes one for each tensor
-
-
-def reason(error: BaseException) -> str:
-    """The first line of another library's exception."""
-    text = getattr(error, "strerror", None) or str(error).strip().partition("\n")[0]
-    return plain(text[:300]).rstrip(".") or type(error).__name__
 
 
 class Archive:

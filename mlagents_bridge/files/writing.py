@@ -27,8 +27,11 @@ _CAUSES = {
 }
 
 
-def check_destination(path: Path, inputs: Iterable[Path]) -> None:
+def check_destination(typed: str | os.PathLike[str], inputs: Iterable[Path]) -> None:
     """Refuse, before any work is done, a path that cannot be written or that is one of `inputs`."""
+    path = Path(typed)
+    if os.path.basename(typed) in ("", ".", ".."):  # Path drops the slash of "Models/"
+        raise _is_folder(path)
     for source in inputs:
         with contextlib.suppress(OSError, ValueError):  # a file that does not exist is not the same as another
             if os.path.samefile(path, source):  # sees through links, and through case where the disk ignores it
@@ -75,7 +78,7 @@ def _existing_mode(path: Path) -> int | None:
     except FileNotFoundError:
         return None
     if stat.S_ISDIR(mode):
-        raise _refuse(path, f"it is a folder. Add a file name, as in {quoted(path / 'policy.onnx')}.")
+        raise _is_folder(path)
     if not stat.S_ISREG(mode):
         raise _refuse(path, "it is a device or a pipe. Give the name of a file.")
     if not mode & 0o222 or not os.access(path, os.W_OK):  # a rename would replace it all the same
@@ -102,6 +105,10 @@ def _explained(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise _refuse(path, _CAUSES.get(error.errno or 0, f"{error.strerror or error}. Choose another path.")) from None
+
+
+def _is_folder(path: Path) -> OutputError:
+    return _refuse(path, f"it is a folder. Add a file name, as in {quoted(path / 'policy.onnx')}.")
 
 
 def _refuse(path: Path, cause: str) -> OutputError:

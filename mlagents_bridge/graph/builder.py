@@ -14,7 +14,7 @@ from .model import LARGE, Model
 _GRAPH, _INITIALIZER, _RAW_DATA = 7, 5, 9  # protobuf field numbers in ModelProto, GraphProto and TensorProto
 
 
-class Assembly:
+class GraphBuilder:
     """A graph under construction. Tensors are named by the caller, and nodes are added in order."""
 
     def __init__(self) -> None:

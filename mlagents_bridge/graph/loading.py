@@ -13,7 +13,7 @@ from onnx import numpy_helper
 
 from .. import limits
 from ..errors import BridgeError, ModelError
-from ..files.reading import check_size, read_file
+from ..files.reading import FileKind, check_size, read_file
 from ..text import plain
 from . import side_data, wire
 from .model import Model
@@ -28,7 +28,7 @@ _COPIES = ("Identity", "Cast", "CastLike", "Reshape", "Expand", "Squeeze", "Unsq
 
 def read_proto(path: Path, side_files: bool = True) -> onnx.ModelProto:
     """The file as it is. With `side_files`, weights kept beside it are loaded into the result."""
-    data = read_file(path, "an ONNX model")
+    data = read_file(path, FileKind("an ONNX model"))
     proto, size = parse(data, path), len(data)
     del data  # before the side files add to the memory in use
     _check_nodes(proto, plain(path.name))

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import onnx
 
 from ..errors import ModelError
-from ..files.reading import check_size
-from ..text import plain, quoted, stand_in
+from ..files.reading import check_size, placeholder
+from ..text import plain, quoted
 from .tensors import all_tensors, byte_size
 
 _ONE_FILE = "export the model again as one file (in torch.onnx.export: external_data=False)"
@@ -96,8 +96,8 @@ def _extent(tensor: onnx.TensorProto, label: str, path: Path, files: dict[str, P
     if location not in files:
         files[location] = locate(location, path)
         with files[location].open("rb") as file:
-            if problem := stand_in(file.read(512)):
-                raise ModelError(f"{name}: its side file {quoted(location)} does not hold the weights: {problem}")
+            if found := placeholder(file.read(512)):
+                raise ModelError(f"its side file {quoted(location)} is {found[0]}.", place=name, fix=found[1])
     size, start = files[location].stat().st_size, int(offset)
     if needed is None:
         needed = int(length) if length else max(size - start, 0)

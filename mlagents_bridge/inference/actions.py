@@ -9,9 +9,9 @@ from dataclasses import replace
 from ..errors import SpecError
 from ..report import Finding
 from ..spec.model import Continuous, Spec
-from ..text import quoted
+from ..text import counted, quoted
 from .candidates import Candidate, continuous_candidates, discrete_candidates
-from .readings import OpenChoiceError, Reading, counted
+from .readings import OpenChoiceError, Reading
 from .roles import Role
 
 _MOST = 64  # candidates of one kind that are worth pairing

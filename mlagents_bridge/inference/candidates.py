@@ -8,9 +8,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ..spec.model import Continuous, Discrete, Selection, Spec
-from ..text import quoted
+from ..text import counted, listed, quoted
 from .outputs import Output
-from .readings import counted, listed
 from .roles import Role, spread_key
 
 _MOST_GROUPS = 1024  # of one size; a policy may have dozens of outputs

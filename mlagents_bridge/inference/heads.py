@@ -14,10 +14,10 @@ from ..report import Finding
 from ..spec.model import Continuous, Discrete, Selection, Spec
 from ..spec.shapes import after_steps
 from ..spec.writer import flow
-from ..text import quoted
+from ..text import counted, listed, quoted
 from .candidates import hold_whole_branches
 from .outputs import Output
-from .readings import OpenChoiceError, Reading, counted, listed
+from .readings import OpenChoiceError, Reading
 from .traced_policy import Survey
 
 _ONE_BRANCH = 3  # this many scores cannot hold two branches

@@ -14,9 +14,9 @@ from ..report import Finding
 from ..spec.model import Feed, Spec
 from ..spec.shapes import Shape, fits
 from ..spec.steps import Scale, Simple, Step
-from ..text import quoted
+from ..text import counted, quoted
 from .outputs import Output
-from .readings import OpenChoiceError, Reading, counted
+from .readings import OpenChoiceError, Reading
 from .traced_policy import Survey
 from .unfed import sensor_feed, with_feeds
 
@@ -26,7 +26,7 @@ _FEW_CHANNELS = 4
 _BYTE_SCALES = (1 / 300, 1 / 40)  # from a division by 255, to one by the spread of bytes in a photograph
 
 
-class Appetite(NamedTuple):
+class InputLayout(NamedTuple):
     name: str
     shape: Shape
     plane: np.ndarray | None = None  # the elements that the first Conv sees as one channel
@@ -88,13 +88,13 @@ class Appetite(NamedTuple):
         return "first" if first else "last" if last else None
 
 
-def appetite(survey: Survey, name: str, outputs: Sequence[Output]) -> Appetite:
+def appetite(survey: Survey, name: str, outputs: Sequence[Output]) -> InputLayout:
     binding, origins = survey.bindings[name], survey.origins(name, outputs)
     shape, image, scale = _sensor_like(binding.shape), origins.image(0), origins.scale(0)
     is_scaled_down = scale is not None and _BYTE_SCALES[0] < scale < _BYTE_SCALES[1]
     takes_bytes = binding.dtype == np.uint8 or is_scaled_down or _divides_by_255(survey.node_of(name), outputs)
     plane = None if image is None else next((each[each >= 0] for each in image if (each >= 0).any()), None)
-    return Appetite(name, (1, *shape) if plane is not None and len(shape) == 2 else shape, plane, takes_bytes)
+    return InputLayout(name, (1, *shape) if plane is not None and len(shape) == 2 else shape, plane, takes_bytes)
 
 
 def _sensor_like(shape: Shape) -> Shape:

@@ -10,18 +10,18 @@ from ..errors import SpecError
 from ..report import Finding
 from ..spec.model import PREVIOUS_ACTION, Feed, Selection, Spec
 from ..spec.shapes import Shape, fits
-from ..text import quoted
+from ..text import listed, quoted
 from ..unity import contract
 from .bindings import refuse_untold_size
-from .images import Appetite, appetite
+from .images import InputLayout, appetite
 from .memory import has_shape_of, memory_reading
 from .outputs import Output
 from .pairing import Groups, joined_feed, pair_sensors
-from .readings import OpenChoiceError, Reading, listed
+from .readings import OpenChoiceError, Reading
 from .sensors import solve_sensors
 from .switches import as_switch, mask_feed, switch_feeds
 from .traced_policy import Survey
-from .unfed import Unfed, sensor_feed, with_feeds
+from .unfed import UnwiredInputs, sensor_feed, with_feeds
 
 
 class InputFinder:
@@ -36,7 +36,7 @@ class InputFinder:
     def complete(self, spec: Spec) -> Spec:
         """`spec` with the sensors, and with a feed for each needed input that is not memory."""
         spec = self._with_switches(spec)
-        unfed = Unfed(self._survey, spec, self._needed)
+        unfed = UnwiredInputs(self._survey, spec, self._needed)
         self._refuse_doubtful_sensors(spec, unfed)
         wants = {name: appetite(self._survey, name, self._used) for name in unfed.names}
         if spec.agent.sensors is None:
@@ -52,12 +52,12 @@ class InputFinder:
         return replace(spec, inputs=ordered, agent=replace(spec.agent, sensors=sensors))
 
     def _with_switches(self, spec: Spec) -> Spec:
-        unfed = Unfed(self._survey, spec, self._needed)
+        unfed = UnwiredInputs(self._survey, spec, self._needed)
         spare = filter(unfed.is_spare, unfed.names)
         switches = {name: switch for name in spare if (switch := as_switch(self._survey, name, self._used))}
         return with_feeds(spec, switch_feeds(spec, self._survey, switches, self._findings))
 
-    def _refuse_doubtful_sensors(self, spec: Spec, unfed: Unfed) -> None:
+    def _refuse_doubtful_sensors(self, spec: Spec, unfed: UnwiredInputs) -> None:
         for name in unfed.names:
             may_be_other = unfed.is_spare(name) if spec.agent.sensors is None else unfed.is_left_over(name)
             if may_be_other and self._is_unlike_an_observation(spec, name):
@@ -74,7 +74,9 @@ class InputFinder:
     def _is_state(self, name: str) -> bool:
         return name == contract.RECURRENT_IN or bool(self._survey.last_states(name))
 
-    def _sensors_from_inputs(self, spec: Spec, unfed: Unfed, wants: dict[str, Appetite]) -> tuple[Shape, ...]:
+    def _sensors_from_inputs(
+        self, spec: Spec, unfed: UnwiredInputs, wants: dict[str, InputLayout]
+    ) -> tuple[Shape, ...]:
         known = solve_sensors(spec, {name: appetite(self._survey, name, self._used).shape for name in spec.inputs})
         for name, index in unfed.next_sensors().items():
             refuse_untold_size(self._survey.model, name, rank=len(wants[name].shape))
@@ -95,7 +97,7 @@ class InputFinder:
             self._findings.append(Finding("warning", "assumed-sensor-order", message))
         return tuple(known[index] for index in range(count))
 
-    def _feed(self, spec: Spec, wants: Appetite, group: tuple[int, ...], sensors: Sequence[Shape]) -> Feed:
+    def _feed(self, spec: Spec, wants: InputLayout, group: tuple[int, ...], sensors: Sequence[Shape]) -> Feed:
         index = group[0]
         layouts = wants.layouts(sensors[index]) if len(sensors[index]) == 3 else []
         if not layouts and len(sensors[index]) == 3 and fits(sensors[index], wants.shape):
@@ -111,7 +113,7 @@ class InputFinder:
         self._findings.append(wants.finding(index, sensors[index], layouts[0]))
         return replace(wants.feed(index, layouts[0]), place=spec.agent.place)
 
-    def _open_input(self, spec: Spec, unfed: Unfed, name: str) -> OpenChoiceError:
+    def _open_input(self, spec: Spec, unfed: UnwiredInputs, name: str) -> OpenChoiceError:
         question = f"The actions depend on the input {quoted(name)}, and "
         if self._is_state(name):
             question += "it is memory that no output is seen to carry on. Export the policy with its next state as an "
@@ -122,7 +124,7 @@ class InputFinder:
             question += "no sensor is left for it. If it is an observation, add its sensor to the agent."
         return OpenChoiceError(question, list(self._readings_of(spec, unfed, name)))
 
-    def _readings_of(self, spec: Spec, unfed: Unfed, name: str) -> Iterator[Reading]:
+    def _readings_of(self, spec: Spec, unfed: UnwiredInputs, name: str) -> Iterator[Reading]:
         def fed(meaning: str, feed: Feed) -> Reading:
             return Reading(f"{quoted(name)} is {meaning}", with_feeds(spec, {name: feed}), "inputs")
 

@@ -11,11 +11,11 @@ import numpy as np
 from ..compiler.trace.values import Traced
 from ..errors import SpecError
 from ..spec.model import Selection, Spec
-from ..text import quoted
+from ..text import listed, quoted
 from .outputs import Output
-from .readings import OpenChoiceError, Reading, listed
+from .readings import OpenChoiceError, Reading
 from .traced_policy import Survey
-from .unfed import Unfed, sensor_feed, with_feeds
+from .unfed import UnwiredInputs, sensor_feed, with_feeds
 
 
 class _Pair(NamedTuple):
@@ -49,7 +49,7 @@ class _Search:
         self._survey, self._spec = survey, spec
         self._outputs = [output for output in outputs if not survey.passes_through(output)]
         self._states = [output for output in outputs if output.selection in spec.memory.values()]
-        self._unfed = Unfed(survey, spec, {name for output in self._outputs for name in output.inputs})
+        self._unfed = UnwiredInputs(survey, spec, {name for output in self._outputs for name in output.inputs})
         roots = [node for output in self._outputs for node in output.owners]
         self._carried_to = {name: survey.carried_to(name, roots) for name in self._unfed.names}
         self._pairs = [

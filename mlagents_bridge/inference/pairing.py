@@ -11,15 +11,14 @@ from ..report import Finding
 from ..spec.model import Feed, Selection, Spec
 from ..spec.shapes import Shape
 from ..spec.writer import flow
-from ..text import quoted
+from ..text import listed, quoted
 from ..unity import contract
-from .images import Appetite
-from .readings import listed
+from .images import InputLayout
 
 Groups = dict[str, tuple[int, ...]]  # for each input, the sensors that are joined to feed it
 
 
-def pair_sensors(spec: Spec, wants: Mapping[str, Appetite], free: list[int], findings: list[Finding]) -> Groups:
+def pair_sensors(spec: Spec, wants: Mapping[str, InputLayout], free: list[int], findings: list[Finding]) -> Groups:
     """In order, or else by shapes that differ. An input is left with none only if every sensor has found a place."""
     sensors = spec.agent.sensors or ()
     groups, rest = _in_order(sensors, wants, free)
@@ -37,7 +36,7 @@ def pair_sensors(spec: Spec, wants: Mapping[str, Appetite], free: list[int], fin
     return groups
 
 
-def _in_order(sensors: Sequence[Shape], wants: Mapping[str, Appetite], free: list[int]) -> tuple[Groups, list[int]]:
+def _in_order(sensors: Sequence[Shape], wants: Mapping[str, InputLayout], free: list[int]) -> tuple[Groups, list[int]]:
     """Each input takes the next sensor, or the next vectors if they add up to it. Returns the sensors left over too."""
     groups, rest = {}, list(free)
     for name, want in wants.items():
@@ -52,7 +51,7 @@ def joined_feed(spec: Spec, group: Sequence[int]) -> Feed:
     return Feed(tuple(Selection(contract.sensor_name(i)) for i in group), place=spec.agent.place)
 
 
-def _no_match(spec: Spec, wants: Mapping[str, Appetite], free: list[int]) -> SpecError:
+def _no_match(spec: Spec, wants: Mapping[str, InputLayout], free: list[int]) -> SpecError:
     sensors = ", ".join(f"obs_{i} {list((spec.agent.sensors or ())[i])}" for i in free)
     inputs = ", ".join(f"{quoted(name)} {list(want.shape)}" for name, want in wants.items())
     example = flow({next(iter(wants)): joined_feed(spec, free[:2])})

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..errors import SpecError
 from ..spec.model import Spec
 from ..spec.writer import flow, spec_to_dict
-from ..text import quoted
+from ..text import listed, quoted
 
 MOST_SHOWN = 8
 
@@ -46,16 +46,6 @@ class OpenChoiceError(SpecError):
         if len(self.readings) <= MOST_SHOWN:
             return ""
         return " More readings fit than are shown; the agent's sizes (--agent) would narrow them."
-
-
-def listed(names: Iterable[object]) -> str:
-    names = list(names)
-    more = f" and {len(names) - 12} more" if len(names) > 12 else ""
-    return ", ".join(map(quoted, names[:12])) + more or "none"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}" + ("" if count == 1 else "s")
 
 
 def unknown_name(place: str, name: str, what: str, known: Sequence[str]) -> SpecError:

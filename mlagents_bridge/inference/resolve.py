@@ -14,7 +14,8 @@ from ..graph.model import Model, Port
 from ..graph.pruning import extract
 from ..report import Finding, Progress
 from ..spec.model import Spec
-from ..spec.plan import Plan
+from ..spec.plan import Plan, action_outputs
+from ..text import listed
 from .actions import choose_actions
 from .bindings import bind, refuse_untold_size
 from .fitting import check_inputs
@@ -23,7 +24,7 @@ from .inputs import InputFinder
 from .memory import find_memory, live_memory
 from .names import with_known_names
 from .outputs import Output
-from .readings import MOST_SHOWN, OpenChoiceError, listed
+from .readings import MOST_SHOWN, OpenChoiceError
 from .repair import BOOKKEEPING, with_contract
 from .repair_inputs import bare_name
 from .roles import Role, find_roles
@@ -50,7 +51,22 @@ class Resolver:
     def resolve(self) -> Plan:
         for stage in STAGES:
             self.run(stage)
-        plan = self._plan()
+        spec, agent = self.spec, self.spec.agent
+        plan = Plan(
+            sensors=agent.sensors or (),
+            continuous=agent.continuous or 0,
+            branches=agent.branches or (),
+            inputs=spec.inputs,
+            memory=spec.memory,
+            episode_start=spec.episode_start,
+            sample=spec.sample,
+            continuous_head=spec.continuous,
+            discrete_head=spec.discrete,
+            greedy_discrete=self._declared.greedy_discrete,
+            raw_actions=self._raw_actions(),
+            bindings=self.bindings,
+            rows=self.rows,
+        )
         used = extract(self.model, plan.outputs())
         if names := nan_weights(used):
             raise ModelError(
@@ -59,7 +75,7 @@ class Resolver:
                 "nan-weights",
             )
         bindings = {port.name: self.bindings[port.name] for port in used.inputs}
-        return replace(plan, bindings=bindings, raw_actions=self._raw_actions())
+        return replace(plan, bindings=bindings)
 
     def run(self, stage: Stage) -> None:
         """One stage. A question that it raises offers only answers that lead on."""
@@ -125,13 +141,13 @@ class Resolver:
         if not is_named:
             self._refuse_hidden_actions()
             self.spec = choose_actions(self._declared.with_sizes(self.spec), self.roles, self.findings)
-        self.survey.require(self._plan().action_outputs())
+        self.survey.require(self._action_outputs())
         spec = with_spread(self._declared.with_scores(self.spec, self.survey), self.survey, self.roles, self.findings)
         self.spec = complete_heads(spec, self.survey, self.findings)
         self.findings += self._declared.disagreements(self.spec)
 
     def find_inputs(self) -> None:
-        actions = self.survey.look_at(self._plan().action_outputs())
+        actions = self.survey.look_at(self._action_outputs())
         used = actions or [role.output for role in self.roles if role.kind != "dummy"]  # the actions are still open
         self.needed = {name for output in used for name in output.inputs}
         self.spec = replace(self.spec, memory=live_memory(self.survey, self.spec.memory, self.needed))
@@ -142,8 +158,8 @@ class Resolver:
             raw = replace(self.spec.agent, continuous=self._raw_actions())  # what previous_action holds
             check_inputs(replace(self.spec, agent=raw), self.bindings)
 
-    def _plan(self) -> Plan:
-        return Plan(self.spec, self.bindings, self.rows, greedy_discrete=self._declared.greedy_discrete)
+    def _action_outputs(self) -> list[str]:
+        return action_outputs(self.spec.continuous, self.spec.discrete, self._declared.greedy_discrete)
 
     def _raw_actions(self) -> int:
         return sum(self.survey.part(part).width for part in self.spec.continuous.outputs) if self.spec.continuous else 0

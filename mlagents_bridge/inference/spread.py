@@ -8,9 +8,9 @@ from dataclasses import replace
 from ..errors import SpecError
 from ..report import Finding
 from ..spec.model import Continuous, Spec
-from ..text import quoted
+from ..text import listed, quoted
 from .outputs import Output
-from .readings import OpenChoiceError, Reading, listed
+from .readings import OpenChoiceError, Reading
 from .roles import Role, spread_key
 from .traced_policy import Survey
 

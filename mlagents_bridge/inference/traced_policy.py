@@ -6,10 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
+from ..compiler.input_scaling import InputScaling
 from ..compiler.interpreter import Interpreter
 from ..compiler.nodes import LAYERS, MOVES, Node, in_order
 from ..compiler.observations import first_row, for_every_row
-from ..compiler.origins import Origins
 from ..compiler.trace.values import Trace, Traced, Value
 from ..errors import CompileError
 from ..graph.model import Model
@@ -85,9 +85,9 @@ class Survey:
         """Whether the source reads `earlier` for `later`, if only for its shape, as in `mean * 0 + log_std`."""
         return earlier is not later and earlier.name in needed_tensors(self.model.proto.graph, [later.name])
 
-    def origins(self, name: str, outputs: Iterable[Output]) -> Origins:
+    def origins(self, name: str, outputs: Iterable[Output]) -> InputScaling:
         """How the input `name`, as number 0, reaches the first layers."""
-        return Origins([self.node_of(name)], [node for output in outputs for node in output.owners])
+        return InputScaling([self.node_of(name)], [node for output in outputs for node in output.owners])
 
     def carried_to(self, name: str, roots: Iterable[Node]) -> dict[Node, int]:
         """The nodes that an input reaches past no weights and no squashing, each with the fewest steps there."""

@@ -20,7 +20,7 @@ def with_feeds(spec: Spec, feeds: dict[str, Feed]) -> Spec:
     return replace(spec, inputs={**spec.inputs, **feeds})
 
 
-class Unfed:
+class UnwiredInputs:
     def __init__(self, survey: Survey, spec: Spec, needed: Collection[str]) -> None:
         self.names = [name for name in survey.bindings if name in needed and name not in {*spec.inputs, *spec.memory}]
         if all(contract.sensor_index(name) is not None for name in self.names):

@@ -20,7 +20,7 @@ from ..spec.model import Spec
 from ..spec.plan import Plan
 from ..unity import contract
 from ..unity.targets import Target
-from ..verify.parity.proof import Subject, prove
+from ..verify.parity.proof import Comparison, prove
 from ..verify.result import check_result
 from .options import Options, SpecLike, choose_target, read_options
 from .summary import summarize
@@ -43,11 +43,14 @@ def adapt(
     `agent` is the path of a prefab, scene, .demo or working model, or a BehaviorSpec of mlagents-envs.
     A refusal raises BridgeError and leaves `out` as it was.
     """
-    return run_adapt(source, Path(out), read_options(spec, agent, behavior, target, sample))
+    return run_adapt(source, out, read_options(spec, agent, behavior, target, sample))
 
 
-def run_adapt(given: object, out: Path, options: Options, progress: Progress | None = None) -> AdaptReport:
-    check_destination(out, [*options.files, *([Path(given)] if isinstance(given, (str, os.PathLike)) else [])])
+def run_adapt(
+    given: object, typed: str | os.PathLike[str], options: Options, progress: Progress | None = None
+) -> AdaptReport:
+    out = Path(typed)
+    check_destination(typed, [*options.files, *([Path(given)] if isinstance(given, (str, os.PathLike)) else [])])
     target, findings = choose_target(options.spec, out)
     source, resolver, plan = _resolve(given, options, progress)
     check_destination(out, source.files)
@@ -57,18 +60,18 @@ def run_adapt(given: object, out: Path, options: Options, progress: Progress | N
 
     compiled = compile_policy(source.model, plan, target, progress)
     model = source.model if _is_finished(source, options.spec, plan, target) else compiled.model
-    resets = plan.spec.episode_start is not None or contract.EPISODE_START_KEY in source.model.metadata
+    resets = plan.episode_start is not None or contract.EPISODE_START_KEY in source.model.metadata
     model = labelled(model, target, resets)
-    if faults := check_result(model, plan.spec.agent, target):
+    if faults := check_result(model, plan.agent, target):
         listing = "".join(f"\n- {fault.message}" for fault in faults)
         raise ProofError(
             f"The result breaks a rule of Unity's engines. Nothing was written. Please report this:{listing}"
         )
     recorded = options.behavior.observations if options.behavior and options.behavior.shapes == plan.sensors else ()
-    subject = Subject(
-        source.model, compiled.model, plan, compiled.wiring, target, recorded, source.predict, source.own_steps
+    comparison = Comparison(
+        source.model, compiled.model, plan, compiled.hints, target, recorded, source.predict, source.own_steps
     )
-    proof = prove(subject, progress)
+    proof = prove(comparison, progress)
 
     report = summarize(out, target, source, plan, compiled, proof, options.behavior, roles, findings)
     write_atomically(out, serialize(model))
@@ -96,4 +99,4 @@ def _is_finished(source: Source, asked: Spec, plan: Plan, target: Target) -> boo
     """Whether the source is our own result, which needs no change. Keeping its graph keeps it from growing."""
     model: Model = source.model
     no_change = Spec(target=asked.target, agent=asked.agent, agent_file=asked.agent_file) == asked
-    return is_ours(model) and no_change and not check_result(model, plan.spec.agent, target)
+    return is_ours(model) and no_change and not check_result(model, plan.agent, target)

@@ -8,8 +8,7 @@ from pathlib import Path
 
 import onnx
 
-from ..lint.verdict import check_model
-from ..report import Report
+from ..lint.verdict import Verdict, check_model
 from ..spec.model import Agent
 from .options import SpecLike, read_options
 
@@ -21,7 +20,7 @@ def check(
     agent: object = None,
     behavior: str | None = None,
     target: str | None = None,
-) -> Report:
+) -> Verdict:
     """Everything that would go wrong if `model` were dragged onto the agent's Behavior Parameters.
 
     The agent comes from `agent` or from the spec, as for `adapt`. Without one, only the model itself is checked.

@@ -38,10 +38,10 @@ def summarize(
     roles: Mapping[str, str],
     findings: Sequence[Finding],
 ) -> AdaptReport:
-    spec, known = plan.spec, behavior is not None and behavior.shapes == plan.sensors
+    known = behavior is not None and behavior.shapes == plan.sensors
     names = [sensor.name for sensor in behavior.sensors] if behavior and known else [None] * len(plan.sensors)
-    inputs = {name: _describe(feed) for name, feed in spec.inputs.items() if name in plan.bindings}
-    inputs |= {name: f"memory, from {part}" for name, part in spec.memory.items()}
+    inputs = {name: _describe(feed) for name, feed in plan.inputs.items() if name in plan.bindings}
+    inputs |= {name: f"memory, from {part}" for name, part in plan.memory.items()}
     used = {
         *plan.outputs(),
         contract.VERSION_NUMBER,
@@ -71,7 +71,7 @@ def summarize(
         continuous=plan.continuous,
         branches=plan.branches,
         memory_size=sum(size for _, size in compiled.memory),
-        samples=compiled.wiring.samples_continuous or compiled.wiring.samples_discrete,
+        samples=compiled.hints.samples_continuous or compiled.hints.samples_discrete,
         inputs=inputs,
         actions=_actions(plan),
         dropped_inputs=tuple(port.name for port in source.model.inputs if port.name not in inputs),
@@ -96,7 +96,7 @@ def _describe(feed: Feed | Selection, nested: bool = False) -> str:
 
 
 def _actions(plan: Plan) -> dict[str, str]:
-    actions, continuous, discrete = {}, plan.spec.continuous, plan.spec.discrete
+    actions, continuous, discrete = {}, plan.continuous_head, plan.discrete_head
     if continuous:
         actions["continuous"] = _then(" + ".join(map(str, continuous.outputs)), continuous.then)
     if discrete:
@@ -106,7 +106,7 @@ def _actions(plan: Plan) -> dict[str, str]:
 
 
 def _memory(source: Source, plan: Plan, compiled: Compiled) -> Iterator[Finding]:
-    if compiled.memory and not plan.spec.episode_start and contract.EPISODE_START_KEY not in source.model.metadata:
+    if compiled.memory and not plan.episode_start and contract.EPISODE_START_KEY not in source.model.metadata:
         yield Finding(
             "warning",
             "memory-leak",
@@ -114,7 +114,7 @@ def _memory(source: Source, plan: Plan, compiled: Compiled) -> Iterator[Finding]
             "Call RequestDecision() in OnEpisodeBegin, or observe a flag that is 1 at an episode's first decision and "
             "name it as `episode_start` in the spec.",
         )
-    if compiled.wiring.samples_continuous and any(name == "previous_action" for name, _ in compiled.memory):
+    if compiled.hints.samples_continuous and any(name == "previous_action" for name, _ in compiled.memory):
         yield Finding(
             "warning",
             "previous-action-is-sampled",
@@ -125,7 +125,7 @@ def _memory(source: Source, plan: Plan, compiled: Compiled) -> Iterator[Finding]
 
 def _clips(plan: Plan, proof: Proof, own_steps: int) -> Iterator[Finding]:
     """A checkpoint's own clip is known to be right."""
-    steps = plan.spec.continuous.then if plan.spec.continuous else ()
+    steps = plan.continuous_head.then if plan.continuous_head else ()
     for i, step in enumerate(steps):
         if isinstance(step, Clip) and i >= own_steps:
             before = np.array([run_steps(raw, steps[:i], {}) for raw in proof.raw_actions])
@@ -151,9 +151,9 @@ def _pixels(compiled: Compiled) -> Iterator[Finding]:
 
 
 def _unread(plan: Plan) -> Iterator[Finding]:
-    feeds = [feed for name, feed in plan.spec.inputs.items() if name in plan.bindings]
+    feeds = [feed for name, feed in plan.inputs.items() if name in plan.bindings]
     read = {part.name for feed in feeds for part in feed.selections()}
-    read |= {plan.spec.episode_start.name} if plan.spec.episode_start else set()
+    read |= {plan.episode_start.name} if plan.episode_start else set()
     for name in map(contract.sensor_name, range(len(plan.sensors))):
         if name not in read:
             yield Finding(
@@ -165,10 +165,10 @@ def _unrecorded(source: Source, plan: Plan) -> Iterator[Finding]:
     """What a bare network cannot show, unless the spec has a step there, or it was made for ML-Agents."""
     if source.is_checkpoint or any(port.name == contract.VERSION_NUMBER for port in source.model.outputs):
         return
-    head, missing = plan.spec.continuous, []
+    head, missing = plan.continuous_head, []
     if head and not head.then:
         missing.append("action bounds")
-    if not any(True for feed in plan.spec.inputs.values() for _ in feed.steps()):
+    if not any(True for feed in plan.inputs.values() for _ in feed.steps()):
         missing += ["an outside normaliser (VecNormalize)", "frame stacking"]
     if missing:
         things = " or ".join(filter(None, [", ".join(missing[:-1]), missing[-1]]))

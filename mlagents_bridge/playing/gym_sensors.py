@@ -14,7 +14,7 @@ from gymnasium import spaces
 from ..errors import AgentError, SpecError
 from ..report import Finding
 from ..text import quoted
-from ..unity.contract import sensor_name
+from ..unity.contract import sensor_index, sensor_name
 from .gym_masks import MASK_KEYS
 from .policy import Policy, Shape, describe_shapes
 from .spaces import Leaf, leaves
@@ -133,12 +133,13 @@ def _join_or_split(parts: Sequence[Leaf], vectors: dict[int, Shape]) -> dict[int
 
 def _parse_flag(text: str, policy: Policy) -> tuple[int, int]:
     """The sensor and the column of `obs_1` or `obs_1[7:8]`."""
-    match = re.fullmatch(r"obs_(\d{1,4})(?:\[(-?\d{1,9})?:(-?\d{1,9})?\])?", str(text).replace(" ", ""))
-    if match and int(match[1]) < len(policy.sensors) and len(shape := policy.sensors[int(match[1])]) == 1:
+    match = re.fullmatch(r"(\w+)(?:\[(-?\d{1,9})?:(-?\d{1,9})?\])?", str(text).replace(" ", ""))
+    index = sensor_index(match[1]) if match else None
+    if match and index is not None and index < len(policy.sensors) and len(shape := policy.sensors[index]) == 1:
         start, stop = (None if end is None else int(end) for end in (match[2], match[3]))
         columns = range(shape[0])[start:stop]
         if len(columns) == 1:
-            return int(match[1]), columns[0]
+            return index, columns[0]
     raise SpecError(
         f"The episode start {quoted(text)} is not one value of a vector sensor. {policy.name} has "
         f"{describe_shapes(policy.sensors)}. Write it as in the spec, such as obs_0[4:5]."

@@ -15,10 +15,10 @@ from ..graph.model import Model
 from ..graph.runtime import RunError, Session
 from ..text import plain, quoted
 from ..unity import contract
+from ..unity.layout import Layout
 
 Shape = tuple[int, ...]
 _OTHER_INPUTS = (contract.ACTION_MASKS, contract.RECURRENT_IN, contract.EPSILON)
-_OLD_INPUTS = ("vector_observation", "visual_observation_")
 
 
 @dataclass(frozen=True)
@@ -45,8 +45,13 @@ class Policy:
     def __init__(self, path: Path, deterministic: bool) -> None:
         self.name = plain(path.name)
         model = read_model(path)
-        self._inputs = self._read_inputs(model)
-        self.sensors = self._read_sensors()
+        constants: dict[str, np.ndarray] = {}  # filled by one run on zeros, as the Inspector does it
+        inputs, outputs = [port.name for port in model.inputs], [port.name for port in model.outputs]
+        layout = Layout(inputs, outputs, lambda name: np.ravel(constants[name]).tolist())
+        self._inputs = self._read_inputs(model, layout)
+        if missing := layout.missing_sensor():
+            self._refuse(f"has no input {missing}")
+        self.sensors = tuple(self._inputs[name] for _, name in sorted(layout.sensors.items()))
         self.memory_size = self._inputs.get(contract.RECURRENT_IN, (0,))[-1]
         self.noise_size = self._inputs.get(contract.EPSILON, (0,))[-1]
         self._for_barracuda = model.metadata.get(contract.TARGET_KEY) == "barracuda"
@@ -54,7 +59,8 @@ class Policy:
             self._session = Session(model)
         except RunError as error:
             self._refuse(f"cannot be loaded by onnxruntime: {error}")
-        self._read_constants()
+        constants |= self._run({name: np.zeros((1, *shape), np.float32) for name, shape in self._inputs.items()})
+        self._read_constants(layout)
         self._continuous_name = contract.GREEDY_CONTINUOUS if deterministic else contract.CONTINUOUS
         self._discrete_name = contract.GREEDY_DISCRETE if deterministic else contract.DISCRETE
 
@@ -81,15 +87,15 @@ class Policy:
         agents, rows, size = values.shape
         return values.reshape(agents, size, rows).transpose(0, 2, 1)
 
-    def _read_inputs(self, model: Model) -> dict[str, Shape]:
+    def _read_inputs(self, model: Model, layout: Layout) -> dict[str, Shape]:
         """Each input's shape for one agent."""
-        if contract.VERSION_NUMBER not in {port.name for port in model.outputs}:
+        if contract.VERSION_NUMBER not in layout.outputs:
             raise ModelError(
                 f"{self.name} is not an ML-Agents model: it has no {contract.VERSION_NUMBER} output. "
                 "Adapt it first, with `mla-adapt IN OUT`, and play OUT.",
                 "not-adapted",
             )
-        if any(port.name.startswith(_OLD_INPUTS) for port in model.inputs):
+        if layout.has_old_inputs:
             raise ModelError(
                 f"{self.name} is in the format of ML-Agents 1.x. Unity may still run it, but play takes the format "
                 "of 2.0 and later, which `mla-adapt` writes.",
@@ -105,26 +111,11 @@ class Policy:
             shapes[port.name] = tuple(size or 0 for size in sizes)
         return shapes
 
-    def _read_sensors(self) -> tuple[Shape, ...]:
-        count = sum(name not in _OTHER_INPUTS for name in self._inputs)
-        names = [contract.sensor_name(index) for index in range(max(count, 1))]
-        for name in names:
-            if name not in self._inputs:
-                self._refuse(f"has no input {name}")
-        return tuple(self._inputs[name] for name in names)
-
-    def _read_constants(self) -> None:
-        """From one run on zeros, as the Inspector does."""
-        results = self._run({name: np.zeros((1, *shape), np.float32) for name, shape in self._inputs.items()})
-
-        def sizes(name: str) -> Shape:
-            return tuple(int(size) for size in np.ravel(results.get(name, ())) if 0 < size < np.inf)
-
-        if sizes(contract.VERSION_NUMBER) != (contract.VERSION,):
+    def _read_constants(self, layout: Layout) -> None:
+        if layout.version != contract.VERSION:
             self._refuse(f"does not have {contract.VERSION} as its {contract.VERSION_NUMBER}")
-        self.continuous = sum(sizes(contract.CONTINUOUS_SHAPE))
-        self.branches = sizes(contract.DISCRETE_SHAPE)
-        self._remembers = bool(sizes(contract.MEMORY_SIZE))
+        self.continuous, self.branches = layout.action_sizes()
+        self._remembers = bool(layout.sizes(contract.MEMORY_SIZE))
         if not self.continuous and not self.branches:
             self._refuse("declares no actions")
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..errors import ModelError
 from ..files.archive import Archive
-from ..files.reading import read_file
+from ..files.reading import FileKind, read_file
 from ..spec.model import Spec
 from ..text import plain, quoted
 from .checkpoints import brax, brax_files, rl_games, rsl_rl
@@ -35,7 +35,7 @@ def read_zip(path: Path, spec: Spec) -> Policy:
 
 
 def read_pickle(path: Path, spec: Spec) -> Policy:
-    data = read_file(path, "a checkpoint")
+    data = read_file(path, FileKind("a checkpoint"))
     if LEGACY_MAGIC in data[:32]:
         raise ModelError(
             f"{plain(path.name)} is in the format that torch.save wrote before torch 1.6. Load it and save it again "

@@ -11,19 +11,18 @@ import yaml
 
 from .. import limits
 from ..errors import LimitError, ModelError
-from ..files.reading import read_file
+from ..files.reading import FileKind, read_file
 from ..text import decode, plain
 
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_SETTINGS = FileKind("training settings", limit=limits.SPEC_BYTES, if_too_large="Use the file that the trainer saved.")
 _JSON_PAIR = re.compile(r"\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}", re.IGNORECASE)  # an emoji, which YAML rejects
 
 
 def load_tree(path: Path) -> dict[str, Any]:
     """An alias is shared, not expanded: look values up, and never walk or print the whole."""
     name = plain(path.name)
-    data = read_file(path, "training settings")
-    if len(data) > limits.SPEC_BYTES:
-        raise LimitError(f"{name} takes {len(data):,} bytes, and the limit for settings is {limits.SPEC_BYTES:,}.")
+    data = read_file(path, _SETTINGS)
     text = decode(data).replace("\xa0", " ").rstrip("\x00\x1a")
     text = _JSON_PAIR.sub(lambda pair: json.loads(f'"{pair[0]}"'), text)
     try:

@@ -12,6 +12,7 @@ from typing import Any
 from .. import limits
 from ..errors import LimitError, SpecError
 from ..text import plain
+from ..unity.contract import sensor_index
 from ..unity.targets import parse_target
 from .model import KINDS, PREVIOUS_ACTION, Agent, Checkpoint, Continuous, Discrete, Feed, GymWrapper, Selection, Spec
 from .paths import find_spec, read_path, read_spec_text
@@ -22,7 +23,6 @@ from .tree import Node, from_python, shown, suggest
 VERSION = 1
 
 _KEYS = ("version", "target", "agent", "inputs", "memory", "episode_start", "actions", "checkpoint", "gym_wrapper")
-_SENSOR = re.compile(r"obs_(0|[1-9][0-9]{0,5})")
 _OTHER_SOURCES = ("action_masks", PREVIOUS_ACTION, "epsilon")
 _SLICE = re.compile(r"(.+)\[ ?(-?[0-9]{1,18})? ?: ?(-?[0-9]{1,18})? ?\]", re.S)
 
@@ -131,7 +131,7 @@ def _selection(node: Node, key: str, what: str = "the name of an output") -> Sel
 
 def _source(node: Node, key: str) -> Selection:
     selection = _selection(node, key, "a source such as obs_0")
-    if _SENSOR.fullmatch(selection.name) or selection.name in _OTHER_SOURCES:
+    if sensor_index(selection.name) is not None or selection.name in _OTHER_SOURCES:
         return selection
     if single := re.fullmatch(r"(\w+)\[([0-9]{1,9})\]", selection.name):
         advice = f"For one value, write {single[1]}[{single[2]}:{int(single[2]) + 1}]."
@@ -144,7 +144,7 @@ def _source(node: Node, key: str) -> Selection:
 
 def _episode_start(node: Node) -> Selection:
     selection = _source(node, "episode_start")
-    if not _SENSOR.fullmatch(selection.name):
+    if sensor_index(selection.name) is None:
         raise node.expected("episode_start", "one value of a sensor, such as obs_0[7:8]")
     return selection
 

@@ -7,11 +7,20 @@ import unicodedata
 from pathlib import Path
 
 from .. import limits
-from ..errors import LimitError, SpecError
-from ..text import decode, plain, quoted, stand_in
+from ..errors import SpecError
+from ..files.reading import FileKind, read_file
+from ..text import decode, plain, quoted
 from .tree import Node
 
 _PACKAGE = Path(__file__).resolve().parent.parent
+_SPEC_FILE = FileKind(
+    "a spec",
+    SpecError,
+    limits.SPEC_BYTES,
+    if_too_large="Check that this is the YAML spec and not the model.",
+    if_empty="Save the spec again, or leave --spec out to have everything inferred.",
+    may_be_pipe=True,
+)
 
 
 def shipped_specs() -> dict[str, Path]:
@@ -39,22 +48,11 @@ def find_spec(given: str) -> Path:
 
 def read_spec_text(path: Path) -> str:
     name = plain(path.name)
-    try:
-        with path.open("rb") as file:
-            data = file.read(limits.SPEC_BYTES + 1)
-    except OSError as error:
-        raise SpecError(f"{name} cannot be read: {error.strerror}. Check the path and its permissions.") from None
-    if len(data) > limits.SPEC_BYTES:
-        raise LimitError(
-            f"{name} is larger than {limits.SPEC_BYTES // 1024**2} MiB, which is the limit for a spec. "
-            "Check that this is the YAML spec and not the model."
-        )
-    if problem := stand_in(data):
-        raise SpecError(f"{name} does not hold a spec: {problem}")
+    data = read_file(path, _SPEC_FILE)
     if data.startswith(b"{\\rtf"):
         raise SpecError(f"{name} was saved as rich text. Save it as plain text (TextEdit: Format > Make Plain Text).")
     if not (text := decode(data)).strip():  # an unsaved editor or a failed redirect, more often than a choice
-        raise SpecError(f"{name} is empty. Save the spec again, or leave --spec out to have everything inferred.")
+        raise SpecError(f"{name} is empty.", place=name, fix=_SPEC_FILE.if_empty)
     return text
 
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
-from .model import Selection, Spec
+from .model import Agent, Continuous, Discrete, Feed, Selection
 
 if TYPE_CHECKING:
     import numpy as np
@@ -27,43 +27,45 @@ class Binding(NamedTuple):
 
 @dataclass(frozen=True)
 class Plan:
-    """A spec with nothing left out and nothing that contradicts the policy."""
+    """What to compile. A spec is a request that may leave things out; a plan is complete, and fits the policy."""
 
-    spec: Spec
+    sensors: tuple[tuple[int, ...], ...]
+    continuous: int
+    branches: tuple[int, ...]
+    inputs: Mapping[str, Feed]
+    memory: Mapping[str, Selection]
+    episode_start: Selection | None  # None if the agent observes no such flag
+    sample: bool | None  # None keeps whatever noise the policy has itself
+    continuous_head: Continuous | None  # None exactly when `continuous` is 0
+    discrete_head: Discrete | None  # None exactly when there are no `branches`
+    greedy_discrete: tuple[Selection, ...]  # an ML-Agents model's own deterministic output
+    raw_actions: int  # continuous actions before the spec's steps, of which `reorder` may drop some
     bindings: Mapping[str, Binding]
-    rows: int = 1  # the batch that is baked into the policy
-    raw_actions: int = 0  # continuous actions before the spec's steps, of which `reorder` may drop some
-    greedy_discrete: tuple[Selection, ...] = ()  # an ML-Agents model's own deterministic output
+    rows: int  # the batch that is baked into the policy
 
     @property
-    def sensors(self) -> tuple[tuple[int, ...], ...]:
-        return self.spec.agent.sensors or ()
-
-    @property
-    def continuous(self) -> int:
-        return self.spec.agent.continuous or 0
-
-    @property
-    def branches(self) -> tuple[int, ...]:
-        return self.spec.agent.branches or ()
+    def agent(self) -> Agent:
+        return Agent(self.sensors, self.continuous, self.branches)
 
     @property
     def choices(self) -> tuple[int, ...]:
         """The branches as the policy sees them: one large one if they were flattened."""
-        flattened = self.spec.discrete is not None and self.spec.discrete.flattened
+        flattened = self.discrete_head is not None and self.discrete_head.flattened
         return (math.prod(self.branches),) if flattened else self.branches
 
-    def action_outputs(self) -> list[str]:
-        """The tensors that the actions are taken from."""
-        parts: list[object] = list(self.greedy_discrete)
-        if head := self.spec.continuous:
-            parts += [*head.outputs, *head.deterministic, head.std, head.log_std]
-        if self.spec.discrete:
-            parts += self.spec.discrete.outputs
-        return list(dict.fromkeys(part.name for part in parts if isinstance(part, Selection)))
-
     def outputs(self) -> list[str]:
-        return list(dict.fromkeys([*self.action_outputs(), *(part.name for part in self.spec.memory.values())]))
+        """The tensors that the actions and the memory are taken from."""
+        actions = action_outputs(self.continuous_head, self.discrete_head, self.greedy_discrete)
+        return list(dict.fromkeys([*actions, *(part.name for part in self.memory.values())]))
+
+
+def action_outputs(continuous: Continuous | None, discrete: Discrete | None, greedy: Sequence[Selection]) -> list[str]:
+    parts: list[object] = list(greedy)
+    if continuous:
+        parts += [*continuous.outputs, *continuous.deterministic, continuous.std, continuous.log_std]
+    if discrete:
+        parts += discrete.outputs
+    return list(dict.fromkeys(part.name for part in parts if isinstance(part, Selection)))
 
 
 class Range(NamedTuple):
@@ -74,7 +76,7 @@ class Range(NamedTuple):
     whole: np.ndarray
 
 
-class Wiring(NamedTuple):
+class ProofHints(NamedTuple):
     """The compiler's free choices, which the proof must know to give both sides the same noise."""
 
     # Columns of `epsilon`, for "node NAME" (a random node), "input NAME", "continuous" or "discrete".

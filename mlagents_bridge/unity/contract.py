@@ -19,7 +19,15 @@ MEMORY_SIZE = "memory_size"
 CONTINUOUS_SHAPE = "continuous_action_output_shape"
 DISCRETE_SHAPE = "discrete_action_output_shape"
 
+ACTIONS = (CONTINUOUS, GREEDY_CONTINUOUS, DISCRETE, GREEDY_DISCRETE)
+CONSTANTS = (VERSION_NUMBER, MEMORY_SIZE, CONTINUOUS_SHAPE, DISCRETE_SHAPE)
 VERSION = 3
+
+# ML-Agents 1.x wrote version 2, which still plays.
+OLD_VERSION = 2
+OLD_VECTOR, OLD_IMAGE = "vector_observation", "visual_observation_"
+OLD_ACTION, OLD_ACTION_SHAPE, OLD_IS_CONTINUOUS = "action", "action_output_shape", "is_continuous_control"
+OLD_CONSTANTS = (OLD_ACTION_SHAPE, OLD_IS_CONTINUOUS)
 
 # How an adapted model says who made it and for what. Barracuda changes importer for "pytorch" and "tf2onnx".
 PRODUCER = "mlagents_bridge"
@@ -35,5 +43,13 @@ def sensor_name(index: int) -> str:
 
 def sensor_index(name: str) -> int | None:
     """3 for "obs_3"; None for a name that is not a sensor's."""
-    match = re.fullmatch(r"obs_(0|[1-9][0-9]{0,3})", name)
+    return _number_after("obs_", name)
+
+
+def old_image_index(name: str) -> int | None:
+    return _number_after(OLD_IMAGE, name)
+
+
+def _number_after(prefix: str, name: str) -> int | None:
+    match = re.fullmatch(prefix + "(0|[1-9][0-9]{0,5})", name)
     return int(match[1]) if match else None

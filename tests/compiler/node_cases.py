@@ -106,5 +106,5 @@ def _compile_and_run(model, observation):
     source = prepare(model, "the case")
     plan = Resolver(source, Spec.load(spec)).resolve()
     result = labelled(compile_policy(source, plan, "any").model, "any", False)
-    assert check_result(result, plan.spec.agent, "any") == []
+    assert check_result(result, plan.agent, "any") == []
     return Session(result).run({"obs_0": np.repeat(observation, 3, 0)})["continuous_actions"]

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...errors import AgentError
-from ...files.unity_files import read_asset
+from ...files.reading import read_file
 from ...text import decode, plain
+from ..behavior import AGENT_FILE
 
 GAME_OBJECT = 1
 TRANSFORMS = (4, 224)
@@ -47,7 +48,7 @@ def read_documents(path: Path) -> Iterator[Document]:
 
 
 def _read_text(path: Path) -> str:
-    text = "\n" + decode(read_asset(path))
+    text = "\n" + decode(read_file(path, AGENT_FILE))
     if "\0" in text[:1024]:
         raise AgentError(
             f"{plain(path)} is saved in binary form. In Unity, set Edit > Project Settings > Editor > "

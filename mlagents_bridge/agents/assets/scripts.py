@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from ...errors import AgentError
-from ...files.unity_files import read_start
+from ...files.reading import read_file
 from ...text import decode
+from ..behavior import AGENT_FILE
 from .guids import Assets
 from .hierarchy import Serialized
 
@@ -82,6 +83,6 @@ class Scripts:
 def _read_code(path: Path) -> str:
     """The source without comments and strings."""
     try:
-        return _NOT_CODE.sub(" ", decode(read_start(path, _SOURCE_BYTES)))
+        return _NOT_CODE.sub(" ", decode(read_file(path, AGENT_FILE, start=_SOURCE_BYTES)))
     except AgentError:
         return ""

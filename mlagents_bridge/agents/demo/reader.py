@@ -11,11 +11,11 @@ import numpy as np
 
 from ... import limits
 from ...errors import AgentError, LimitError
-from ...files.unity_files import read_start
+from ...files.reading import read_file
 from ...report import Finding
 from ...text import plain, quoted
 from ...unity.contract import sensor_name
-from ..behavior import Behavior, Sensor, split_team
+from ..behavior import AGENT_FILE, Behavior, Sensor, split_team
 from ..image_order import Shape, channels_first, settle_image_order
 from .observations import DIMENSION_PROPERTIES, IMAGES, NAME, SHAPE, read_values
 from .png import image_size
@@ -35,7 +35,7 @@ _CONTINUOUS, _DISCRETE = 6, 7  # in AgentActionProto
 
 
 def read_demo(path: Path) -> Behavior:
-    data = read_start(path, MESSAGE_BYTES)
+    data = read_file(path, AGENT_FILE, start=MESSAGE_BYTES)
     try:
         expected = Message(read_delimited(data[:_BRAIN_START], 0)[0]).number(_STEP_COUNT)
         brain, position = read_delimited(data, _BRAIN_START)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ...unity import contract
 from ..faults import ALL, BARRACUDA, BARRACUDA_2_0, SENTIS, SENTIS_FROM_2_1, Fault, may, will
 from ..model_view.graph import SEVERAL
-from ..model_view.ports import OLD_ACTION, OLD_ACTION_SHAPE, Ports, at_output, shown
+from ..model_view.ports import Ports, at_output, shown
 
 _SET_ACTIONS = "Set Actions in Behavior Parameters as they were in training, or use the model made for this agent."
 _OUT_OF_RANGE = will("a decision throws an IndexOutOfRangeException.")
@@ -34,9 +34,9 @@ def _heads(ports: Ports) -> tuple[Head, Head]:
     continuous = contract.CONTINUOUS, contract.GREEDY_CONTINUOUS, contract.CONTINUOUS_SHAPE
     discrete = contract.DISCRETE, contract.GREEDY_DISCRETE, contract.DISCRETE_SHAPE
     if ports.one_action and ports.chooses:
-        discrete = OLD_ACTION, "", OLD_ACTION_SHAPE
+        discrete = contract.OLD_ACTION, "", contract.OLD_ACTION_SHAPE
     elif ports.one_action:
-        continuous = OLD_ACTION, "", OLD_ACTION_SHAPE
+        continuous = contract.OLD_ACTION, "", contract.OLD_ACTION_SHAPE
     return (
         Head("continuous", *continuous, ports.number(continuous[2]), ports.agent.continuous),
         Head("discrete", *discrete, columns(ports.branches), columns(ports.agent.branches)),

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from ...unity import contract
 from ..faults import ALL, BARRACUDA, SENTIS, SENTIS_1_2, SENTIS_FROM_2_1, Fault, may, will
-from ..model_view.ports import CONSTANTS, OLD_ACTION_SHAPE, OLD_IS_CONTINUOUS, OLD_VERSION, Ports, at_output
+from ..model_view.ports import Ports, at_output
 
 _NULL = will("a NullReferenceException or a UnityAgentsException is thrown before the first decision.")
 _NO_ACTIONS = will("the agent gets no actions of this kind, or a NullReferenceException is thrown.")
@@ -18,7 +18,7 @@ _PASSED_ON = ("Identity", "Cast", "Reshape", "Squeeze", "Unsqueeze")
 def _required(ports: Ports) -> list[str]:
     names = [contract.VERSION_NUMBER, contract.MEMORY_SIZE]
     if ports.one_action:
-        return [*names, OLD_ACTION_SHAPE, OLD_IS_CONTINUOUS]
+        return [*names, contract.OLD_ACTION_SHAPE, contract.OLD_IS_CONTINUOUS]
     kinds = {contract.CONTINUOUS: contract.CONTINUOUS_SHAPE, contract.DISCRETE: contract.DISCRETE_SHAPE}
     return names + [size for action, size in kinds.items() if action in ports.outputs]
 
@@ -51,11 +51,11 @@ def computed(ports: Ports) -> Iterator[Fault]:
 
 
 def types(ports: Ports) -> Iterator[Fault]:
-    for name in CONSTANTS:
+    for name in contract.CONSTANTS:
         if ports.graph.is_float(ports.outputs.get(name, "")) is False:
             yield Fault("constant-type", SENTIS, _CAST, "it holds integers, and must be float32.", at_output(name))
     if ports.one_action:
-        for name in (OLD_IS_CONTINUOUS, OLD_ACTION_SHAPE):
+        for name in (contract.OLD_IS_CONTINUOUS, contract.OLD_ACTION_SHAPE):
             if ports.graph.is_float(ports.outputs.get(name, "")):
                 what = 'with the one output "action" of ML-Agents 1.x, these releases read it as an integer.'
                 yield Fault("constant-type", SENTIS, _CAST, what, at_output(name), "{inspect}")
@@ -63,11 +63,11 @@ def types(ports: Ports) -> Iterator[Fault]:
 
 def version(ports: Ports) -> Iterator[Fault]:
     place = at_output(contract.VERSION_NUMBER)
-    if ports.version not in (None, OLD_VERSION, contract.VERSION):
-        what = f"it is {ports.version}. ML-Agents plays {contract.VERSION}, and {OLD_VERSION} with the old input names."
+    if ports.version not in (None, contract.OLD_VERSION, contract.VERSION):
+        what = f"it is {ports.version}. ML-Agents plays version 3, and version 2 with the old input names."
         yield Fault("version", ALL, _REFUSED, what, place)
     elif ports.is_old and (ports.number(contract.MEMORY_SIZE) or 0) > 0:
-        what = f"it is {OLD_VERSION}, and a model of that version (ML-Agents 1.x) cannot have memory."
+        what = f"it is {contract.OLD_VERSION}, and a model of that version (ML-Agents 1.x) cannot have memory."
         yield Fault("version", ALL, _REFUSED, what, place, "Export it again with mlagents 0.26 or later. Or: {inspect}")
 
 

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Iterator
 
 from ...unity import contract
 from ..faults import ALL, BARRACUDA, INFERENCE_2_4, SENTIS, Fault, may, will
-from ..model_view.ports import OLD_IMAGE, OLD_VECTOR, Ports, at_input, at_output, shown
+from ..model_view.ports import Ports, at_input, at_output, shown
 from .sensors import sensor_shapes
 
 _UNKNOWN_INPUT = will('the first decision throws "Unknown tensorProxy expected as input".')
@@ -19,7 +18,7 @@ _RETIRED = ("prev_action", "sequence_length", "batch_size")
 def _is_sensor(ports: Ports, name: str) -> bool:
     """Whether ML-Agents would fill an input of this name, given the right agent."""
     numbered = contract.sensor_index(name) is not None
-    old = name == OLD_VECTOR or re.fullmatch(rf"{OLD_IMAGE}(0|[1-9][0-9]*)", name) is not None
+    old = name == contract.OLD_VECTOR or contract.old_image_index(name) is not None
     if ports.is_old:
         return old or (numbered and len(ports.declared(name) or ()) == 3)
     return numbered or (old and ports.version != contract.VERSION)
@@ -32,7 +31,9 @@ def names(ports: Ports) -> Iterator[Fault]:
             continue
         if not _is_sensor(ports, name):
             sensors = (
-                f"{OLD_VECTOR} and {OLD_IMAGE}N, as version_number is 2" if ports.is_old else "obs_0, obs_1 and so on"
+                f"{contract.OLD_VECTOR} and {contract.OLD_IMAGE}N, as version_number is 2"
+                if ports.is_old
+                else "obs_0, obs_1 and so on"
             )
             what = f"ML-Agents fills no input of this name. The sensors go to {sensors}."
             fix = "{repair}" if contract.sensor_index(name) is not None else "{inspect}"

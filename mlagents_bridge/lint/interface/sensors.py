@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from ...unity import contract
 from ..faults import ALL, BARRACUDA, SENTIS, Fault, may, will
 from ..model_view.graph import Graph
-from ..model_view.ports import OLD_IMAGE, OLD_VECTOR, Ports, at_input, shown
+from ..model_view.ports import Ports, at_input, shown
 from ..model_view.sizes import Shape
 
 _OVERFLOWS = will("the sensor writes past the end of the input: an IndexOutOfRangeException, or corrupt memory.")
@@ -25,14 +25,14 @@ def sensor_shapes(ports: Ports) -> dict[str, Shape] | None:
     sensors = ports.agent.sensors
     if sensors is None:
         return None
-    old_names = any(name == OLD_VECTOR or name.startswith(OLD_IMAGE) for name in ports.inputs)
+    old_names = any(name == contract.OLD_VECTOR or name.startswith(contract.OLD_IMAGE) for name in ports.inputs)
     if not (ports.is_old or (old_names and ports.version != contract.VERSION)):
         return {contract.sensor_name(index): tuple(shape) for index, shape in enumerate(sensors)}
     vector = sum(shape[0] for shape in sensors if len(shape) == 1)
     images = [tuple(shape) for shape in sensors if len(shape) == 3]
     return {
-        **({OLD_VECTOR: (vector,)} if vector else {}),
-        **{f"{OLD_IMAGE}{index}": shape for index, shape in enumerate(images)},
+        **({contract.OLD_VECTOR: (vector,)} if vector else {}),
+        **{f"{contract.OLD_IMAGE}{index}": shape for index, shape in enumerate(images)},
         **{contract.sensor_name(index): tuple(shape) for index, shape in enumerate(sensors) if len(shape) == 2},
     }
 
@@ -40,7 +40,9 @@ def sensor_shapes(ports: Ports) -> dict[str, Shape] | None:
 def _observations(ports: Ports) -> Iterator[tuple[str, tuple[int | None, ...]]]:
     for name in ports.inputs:
         shape = ports.declared(name)
-        if shape is not None and (contract.sensor_index(name) is not None or name.startswith((OLD_VECTOR, OLD_IMAGE))):
+        if shape is not None and (
+            contract.sensor_index(name) is not None or name.startswith((contract.OLD_VECTOR, contract.OLD_IMAGE))
+        ):
             yield name, shape
 
 

@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 
 from ...errors import BridgeError, MissingExtraError, ModelError
-from ...files.archive import reason
-from ...files.reading import check_size, read_file
-from ...text import decode, plain
+from ...files.reading import FileKind, check_size, read_file
+from ...text import decode, plain, reason
 
 METADATA = "_METADATA"
 
@@ -25,7 +24,7 @@ def read_arrays(folder: Path, parts: tuple[str, ...]) -> tuple[dict[str, np.ndar
         raise MissingExtraError("Reading an Orbax folder", "tensorstore", "orbax") from None
     arrays, total, prefixes = {}, 0, tuple(f"{part}." for part in parts)
     try:
-        metadata = json.loads(decode(read_file(folder / METADATA, "Orbax's list of arrays")))
+        metadata = json.loads(decode(read_file(folder / METADATA, FileKind("Orbax's list of arrays"))))
         entries = metadata["tree_metadata"].values()
         names = [".".join(str(part["key"]) for part in entry["key_metadata"]) for entry in entries]
         context = tensorstore.Context()

@@ -12,8 +12,8 @@ import onnx
 import torch
 
 from ...errors import ModelError
-from ...files.archive import reason
 from ...graph.model import all_nodes, subgraphs
+from ...text import reason
 
 _OPSET = 17  # the first with LayerNormalization
 

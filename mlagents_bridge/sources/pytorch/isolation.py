@@ -15,7 +15,7 @@ import numpy as np
 import torch
 
 from ...errors import ModelError
-from ...files.archive import reason
+from ...text import reason
 
 
 @contextlib.contextmanager

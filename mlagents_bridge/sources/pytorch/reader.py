@@ -8,10 +8,9 @@ from typing import Any
 import torch
 
 from ...errors import BridgeError, ModelError, SpecError
-from ...files.archive import reason
 from ...graph.loading import prepare
 from ...spec.model import Checkpoint, Spec
-from ...text import plain
+from ...text import plain, reason
 from ..gym_wrapper import wire_actions
 from ..policy import Notes
 from ..source import Source

@@ -10,10 +10,9 @@ import stable_baselines3
 import torch
 
 from ...errors import BridgeError, ModelError
-from ...files.archive import reason
 from ...spec.model import Spec
 from ...spec.steps import History
-from ...text import plain
+from ...text import plain, reason
 from ..policy import Notes, Policy
 from ..pytorch.export import export
 from ..pytorch.probing import python_reads

@@ -21,8 +21,8 @@ from stable_baselines3.common.policies import ActorCriticPolicy, BasePolicy
 from stable_baselines3.common.vec_env.patch_gym import _convert_space
 
 from ...errors import ModelError
-from ...files.archive import Archive, reason
-from ...text import plain, quoted
+from ...files.archive import Archive
+from ...text import plain, quoted, reason
 
 _NEEDED = ("policy_class", "policy_kwargs", "observation_space", "action_space")
 

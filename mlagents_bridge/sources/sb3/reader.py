@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import MissingExtraError, ModelError
-from ...files.archive import Archive, reason
+from ...files.archive import Archive
 from ...spec.model import Spec
+from ...text import reason
 from ..policy import Notes, Policy, refuse_unused
 from .training import Training, beside_zip, of_live_model
 

@@ -11,8 +11,8 @@ from stable_baselines3.common.running_mean_std import RunningMeanStd
 from stable_baselines3.common.vec_env import VecNormalize as Wrapper
 
 from ...errors import ProofError
-from ...files.archive import reason
 from ...spec.vecnormalize import VecNormalize
+from ...text import reason
 from ..pytorch.isolation import undisturbed
 from .observations import Observation
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...spec.plan import Plan, Range, Wiring
+from ...spec.plan import Plan, ProofHints, Range
 from ...spec.steps import History
 from ...unity import contract
 from .draws import Draws
@@ -44,26 +44,26 @@ class Decisions(NamedTuple):
 
 
 def make_decisions(
-    plan: Plan, wiring: Wiring, has_memory: bool, recorded: Sequence[np.ndarray] = (), positive: bool = False
+    plan: Plan, hints: ProofHints, has_memory: bool, recorded: Sequence[np.ndarray] = (), positive: bool = False
 ) -> Decisions:
     """With `positive`, all values are in 0..1, for a policy that has no answer to others."""
     random = Draws(0)
-    frames = [s.frames for feed in plan.spec.inputs.values() for s in feed.steps() if isinstance(s, History)]
+    frames = [s.frames for feed in plan.inputs.values() for s in feed.steps() if isinstance(s, History)]
     steps = min(max([4, *frames]) + 2, _LONGEST) if has_memory else 1
     size = sum(math.prod(shape) for shape in plan.sensors)
     agents = 4 if size > 2000 or steps > 10 else 8 if has_memory else 32
     sensors = [
         _sensor(random, (steps, agents, *shape), limits, positive)
-        for shape, limits in zip(plan.sensors, wiring.ranges, strict=True)
+        for shape, limits in zip(plan.sensors, hints.ranges, strict=True)
     ]
     for sensor, real in zip(sensors, recorded, strict=False):  # half the agents replay stretches of the recording
         starts = np.linspace(0, max(len(real) - steps, 0), agents // 2).astype(int)
         sensor[:, : agents // 2] = real[(starts + np.arange(steps)[:, None]) % len(real)]
-    if flag := plan.spec.episode_start:
+    if flag := plan.episode_start:
         starts = np.zeros((steps, agents, 1))
         starts[0, ::2], starts[steps // 2, 1::3] = 1, 1
         sensors[contract.sensor_index(flag.name) or 0].reshape(steps, agents, -1)[..., flag.start : flag.stop] = starts
-    width = max((columns.stop for columns in wiring.noise.values()), default=0)
+    width = max((columns.stop for columns in hints.noise.values()), default=0)
     epsilon = random.normal((steps, agents, width)).astype(np.float32)
     return Decisions(tuple(sensors), _masks(random, steps, agents, plan.branches), epsilon)
 

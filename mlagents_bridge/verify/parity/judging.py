@@ -46,7 +46,7 @@ class Judge:
 
     def framework(self, want: Expected, predicted: np.ndarray, own_steps: int) -> None:
         """`predicted` is the continuous action after the framework's own steps, then an index for each branch."""
-        head, count = self._plan.spec.continuous, len(want.greedy.raw)
+        head, count = self._plan.continuous_head, len(want.greedy.raw)
         if head:
             self._continuous("the action", run_steps(want.greedy.raw, head.then[:own_steps], {}), predicted[:count], 0)
         for scores, index, size in zip(want.greedy.scores, predicted[count:], self._plan.choices, strict=True):

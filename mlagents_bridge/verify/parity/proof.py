@@ -12,7 +12,7 @@ from ...errors import ProofError
 from ...graph.model import Model, all_nodes
 from ...graph.runtime import RunError, Session
 from ...report import Progress
-from ...spec.plan import Plan, Wiring
+from ...spec.plan import Plan, ProofHints
 from ...unity import contract
 from ...unity.targets import Target
 from .decisions import Decisions, make_decisions
@@ -34,28 +34,31 @@ class Proof(NamedTuple):
     raw_actions: np.ndarray  # the greedy continuous actions before the spec's steps, a row for each decision
 
 
-class Subject(NamedTuple):
+class Comparison(NamedTuple):
     """What is proved. `predict` is the training framework's own, and includes the first `own_steps` steps."""
 
     source: Model
     result: Model
     plan: Plan
-    wiring: Wiring
+    hints: ProofHints
     target: Target
     recorded: Sequence[np.ndarray] = ()
     predict: Callable[[Mapping[str, np.ndarray]], np.ndarray] | None = None
     own_steps: int = 0
 
 
-def prove(subject: Subject, progress: Progress | None = None) -> Proof:
+def prove(comparison: Comparison, progress: Progress | None = None) -> Proof:
     """Raises ProofError unless the result acts like the source."""
-    has_memory = any(port.name == contract.RECURRENT_IN for port in subject.result.inputs)
-    reference, reason = Reference(subject.source, subject.plan, subject.wiring), "its actions are NaN or infinite"
+    has_memory = any(port.name == contract.RECURRENT_IN for port in comparison.result.inputs)
+    reference, reason = (
+        Reference(comparison.source, comparison.plan, comparison.hints),
+        "its actions are NaN or infinite",
+    )
     for positive in (False, True):
-        decisions = make_decisions(subject.plan, subject.wiring, has_memory, subject.recorded, positive)
+        decisions = make_decisions(comparison.plan, comparison.hints, has_memory, comparison.recorded, positive)
         try:
             with np.errstate(all="ignore"):
-                proof = _compare(subject, reference, decisions, progress)
+                proof = _compare(comparison, reference, decisions, progress)
         except RunError as error:
             proof, reason = None, str(error)
         if proof:
@@ -68,10 +71,12 @@ def prove(subject: Subject, progress: Progress | None = None) -> Proof:
     )
 
 
-def _compare(subject: Subject, reference: Reference, decisions: Decisions, progress: Progress | None) -> Proof | None:
+def _compare(
+    comparison: Comparison, reference: Reference, decisions: Decisions, progress: Progress | None
+) -> Proof | None:
     """None if the source has an answer for too few of the agents."""
-    tolerance = HALF_TOLERANCE if _computes_in_half(subject.source) else TOLERANCE
-    judge, expected = Judge(subject.plan, tolerance), []
+    tolerance = HALF_TOLERANCE if _computes_in_half(comparison.source) else TOLERANCE
+    judge, expected = Judge(comparison.plan, tolerance), []
     for step, agents in enumerate(reference.play(decisions), 1):
         expected.append(agents)
         if progress:
@@ -81,27 +86,27 @@ def _compare(subject: Subject, reference: Reference, decisions: Decisions, progr
     if len(series) < max(decisions.agents // 4, 1):
         return None
 
-    errors, faults = _judge_agents(subject, judge, decisions, series)
+    errors, faults = _judge_agents(comparison, judge, decisions, series)
     for i, mismatch in faults.items():
         if len(faults) > len(series) // 4 or not _is_near_tie(reference, judge, decisions.of([i]), series[i], mismatch):
             raise _failure(mismatch, len(faults), len(series))
     kept = [want for i, steps in series.items() if i not in faults for want in steps]
-    if subject.predict:
-        _compare_with_framework(subject, judge, kept)
+    if comparison.predict:
+        _compare_with_framework(comparison, judge, kept)
     largest = max(error for i, error in errors.items() if i not in faults)
-    against = reference.graph.runtime + (" and the framework's own predict" if subject.predict else "")
+    against = reference.graph.runtime + (" and the framework's own predict" if comparison.predict else "")
     return Proof(len(kept), largest, tolerance, against, np.array([want.greedy.raw for want in kept]))
 
 
 def _judge_agents(
-    subject: Subject, judge: Judge, decisions: Decisions, series: Mapping[int, list[Expected]]
+    comparison: Comparison, judge: Judge, decisions: Decisions, series: Mapping[int, list[Expected]]
 ) -> tuple[dict[int, float], dict[int, Mismatch]]:
     """Each agent's largest error and first mismatch. The agents are played all together, and then one alone."""
     errors = dict.fromkeys(series, 0.0)
     faults: dict[int, Mismatch] = {}
-    session = _open(subject.result)
+    session = _open(comparison.result)
     for group in (list(range(decisions.agents)), [min(series)]):
-        played = list(_play(session, subject, decisions.of(group)))
+        played = list(_play(session, comparison, decisions.of(group)))
         for row, i in enumerate(group):
             try:
                 for step, want in enumerate(series.get(i, [])):
@@ -124,13 +129,13 @@ def _open(result: Model) -> Session:
         raise _failure(Mismatch(f"onnxruntime cannot load it: {error}", 0, np.inf), 1, 1) from None
 
 
-def _play(session: Session, subject: Subject, decisions: Decisions) -> Iterator[Tensors]:
-    shapes = {port.name: port.shape or () for port in subject.result.inputs}
+def _play(session: Session, comparison: Comparison, decisions: Decisions) -> Iterator[Tensors]:
+    shapes = {port.name: port.shape or () for port in comparison.result.inputs}
     memory = np.zeros((decisions.agents, *(size or 0 for size in shapes.get(contract.RECURRENT_IN, ())[1:])))
     for step in range(decisions.steps):
         feeds = {contract.ACTION_MASKS: decisions.masks[step], contract.EPSILON: decisions.epsilon[step]}
         for i, sensor in enumerate(decisions.sensors):
-            scrambled = subject.target == "barracuda" and sensor.ndim == 4
+            scrambled = comparison.target == "barracuda" and sensor.ndim == 4
             feeds[contract.sensor_name(i)] = as_barracuda_delivers(sensor[step]) if scrambled else sensor[step]
         feeds[contract.RECURRENT_IN] = memory
         try:
@@ -155,11 +160,11 @@ def _is_near_tie(
     return False
 
 
-def _compare_with_framework(subject: Subject, judge: Judge, expected: list[Expected]) -> None:
-    assert subject.predict is not None
+def _compare_with_framework(comparison: Comparison, judge: Judge, expected: list[Expected]) -> None:
+    assert comparison.predict is not None
     for want in expected:
         try:
-            judge.framework(want, np.ravel(subject.predict(want.inputs)), subject.own_steps)
+            judge.framework(want, np.ravel(comparison.predict(want.inputs)), comparison.own_steps)
         except Mismatch as mismatch:
             raise ProofError(
                 f"The policy as it was traced does not act like the model's own predict: {mismatch}. Nothing was "

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...graph.model import Model
 from ...spec.model import PREVIOUS_ACTION, Selection
-from ...spec.plan import Binding, Plan, Wiring
+from ...spec.plan import Binding, Plan, ProofHints
 from ...unity import contract
 from .decisions import Decisions
 from .scores import Scores, behind, of_probabilities
@@ -45,18 +45,18 @@ class _Agent:
 
 
 class Reference:
-    def __init__(self, model: Model, plan: Plan, wiring: Wiring) -> None:
-        self._plan, self._wiring = plan, wiring
-        self.graph = SourceGraph(model, plan, wiring)
+    def __init__(self, model: Model, plan: Plan, hints: ProofHints) -> None:
+        self._plan, self._hints = plan, hints
+        self.graph = SourceGraph(model, plan, hints)
 
     def play(self, decisions: Decisions) -> Iterator[list[Expected]]:
         """For each step, every agent's expected actions."""
-        spec, agents = self._plan.spec, [_Agent() for _ in range(decisions.agents)]
+        plan, agents = self._plan, [_Agent() for _ in range(decisions.agents)]
         for step in range(decisions.steps):
             epsilon, feeds = decisions.epsilon[step], []
             for i in range(decisions.agents):
                 seen = {contract.sensor_name(n): sensor[step, i] for n, sensor in enumerate(decisions.sensors)}
-                if spec.episode_start and cut(seen[spec.episode_start.name], spec.episode_start).item() > 0.5:
+                if plan.episode_start and cut(seen[plan.episode_start.name], plan.episode_start).item() > 0.5:
                     agents[i] = _Agent()
                 seen[contract.ACTION_MASKS] = decisions.masks[step, i]
                 feeds.append(self._inputs(agents[i], seen, epsilon[i]))
@@ -69,7 +69,7 @@ class Reference:
         seen[PREVIOUS_ACTION] = np.zeros(self._plan.raw_actions) if agent.previous is None else agent.previous
         quiet, noisy = {}, {}
         for name, binding in self._plan.bindings.items():
-            feed, columns = self._plan.spec.inputs.get(name), self._wiring.noise.get(f"input {name}")
+            feed, columns = self._plan.inputs.get(name), self._hints.noise.get(f"input {name}")
             seen[contract.EPSILON] = np.zeros(binding.size)
             value = run_feed(feed, seen.__getitem__, agent.frames, (name,)) if feed else agent.state.get(name, 0)
             quiet[name] = noisy[name] = _as_input(np.asarray(value), binding)
@@ -80,9 +80,9 @@ class Reference:
     def _decide(
         self, agent: _Agent, feeds: tuple[Tensors, Tensors], greedy: Tensors, drawn: Tensors, epsilon: np.ndarray
     ) -> Expected:
-        spec, noise = self._plan.spec, self._wiring.noise
+        plan, noise = self._plan, self._hints.noise
         best = plain = np.zeros(0)
-        if head := spec.continuous:
+        if head := plan.continuous_head:
             best, plain = _take(greedy, head.deterministic or head.outputs), _take(drawn, head.outputs)
             if "continuous" in noise:
                 spread = head.log_std if head.std is None else head.std
@@ -92,13 +92,13 @@ class Reference:
                     + (std if head.log_std is None else np.exp(std)) * epsilon[noise["continuous"]]
                 )
         best_scores, scores = [], []
-        if spec.discrete:
-            best_scores = self._scores(greedy, self._plan.greedy_discrete or spec.discrete.outputs)
-            scores = self._scores(drawn, spec.discrete.outputs)
+        if plan.discrete_head:
+            best_scores = self._scores(greedy, self._plan.greedy_discrete or plan.discrete_head.outputs)
+            scores = self._scores(drawn, plan.discrete_head.outputs)
             if "discrete" in noise:
                 parts = np.split(gumbel(epsilon[noise["discrete"]]), np.cumsum(self._plan.choices)[:-1])
                 scores = [replace(s, noise=part, index=None) for s, part in zip(scores, parts, strict=True)]
-        agent.previous, agent.state = plain, {name: cut(drawn[part.name], part) for name, part in spec.memory.items()}
+        agent.previous, agent.state = plain, {name: cut(drawn[part.name], part) for name, part in plan.memory.items()}
         then = head.then if head else ()
         return Expected(
             feeds[0],
@@ -107,10 +107,10 @@ class Reference:
         )
 
     def _scores(self, tensors: Tensors, parts: tuple[Selection, ...]) -> list[Scores]:
-        assert self._plan.spec.discrete is not None
-        kind, values = self._plan.spec.discrete.kind, _take(tensors, parts)
+        assert self._plan.discrete_head is not None
+        kind, values = self._plan.discrete_head.kind, _take(tensors, parts)
         if kind == "indices":
-            found = zip(self._wiring.choosers[parts], np.nan_to_num(values).astype(int).tolist(), strict=True)
+            found = zip(self._hints.choosers[parts], np.nan_to_num(values).astype(int).tolist(), strict=True)
             makers = self.graph.makers
             return [behind(makers[name], at, tensors, i) if name else Scores(None, 0.0, i) for (name, at), i in found]
         if kind == "quantiles":

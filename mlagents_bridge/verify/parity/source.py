@@ -12,7 +12,7 @@ from onnx import helper
 from ...graph.model import Model
 from ...graph.pruning import extract
 from ...graph.runtime import open_session
-from ...spec.plan import Plan, Wiring
+from ...spec.plan import Plan, ProofHints
 
 Tensors = dict[str, np.ndarray]
 _DRAWS = ("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Multinomial", "Bernoulli")
@@ -30,11 +30,11 @@ def noise_name(node: onnx.NodeProto) -> str:
 class SourceGraph:
     """Runs agents one at a time, or in the rows of a baked batch, which also shows that rows stay apart."""
 
-    def __init__(self, model: Model, plan: Plan, wiring: Wiring) -> None:
-        self._plan, self._wiring = plan, wiring
+    def __init__(self, model: Model, plan: Plan, hints: ProofHints) -> None:
+        self._plan, self._hints = plan, hints
         needed = extract(model, plan.outputs())
         self.makers = {node.output[0]: node for node in needed.proto.graph.node}
-        choosers = [self.makers[name] for each in wiring.choosers.values() for name, _ in each if name]
+        choosers = [self.makers[name] for each in hints.choosers.values() for name, _ in each if name]
         self._wanted = [*plan.outputs(), *(name for node in choosers for name in node.input)]
         self._model = extract(needed, self._wanted)
         self._draws = [node for node in self._model.proto.graph.node if node.op_type in _DRAWS]
@@ -45,13 +45,13 @@ class SourceGraph:
 
     @property
     def is_random(self) -> bool:
-        return bool(self._draws) or any(name.startswith("input ") for name in self._wiring.noise)
+        return bool(self._draws) or any(name.startswith("input ") for name in self._hints.noise)
 
     def run(self, agents: Sequence[Tensors], epsilon: np.ndarray | None) -> list[Tensors]:
         """Each agent's tensors, its inputs and noise among them. With no `epsilon`, random nodes are greedy."""
         rows, results = self._plan.rows, []
         axes = {name: binding.axis for name, binding in self._plan.bindings.items()}
-        axes |= {part.name: axes[name] for name, part in self._plan.spec.memory.items()}
+        axes |= {part.name: axes[name] for name, part in self._plan.memory.items()}
         for start in range(0, len(agents), rows):
             group = [start + row % min(rows, len(agents) - start) for row in range(rows)]
             feeds = {name: _stacked([agents[i][name] for i in group], axes[name]) for name in self._inputs}
@@ -79,7 +79,7 @@ class SourceGraph:
 
     def _draw(self, node: onnx.NodeProto, epsilon: np.ndarray | None) -> np.ndarray:
         """One agent's numbers for a random node, made from standard normals as docs/contract.md says."""
-        like, columns = self._like[node.output[0]], self._wiring.noise.get(f"node {node.output[0]}")
+        like, columns = self._like[node.output[0]], self._hints.noise.get(f"node {node.output[0]}")
         shape = (1, *like.shape[1:]) if like.shape[:1] == (self._plan.rows,) else like.shape
         drawn = None if epsilon is None or columns is None else epsilon[columns].astype(float)
         if node.op_type.startswith("RandomNormal"):

@@ -26,7 +26,7 @@ class Origin:
     depth: int = 0
 
 
-class Origins:
+class InputScaling:
     def __init__(self, inputs: Sequence[Node], roots: Iterable[Node]) -> None:
         self._starts = np.cumsum([0] + [node.size for node in inputs])
         self._origins: dict[Node, Origin] = {}
