@@ -43,7 +43,7 @@ def test_unitys_messages_lead_to_real_codes():
 
 def test_the_contract_page_has_every_name():
     names = [value for key, value in vars(contract).items() if key.isupper() and isinstance(value, str)]
-    assert [name for name in names if not re.search(f"`{name}N?`", page("contract.md"))] == []
+    assert [name for name in names if not re.search(f"`{name}0?`", page("contract.md"))] == []
 
 
 def test_the_example_prints_what_the_page_shows(monkeypatch, capsys):
