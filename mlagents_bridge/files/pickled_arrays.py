@@ -14,7 +14,7 @@ import numpy as np
 
 
 @dataclass(eq=False, repr=False)
-class Inert:
+class StandIn:
     """Stands for a class, a function, or the result of calling one. `name` is "module.qualified_name"."""
 
     name: str
@@ -29,22 +29,22 @@ class Inert:
         return self.state if isinstance(self.state, dict) else {}
 
     def __repr__(self) -> str:
-        return f"Inert({self.name!r})"
+        return f"StandIn({self.name!r})"
 
 
-def call(made: Inert) -> Any:
+def call(made: StandIn) -> Any:
     """The array or scalar that a call stands for, or else `made`."""
     match _numpy_1_name(made), made.args:
         case "numpy.core.multiarray.scalar", (np.dtype() as dtype, data):
             return _array((), dtype, False, data)[()]
         case "numpy.core.numeric._frombuffer", (data, np.dtype() as dtype, shape, "C" | "F" as order):
             return _array(shape, dtype, order == "F", data)
-        case "jax._src.array._reconstruct_array", (Inert() as function, _, state, _):
-            return finish(Inert(function.name, state=state))
+        case "jax._src.array._reconstruct_array", (StandIn() as function, _, state, _):
+            return finish(StandIn(function.name, state=state))
     return made
 
 
-def finish(made: Inert) -> Any:
+def finish(made: StandIn) -> Any:
     """The array or dtype that an object stands for once it has its state, or else `made`."""
     match _numpy_1_name(made), made.args, made.state:
         case "numpy.dtype", (str(code), *_), (_, "<" | ">" | "|" | "=" as order, None, None, None, *_):
@@ -55,7 +55,7 @@ def finish(made: Inert) -> Any:
     return made
 
 
-def _numpy_1_name(made: Inert) -> str:
+def _numpy_1_name(made: StandIn) -> str:
     return made.name.replace("numpy._core.", "numpy.core.")
 
 

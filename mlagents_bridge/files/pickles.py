@@ -17,9 +17,9 @@ from typing import Any
 from ..errors import BridgeError, LimitError, ModelError
 from ..text import plain
 from . import pickled_arrays
-from .pickled_arrays import Inert
+from .pickled_arrays import StandIn
 
-__all__ = ["Inert", "load_inert", "load_inert_from"]
+__all__ = ["StandIn", "read_pickle", "read_pickle_from"]
 
 PICKLE_STEPS = 500_000  # instructions in one pickle; a checkpoint takes about 30 for each tensor
 
@@ -33,21 +33,21 @@ _CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False, "EMPTY_TUPLE": (
 _EMPTY = {"EMPTY_LIST": list, "EMPTY_DICT": dict, "EMPTY_SET": set}
 
 
-def load_inert(
+def read_pickle(
     data: bytes, name: str, known: Known = _NOTHING, persistent_load: Callable[[Any], Any] | None = None
 ) -> Any:
-    """The pickle's containers, numbers, text and numpy or JAX arrays (read-only), with `Inert` for everything else.
+    """The pickle's containers, numbers, text and numpy or JAX arrays (read-only), with `StandIn` for everything else.
 
     `known` maps (module, name) to what stands for that global. It is called with the file's arguments, so it must
     distrust them. The result may hold cycles, or one part many times: walk it with a bound, and never print it.
     """
-    return load_inert_from(io.BytesIO(data), name, known, persistent_load)
+    return read_pickle_from(io.BytesIO(data), name, known, persistent_load)
 
 
-def load_inert_from(
+def read_pickle_from(
     stream: io.BytesIO, name: str, known: Known = _NOTHING, persistent_load: Callable[[Any], Any] | None = None
 ) -> Any:
-    """As `load_inert`, leaving `stream` just past the pickle, for files that hold several in a row."""
+    """As `read_pickle`, leaving `stream` just past the pickle, for files that hold several in a row."""
     start = stream.tell()
     machine = _Machine(known, persistent_load, size=stream.seek(0, io.SEEK_END) - start)
     stream.seek(start)
@@ -78,7 +78,7 @@ class _Machine:
         self.stack: list[Any] = []
         self._outer: list[list[Any]] = []  # the stacks below each mark
         self._memo: dict[int, Any] = {}
-        self._replaced: dict[Inert, Any] = {}  # arrays and dtypes are remembered before their contents are known
+        self._replaced: dict[StandIn, Any] = {}  # arrays and dtypes are remembered before their contents are known
         self._known, self._persistent_load = known, persistent_load
         self._copy_budget = size  # the memo lets a small file ask for the same copy again and again
 
@@ -100,7 +100,7 @@ class _Machine:
                 self._memo[_key(argument)] = self.stack[-1]
             case "GET" | "BINGET" | "LONG_BINGET":
                 value = self._memo[argument]
-                self.stack.append(self._replaced.get(value, value) if isinstance(value, Inert) else value)
+                self.stack.append(self._replaced.get(value, value) if isinstance(value, StandIn) else value)
             case "MARK":
                 self._outer.append(self.stack)
                 self.stack = []
@@ -170,7 +170,7 @@ class _Machine:
 
     def _contents(self, kind: type) -> Any:
         target = self.stack[-1]
-        if isinstance(target, Inert):
+        if isinstance(target, StandIn):
             target = target.entries if kind is dict else target.items
         if not isinstance(target, kind):
             raise ValueError(f"expected a {kind.__name__}")
@@ -179,14 +179,14 @@ class _Machine:
     def _global(self, module: Any, name: Any) -> Any:
         if not (isinstance(module, str) and isinstance(name, str)) or len(module) + len(name) > 500:
             raise ValueError("a class has no proper name")
-        return self._known[module, name] if (module, name) in self._known else Inert(f"{module}.{name}")
+        return self._known[module, name] if (module, name) in self._known else StandIn(f"{module}.{name}")
 
     def _call(self, function: Any, args: Any) -> Any:
         if not isinstance(args, tuple):
             raise ValueError("a call has no arguments")
         if any(function is value for value in self._known.values()):
             return function(*args)
-        if not isinstance(function, Inert):
+        if not isinstance(function, StandIn):
             raise ValueError("data is called like a function")
         match function.name, args:
             case "collections.OrderedDict", ():
@@ -199,12 +199,12 @@ class _Machine:
                 return text.encode("latin1")
             case "builtins.bytes" | "__builtin__.bytes", ():
                 return b""
-            case "copyreg._reconstructor" | "copy_reg._reconstructor", (Inert() as cls, _, _):
-                return Inert(cls.name)
-        return pickled_arrays.call(Inert(function.name, args))
+            case "copyreg._reconstructor" | "copy_reg._reconstructor", (StandIn() as cls, _, _):
+                return StandIn(cls.name)
+        return pickled_arrays.call(StandIn(function.name, args))
 
     def _build(self, target: Any, state: Any) -> Any:
-        if not isinstance(target, Inert):
+        if not isinstance(target, StandIn):
             return target  # an OrderedDict's attributes, such as torch's _metadata, are not kept
         target.state = state
         result = self._replaced[target] = pickled_arrays.finish(target)

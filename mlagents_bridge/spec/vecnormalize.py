@@ -10,7 +10,7 @@ import numpy as np
 
 from .. import limits
 from ..errors import LimitError, ModelError
-from ..files.pickles import Inert, load_inert
+from ..files.pickles import StandIn, read_pickle
 from ..files.reading import FileKind, read_file
 from ..text import plain, quoted
 from .steps import Normalize
@@ -52,7 +52,7 @@ class VecNormalize:
 
 def read_vecnormalize(path: Path) -> VecNormalize:
     name = plain(path.name)
-    fields = _fields(load_inert(read_file(path, FileKind("saved statistics")), name))
+    fields = _fields(read_pickle(read_file(path, FileKind("saved statistics")), name))
     epsilon, clip = _number(fields.get("epsilon")), _number(fields.get("clip_obs"))
     if not (0 <= epsilon < 1e38 and clip > 0):
         raise _not_statistics(name)
@@ -72,7 +72,7 @@ def read_vecnormalize(path: Path) -> VecNormalize:
 
 
 def _fields(value: Any) -> dict[Any, Any]:
-    return value.fields if isinstance(value, Inert) else {}
+    return value.fields if isinstance(value, StandIn) else {}
 
 
 def _number(value: Any) -> float:

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 
 from mlagents_bridge.errors import BridgeError, ModelError
-from mlagents_bridge.files.pickles import Inert, load_inert, load_inert_from
+from mlagents_bridge.files.pickles import StandIn, read_pickle, read_pickle_from
 from tests.mutations import damaged
 
 GRID = np.arange(6, dtype=np.float32).reshape(2, 3)
@@ -25,7 +25,7 @@ class Reduces:
 
 
 def through(value, protocol=4, **options):
-    return load_inert(pickle.dumps(value, protocol), "file.pkl", **options)
+    return read_pickle(pickle.dumps(value, protocol), "file.pkl", **options)
 
 
 @pytest.mark.parametrize("protocol", range(6))
@@ -41,14 +41,14 @@ def test_arrays_come_back_equal(array, protocol):
 @pytest.mark.parametrize("spelling", [b"numpy.core.", b"numpy._core."])
 def test_arrays_of_either_numpy_are_read(spelling):
     data = pickle.dumps([GRID, np.float32(2)], 2).replace(b"numpy._core.", b"numpy.core.")
-    array, scalar = load_inert(data.replace(b"numpy.core.", spelling), "file.pkl")
+    array, scalar = read_pickle(data.replace(b"numpy.core.", spelling), "file.pkl")
     assert np.array_equal(array, GRID) and scalar == 2
 
 
 def test_a_jax_array_is_read_as_numpy():
     data = pickle.dumps(Reduces(os.getcwd, (*GRID.__reduce__(), {"weak_type": False})), 2)
     data = data.replace(f"{os.name}\ngetcwd".encode(), b"jax._src.array\n_reconstruct_array")
-    assert np.array_equal(load_inert(data, "file.pkl"), GRID)
+    assert np.array_equal(read_pickle(data, "file.pkl"), GRID)
 
 
 @pytest.mark.parametrize("protocol", range(6))
@@ -72,12 +72,12 @@ def test_nothing_is_called(tmp_path):
 
 def test_known_globals_and_persistent_ids_go_to_the_caller():
     assert through(Reduces(divmod, (7, 2)), known={("builtins", "divmod"): lambda a, b: a - b}) == 5
-    assert load_inert(b"\x80\x02K\x07Q.", "file.pkl", persistent_load=lambda key: key + 1) == 8
+    assert read_pickle(b"\x80\x02K\x07Q.", "file.pkl", persistent_load=lambda key: key + 1) == 8
 
 
 def test_pickles_in_a_row_are_read_one_at_a_time():
     stream = io.BytesIO(pickle.dumps(1, 2) + pickle.dumps("two", 4) + b"rest")
-    assert [load_inert_from(stream, "file"), load_inert_from(stream, "file"), stream.read()] == [1, "two", b"rest"]
+    assert [read_pickle_from(stream, "file"), read_pickle_from(stream, "file"), stream.read()] == [1, "two", b"rest"]
 
 
 @pytest.mark.parametrize(
@@ -86,7 +86,7 @@ def test_pickles_in_a_row_are_read_one_at_a_time():
     ids=["objects", "records", "huge array", "huge bytes"],
 )
 def test_what_is_not_plain_numbers_stays_inert(value):
-    assert isinstance(through(value), Inert)
+    assert isinstance(through(value), StandIn)
 
 
 def test_an_array_cannot_claim_more_than_its_bytes():
@@ -109,14 +109,14 @@ def test_an_array_cannot_claim_more_than_its_bytes():
 )
 def test_a_damaged_pickle_is_refused(data):
     with pytest.raises(ModelError, match=r"file\.pkl is not a pickle that can be read"):
-        load_inert(data, "file.pkl")
+        read_pickle(data, "file.pkl")
 
 
 def test_a_huge_memo_index_costs_nothing():
-    assert load_inert(b"\x80\x02K\x01r\xff\xff\xff\xff.", "file.pkl") == 1
+    assert read_pickle(b"\x80\x02K\x01r\xff\xff\xff\xff.", "file.pkl") == 1
 
 
 @given(damaged(pickle.dumps([argparse.Namespace(a=GRID, b=np.float32(1)), OrderedDict(c={1}), (1, "x")], 4)))
 def test_a_mutated_pickle_gives_a_result_or_a_refusal(data):
     with contextlib.suppress(BridgeError):
-        load_inert(data, "file.pkl")
+        read_pickle(data, "file.pkl")

@@ -21,9 +21,9 @@ resource.setrlimit(resource.RLIMIT_AS, (2 * 1024**3,) * 2)
 from pathlib import Path
 from mlagents_bridge.errors import LimitError
 from mlagents_bridge.graph.loading import read_model
-from mlagents_bridge.files.pickles import load_inert
+from mlagents_bridge.files.pickles import read_pickle
 from mlagents_bridge.spec.loader import load_spec
-readers = {".onnx": read_model, ".yaml": load_spec, ".pkl": lambda path: load_inert(path.read_bytes(), path.name)}
+readers = {".onnx": read_model, ".yaml": load_spec, ".pkl": lambda path: read_pickle(path.read_bytes(), path.name)}
 for path in map(Path, sys.argv[1:]):
     try:
         readers[path.suffix](path)

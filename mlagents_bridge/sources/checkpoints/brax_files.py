@@ -8,7 +8,7 @@ from typing import Any
 
 from ... import limits
 from ...errors import ModelError
-from ...files.pickles import Inert, load_inert
+from ...files.pickles import StandIn, read_pickle
 from ...spec.tree import shown
 from ...text import plain
 from ..policy import Notes
@@ -29,7 +29,7 @@ class Saved:
 
 
 def load_pickle(data: bytes, path: Path) -> Saved:
-    content = load_inert(data, path.name)
+    content = read_pickle(data, path.name)
     if isinstance(content, dict) and _PARTS[1] in content:
         content = [content[key] for key in _PARTS if key in content]
     if not isinstance(content, (tuple, list)) or len(content) not in (2, 3) or "mean" not in _children(content[0]):
@@ -66,7 +66,7 @@ def load_folder(path: Path) -> Saved | None:
 
 
 def _children(node: Any) -> dict[Any, Any]:
-    if isinstance(node, Inert):  # flax's FrozenDict is made from its dictionary; other classes have attributes
+    if isinstance(node, StandIn):  # flax's FrozenDict is made from its dictionary; other classes have attributes
         node = node.args[0] if node.name.endswith(".FrozenDict") and node.args else node.fields
     return node if isinstance(node, dict) else {}
 
@@ -86,7 +86,7 @@ def _flatten(tree: dict[str, Any], path: Path) -> dict[str, Any]:
 
 
 def _not_brax(content: Any, path: Path) -> ModelError:
-    kind = content.name if isinstance(content, Inert) else type(content).__name__
+    kind = content.name if isinstance(content, StandIn) else type(content).__name__
     if kind.endswith("VecNormalize"):
         return ModelError(f"{plain(path.name)} holds only VecNormalize's statistics. Give the model's zip instead.")
     return ModelError(

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...errors import ModelError
 from ...files.archive import Archive
-from ...files.pickles import Inert, load_inert
+from ...files.pickles import StandIn, read_pickle
 from ...files.reading import check_size
 from ...text import plain
 
@@ -40,11 +40,11 @@ def load_torch_file(archive: Archive, member: str) -> Any:
         ("torch._utils", "_rebuild_tensor_v2"): tensors.rebuild,
         ("torch._utils", "_rebuild_parameter"): lambda tensor, *_: tensor,
     }
-    return load_inert(archive.read(member), archive.path.name, known, tensors.storage)
+    return read_pickle(archive.read(member), archive.path.name, known, tensors.storage)
 
 
 class _Tensors:
-    """The arguments come from the file. Whatever fails on them, `load_inert` reports as damage."""
+    """The arguments come from the file. Whatever fails on them, `read_pickle` reports as damage."""
 
     def __init__(self, archive: Archive, folder: str) -> None:
         self._archive, self._folder = archive, folder
@@ -55,13 +55,13 @@ class _Tensors:
 
     def storage(self, identity: Any) -> _Storage:
         _, kind, key, *_ = identity
-        if not isinstance(kind, Inert) or not isinstance(key, str):
+        if not isinstance(kind, StandIn) or not isinstance(key, str):
             raise ValueError("a tensor has no storage")
         return _Storage(f"{self._folder}data/{key}", kind.name.removeprefix("torch.").removesuffix("Storage"))
 
-    def rebuild(self, storage: _Storage, offset: Any, shape: Any, strides: Any, *_: Any) -> np.ndarray | Inert:
+    def rebuild(self, storage: _Storage, offset: Any, shape: Any, strides: Any, *_: Any) -> np.ndarray | StandIn:
         if storage.kind not in _TYPES:
-            return Inert(f"torch.{storage.kind}Tensor")
+            return StandIn(f"torch.{storage.kind}Tensor")
         sound = isinstance(shape, tuple) and isinstance(strides, tuple) and len(shape) == len(strides) <= 8
         if not sound or not all(isinstance(n, int) and 0 <= n < 2**48 for n in (offset, *shape, *strides)):
             raise ValueError("a tensor has no proper shape")
