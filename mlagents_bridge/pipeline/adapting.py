@@ -20,7 +20,7 @@ from ..spec.model import Spec
 from ..spec.plan import Plan
 from ..unity import contract
 from ..unity.targets import Target
-from ..verify.parity.proof import Comparison, prove
+from ..verify.proof import Comparison, prove
 from ..verify.result import check_result
 from .options import Options, SpecLike, choose_target, read_options
 from .summary import summarize

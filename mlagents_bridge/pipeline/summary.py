@@ -18,8 +18,8 @@ from ..spec.writer import describe_step
 from ..text import quoted
 from ..unity import contract
 from ..unity.targets import Target
-from ..verify.parity.proof import Proof
-from ..verify.parity.steps import run_steps
+from ..verify.proof import Proof
+from ..verify.steps import run_steps
 
 if TYPE_CHECKING:
     from ..agents.behavior import Behavior

@@ -9,7 +9,7 @@ from mlagents_bridge.compiler import actions, memory, steps
 from mlagents_bridge.compiler.core import Core
 from mlagents_bridge.compiler.passes import guards
 from mlagents_bridge.compiler.trace import noise
-from mlagents_bridge.verify.parity.decisions import make_decisions
+from mlagents_bridge.verify.decisions import make_decisions
 from tests.compiler.test_memory import COUNTER
 from tests.models import mlp, parse
 
@@ -99,7 +99,7 @@ def test_observations_are_drawn_where_the_normaliser_expects_them(tmp_path, monk
         drawn.append(make_decisions(*given))
         return drawn[-1]
 
-    monkeypatch.setattr("mlagents_bridge.verify.parity.proof.make_decisions", recording)
+    monkeypatch.setattr("mlagents_bridge.verify.proof.make_decisions", recording)
     feed = {"from": "obs_0", "then": [{"normalize": {"mean": [500, 0], "std": [0.01, 200], "clip": 5}}]}
     adapt(mlp(2), tmp_path / "out.onnx", {"inputs": {"obs": feed}, **CONTINUOUS})
     scaled = (drawn[0].sensors[0].reshape(-1, 2) - [500, 0]) / [0.01, 200]

@@ -7,7 +7,7 @@ import pytest
 from mlagents_bridge.graph.model import Model
 from mlagents_bridge.spec.model import Agent
 from mlagents_bridge.unity.engines import whitelist
-from mlagents_bridge.verify.core.forms import FORMS
+from mlagents_bridge.verify.forms import FORMS
 from mlagents_bridge.verify.result import check_result
 from tests.lint.models import build, listed, policy
 

@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 import onnx
 
-from ...errors import ProofError
-from ...graph.model import Model, all_nodes
-from ...graph.runtime import RunError, Session
-from ...report import Progress
-from ...spec.plan import Plan, ProofHints
-from ...unity import contract
-from ...unity.targets import Target
+from ..errors import ProofError
+from ..graph.model import Model, all_nodes
+from ..graph.runtime import RunError, Session
+from ..report import Progress
+from ..spec.plan import Plan, ProofHints
+from ..unity import contract
+from ..unity.targets import Target
 from .decisions import Decisions, make_decisions
 from .judging import Judge, Mismatch
 from .reference import Expected, Reference

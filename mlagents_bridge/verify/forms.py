@@ -6,9 +6,9 @@ import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from ...text import quoted
-from ...unity import contract
-from .trace import Node, OutsideCore, Trace, Value, need
+from ..text import quoted
+from ..unity import contract
+from .result_graph import Node, OutsideCore, Trace, Value, need
 
 MATRIX, STACK, IMAGE = 2, 3, 4  # ranks
 _SOFTPLUS_SAFE = 85  # Barracuda's Softplus overflows a little above this

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from onnx import NodeProto, helper
 
-from ...graph.model import Model
-from ...text import plain, quoted
+from ..graph.model import Model
+from ..text import plain, quoted
 
 
 class OutsideCore(Exception):

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ...spec.model import Feed, Selection
-from ...spec.steps import Clip, History, Normalize, Numbers, Offset, Reorder, Rescale, Scale, Simple, Step
+from ..spec.model import Feed, Selection
+from ..spec.steps import Clip, History, Normalize, Numbers, Offset, Reorder, Rescale, Scale, Simple, Step
 
 Frames = dict[tuple[object, ...], list[np.ndarray]]  # each history step's frames so far
 

@@ -7,10 +7,9 @@ from functools import reduce
 
 import numpy as np
 
-from ...spec.plan import Plan
-from ...unity import contract
-from .reference import Action, Expected
-from .scores import Scores
+from ..spec.plan import Plan
+from ..unity import contract
+from .reference import Action, Expected, Scores
 from .source import Tensors
 from .steps import run_steps
 

@@ -9,10 +9,10 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from ...graph.model import Model
-from ...graph.pruning import extract
-from ...graph.runtime import open_session
-from ...spec.plan import Plan, ProofHints
+from ..graph.model import Model
+from ..graph.pruning import extract
+from ..graph.runtime import open_session
+from ..spec.plan import Plan, ProofHints
 
 Tensors = dict[str, np.ndarray]
 _DRAWS = ("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Multinomial", "Bernoulli")

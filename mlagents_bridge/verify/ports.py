@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ...graph.model import Model
-from ...spec.model import Agent
-from ...text import quoted
-from ...unity import contract
-from .trace import Trace, Value
+from ..graph.model import Model
+from ..spec.model import Agent
+from ..text import quoted
+from ..unity import contract
+from .result_graph import Trace, Value
 
 
 def port_faults(model: Model, agent: Agent, trace: Trace) -> Iterator[str]:
