@@ -10,22 +10,25 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import numpy_helper
+from onnx import helper, numpy_helper, shape_inference
 
 from .. import limits
 from ..errors import CompileError, LimitError
 from ..graph.model import Model, all_nodes, subgraphs
-from ..graph.pruning import needed_nodes, reads
+from ..graph.pruning import evaluate, needed_nodes, reads
 from ..report import Progress
 from ..text import plain, quoted
-from .operators import selections, unknown
+from .core import check_size
+from .operators import boolean_masks
 from .operators.registry import Call, Operator, find
 from .trace.values import Trace, Unsupported, Value
 
 Scope = MutableMapping[str, Any]
 _SHOWN = 5  # nodes named for each reason
 _MISFITS = (ValueError, IndexError, TypeError, KeyError, AttributeError, ArithmeticError)  # numpy, on a broken graph
-_NO_FIXED_SIZE = f"the size of its result depends on a boolean mask. {selections.WAY_OUT}"
+_NO_FIXED_SIZE = f"the size of its result depends on a boolean mask. {boolean_masks.WAY_OUT}"
+_SIZED_BY_VALUES = ("NonMaxSuppression", "Unique")
+_SMALL = 64  # elements; an input that sets a size is no larger
 
 
 @dataclass(frozen=True)
@@ -84,7 +87,7 @@ class Interpreter:
             reason = error if isinstance(error, LimitError) else "its tensors do not fit in memory. Make them smaller."
             raise LimitError(f"{plain(node.op_type)}, node {quoted(_label(node))}: {reason}") from None
         for name in node.output:
-            if isinstance(scope[name], selections.Selected) and name in outputs:
+            if isinstance(scope[name], boolean_masks.Selected) and name in outputs:
                 masks = [each for each in needed_nodes(self._model.proto.graph, [name]) if each.op_type == "NonZero"]
                 self._refuse(masks[-1] if masks else node, _NO_FIXED_SIZE)
                 scope[name] = Refused()
@@ -103,7 +106,7 @@ class Interpreter:
         except _AlreadyRefusedError:
             for each in [node, *(n for graph in subgraphs(node) for n in all_nodes(graph))]:
                 if self._operator(each) is None:
-                    self._refuse(each, unknown.reason(each))
+                    self._refuse(each, _why_unknown(each))
         for i, name in enumerate(node.output):
             scope[name] = results[i] if i < len(results) else Refused()
 
@@ -118,7 +121,7 @@ class Interpreter:
         self.refusals.setdefault((node.op_type, reason), {})[_label(node)] = None
 
     def _operator(self, node: onnx.NodeProto) -> Operator | None:
-        return find(node.op_type, self._opset) if unknown.is_standard(node) else None
+        return find(node.op_type, self._opset) if _is_standard(node) else None
 
     def _results(self, node: onnx.NodeProto, scope: Scope, inner: bool) -> Sequence[Any]:
         if any(isinstance(scope.get(name), Refused) for name in reads(node)):
@@ -126,16 +129,16 @@ class Interpreter:
         inputs = [scope[name] if name else None for name in node.input]
         operator = self._operator(node)
         if operator is None:
-            return unknown.fold(node, inputs, self._opset)
+            return _fold(node, inputs, self._opset)
         settings = {attribute.name: _setting(attribute) for attribute in node.attribute}
         if "call" in operator.parameters:
             name = None if inner else node.output[0]
             settings["call"] = self._call(name, list(node.output), run=partial(self._run_subgraph, scope))
         while inputs and inputs[-1] is None and node.op_type != "Loop":
             inputs.pop()
-        if selections.involves_mask(node.op_type, inputs, self._trace):
+        if boolean_masks.involves_mask(node.op_type, inputs, self._trace):
             compute = partial(operator.apply, settings=settings)
-            return selections.follow_mask(selections.Step(node.op_type, inputs, settings, compute))
+            return boolean_masks.follow_mask(boolean_masks.Step(node.op_type, inputs, settings, compute))
         return operator.apply(inputs, settings)
 
     def _expect(self, nodes: int) -> None:
@@ -165,7 +168,7 @@ class Interpreter:
         results = [scope[name] for name in outputs]
         if any(isinstance(x, Refused) for x in results):
             raise _AlreadyRefusedError
-        if any(isinstance(x, selections.Selected) for x in results):
+        if any(isinstance(x, boolean_masks.Selected) for x in results):
             raise Unsupported(_NO_FIXED_SIZE)
         return results
 
@@ -181,3 +184,43 @@ def _setting(attribute: onnx.AttributeProto) -> Any:
     if isinstance(value, list):
         return [item.decode() if isinstance(item, bytes) else item for item in value]
     return value.decode() if isinstance(value, bytes) else value
+
+
+def _is_standard(node: onnx.NodeProto) -> bool:
+    return node.domain in ("", "ai.onnx")
+
+
+def _why_unknown(node: onnx.NodeProto) -> str:
+    if not _is_standard(node):
+        foreign = f"it belongs to the domain {quoted(node.domain)}, which Unity does not have"
+        if node.domain.startswith("com.microsoft"):
+            return f"{foreign}. Adapt the file as it was before onnxruntime optimised or quantised it"
+        return foreign
+    if node.op_type in _SIZED_BY_VALUES:
+        return "the size of its result depends on the observations. Keep a fixed number of values, as TopK does"
+    return "it has no form that Unity's engines all compute correctly"
+
+
+def _fold(node: onnx.NodeProto, inputs: Sequence[Any], opset: int) -> list[np.ndarray]:
+    if _is_standard(node) and inputs and all(x is None or isinstance(x, np.ndarray) for x in inputs):
+        for shape in _result_shapes(node, inputs, opset):
+            check_size(shape)
+        if (results := evaluate(node, inputs, opset)) is not None:
+            return results
+    raise Unsupported(_why_unknown(node))
+
+
+def _result_shapes(node: onnx.NodeProto, inputs: Sequence[Any], opset: int) -> list[list[int]]:
+    """As far as onnx can tell without running the node. An unknown size is 0."""
+    given = {name: x for name, x in zip(node.input, inputs, strict=True) if x is not None}
+    types = {
+        name: helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
+        for name, x in given.items()
+    }
+    small = {name: numpy_helper.from_array(x, name) for name, x in given.items() if x.size <= _SMALL}
+    try:
+        schema = onnx.defs.get_schema(node.op_type, opset)
+        results = shape_inference.infer_node_outputs(schema, node, {"": onnx.TypeProto(), **types}, small)
+    except (onnx.defs.SchemaError, onnx.checker.ValidationError, shape_inference.InferenceError):
+        return []
+    return [[dim.dim_value for dim in result.tensor_type.shape.dim] for result in results.values()]

@@ -18,9 +18,8 @@ from .actions import DiscreteHead, Outputs, continuous_draw
 from .export import export
 from .input_scaling import InputScaling
 from .interpreter import Interpreter
-from .memory import Memory
 from .nodes import Node, in_order
-from .observations import Observations
+from .observations import Memory, Observations
 from .passes import optimize
 from .passes.rewriting import rewrite
 from .steps import apply_steps

@@ -3,7 +3,7 @@
 import textwrap
 from pathlib import Path
 
-from mlagents_bridge.compiler.operators.registry import all_operators
+from mlagents_bridge.compiler.operators.registry import OPERATORS
 
 PAGE = Path(__file__).parents[2] / "docs" / "operators.md"
 START, END = "<!-- generated: start -->\n", "<!-- generated: end -->\n"
@@ -11,8 +11,8 @@ START, END = "<!-- generated: start -->\n", "<!-- generated: end -->\n"
 
 def listing():
     by_limit = {}
-    for name in sorted(all_operators()):
-        newest = max(all_operators()[name], key=lambda operator: operator.since)
+    for name in sorted(OPERATORS):
+        newest = max(OPERATORS[name], key=lambda operator: operator.since)
         by_limit.setdefault(newest.limit, []).append(name)
     lines = [textwrap.fill(", ".join(by_limit.pop("")) + ".", 120), "", "| Operator | Condition |", "|---|---|"]
     lines += [f"| {', '.join(names)} | {limit} |" for limit, names in by_limit.items()]

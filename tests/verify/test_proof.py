@@ -5,9 +5,8 @@ import pytest
 
 from mlagents_bridge import BridgeError, adapt
 from mlagents_bridge.cli import main
-from mlagents_bridge.compiler import actions, memory, steps
+from mlagents_bridge.compiler import actions, observations, passes, steps
 from mlagents_bridge.compiler.core import Core
-from mlagents_bridge.compiler.passes import guards
 from mlagents_bridge.compiler.trace import noise
 from mlagents_bridge.verify.decisions import make_decisions
 from tests.compiler.test_memory import COUNTER
@@ -34,8 +33,14 @@ FAULTS = {
     "ignored masks": (mlp(4, 5), DISCRETE, actions, "_gate", lambda real, masks: np.full(masks.size, 1e37)),
     "misplaced masks": (mlp(4, 5), DISCRETE, actions, "_gate", lambda real, masks: real(masks[::-1])),
     "misplaced noise": (mlp(4, 5), DISCRETE, noise, "negative_gumbel", lambda real, *given: real(*given)[::-1]),
-    "memory never cleared": (parse(COUNTER), RECURRENT, memory.Memory, "pack", lambda real, m, a, _: real(m, a, None)),
-    "history newest first": (mlp(), HISTORY, memory.Memory, "history", lambda real, *given: real(*given)[::-1]),
+    "memory never cleared": (
+        parse(COUNTER),
+        RECURRENT,
+        observations.Memory,
+        "pack",
+        lambda real, m, a, _: real(m, a, None),
+    ),
+    "history newest first": (mlp(), HISTORY, observations.Memory, "history", lambda real, *given: real(*given)[::-1]),
 }
 
 
@@ -52,7 +57,7 @@ def test_a_broken_compiler_is_caught(tmp_path, monkeypatch, policy, spec, owner,
 
 def test_a_form_that_unity_gets_wrong_is_caught_though_onnxruntime_agrees(tmp_path, monkeypatch):
     policy = parse("(float[N,2] obs) => (float[N,2] action) { s = Sigmoid(obs)  t = Tanh(obs)  action = Mul(s, t) }")
-    monkeypatch.setattr(guards, "_would_merge", lambda *_: False)
+    monkeypatch.setattr(passes, "_would_merge", lambda *_: False)
     with pytest.raises(BridgeError, match="breaks a rule of Unity's engines"):
         adapt(policy, tmp_path / "out.onnx", CONTINUOUS)
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from ..nodes import Hazard
 from ..trace import formulas as f
 from ..trace import rows
-from ..trace.hazards import Hazard
 from ..trace.values import Unsupported, Value, may_hold, move
 from .convolution import conv
 from .registry import numpy_type, operator

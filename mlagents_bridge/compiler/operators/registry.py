@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import inspect
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -57,12 +56,7 @@ class Operator(NamedTuple):
         return [x if x.dtype == dtype else x.astype(dtype) for x in results]
 
 
-# Importing a family registers its operators. The commonest come first, so that a plain policy imports only those.
-FAMILIES = (
-    "arithmetic", "activations", "linear", "layout", "logic", "indexing", "reductions", "normalization", "random",
-    "convolution", "recurrent", "control", "attention", "resize", "quantization", "selections", "bits", "grids",
-)  # fmt: skip
-_OPERATORS: dict[str, list[Operator]] = {}
+OPERATORS: dict[str, list[Operator]] = {}
 
 
 def operator(name: str, since: int = 1, typed_like: int | None = 0, limit: str = "") -> Callable[[Function], Function]:
@@ -74,24 +68,15 @@ def operator(name: str, since: int = 1, typed_like: int | None = 0, limit: str =
     def register(function: Function) -> Function:
         code = function.__code__
         parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-        _OPERATORS.setdefault(name, []).append(Operator(function, since, typed_like, limit, parameters))
+        OPERATORS.setdefault(name, []).append(Operator(function, since, typed_like, limit, parameters))
         return function
 
     return register
 
 
 def find(name: str, opset: int) -> Operator | None:
-    """The newest version that is not above `opset`. All versions of an operator are in one family."""
-    for family in FAMILIES:
-        if name in _OPERATORS:
-            break
-        importlib.import_module(f".{family}", __package__)
-    return max((op for op in _OPERATORS.get(name, []) if op.since <= opset), key=lambda op: op.since, default=None)
-
-
-def all_operators() -> dict[str, list[Operator]]:
-    find("", 0)  # no operator has that name, so every family is imported
-    return _OPERATORS
+    """The newest version of the operator that is not above `opset`."""
+    return max((op for op in OPERATORS.get(name, []) if op.since <= opset), key=lambda op: op.since, default=None)
 
 
 def numpy_type(code: int) -> np.dtype:

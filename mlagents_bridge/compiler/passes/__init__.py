@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from ..nodes import Node
-from .affine import fold_into_previous_layer, merge_arithmetic
-from .gathers import join_rows_by_copying, pool_by_product
-from .guards import add_guard
+from .affine import carry_scale_back, fold_into_previous_layer, merge_arithmetic, share_action_scale
 from .layer_inputs import fold_into_next_layer
 from .layers import (
     compute_before_reshaping,
@@ -16,9 +14,14 @@ from .layers import (
     reduce_in_weights,
     select_before_computing,
 )
-from .rewriting import rewrite
-from .scales import carry_scale_back, share_action_scale
-from .siblings import join_before_computing, merge_sibling_layers, weave_constants_into_layer
+from .moves import (
+    join_before_computing,
+    join_rows_by_copying,
+    merge_sibling_layers,
+    pool_by_product,
+    weave_constants_into_layer,
+)
+from .rewriting import Sweep, rewrite
 
 # For each node, the first rule that applies wins.
 _RULES = (
@@ -47,3 +50,16 @@ def optimize(outputs: Mapping[str, Node]) -> dict[str, Node]:
         if not changed:
             break
     return rewrite(share_action_scale(outputs), [add_guard])[0]
+
+
+def add_guard(node: Node, sweep: Sweep) -> Node | None:
+    """The engines merge two linear nodes wrongly, and also a Sigmoid and a Mul. A guard between them prevents it."""
+    inputs = [sweep.core.guard(x) if isinstance(x, Node) and _would_merge(x, node, sweep) else x for x in node.inputs]
+    return sweep.core.node(node.op, inputs, node.shape, **node.attrs)
+
+
+def _would_merge(maker: Node, reader: Node, sweep: Sweep) -> bool:
+    if (maker.op, reader.op) == ("Sigmoid", "Mul"):  # Sentis takes any such pair for x * Sigmoid(x)
+        is_swish = set(reader.operands) == {maker, maker.operands[0]}
+        return not (is_swish and sweep.has_one_reader(maker))
+    return maker.is_affine and reader.is_affine

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from ..nodes import Hazard
 from .elementwise import Operand, apply, emit
-from .hazards import Hazard
 from .values import Traced, Value, may_hold
 
 add, sub, mul, div = (partial(apply, op) for op in ("Add", "Sub", "Mul", "Div"))

@@ -13,8 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..core import Core, check_size
-from ..nodes import ELEMENTWISE, MOVES, Node
-from .hazards import Hazard, Hazards
+from ..nodes import ELEMENTWISE, MOVES, Hazard, Hazards, Node
 
 if TYPE_CHECKING:
     from .choices import Choices

@@ -3,7 +3,7 @@ import re
 import onnx
 import pytest
 
-from mlagents_bridge.compiler.operators.registry import all_operators
+from mlagents_bridge.compiler.operators.registry import OPERATORS
 from tests.compiler.harness import assert_same, graph_of
 from tests.compiler.operators.rows import RANDOM, ROWS
 
@@ -21,10 +21,9 @@ def test_operator_matches_onnxruntime(row, tmp_path):
 
 def test_every_operator_has_a_row():
     tested = {op for row in ROWS for op in operators_in(row[1])}
-    assert set(all_operators()) - tested - RANDOM == set()
+    assert set(OPERATORS) - tested - RANDOM == set()
 
 
 def test_all_versions_of_an_operator_are_in_one_family():
-    """Families are imported only until one has the name."""
-    homes = {name: {version.function.__module__ for version in versions} for name, versions in all_operators().items()}
+    homes = {name: {version.function.__module__ for version in versions} for name, versions in OPERATORS.items()}
     assert [name for name, modules in homes.items() if len(modules) > 1] == []
