@@ -1,13 +1,19 @@
-"""The `mla-adapt` command. Each command's module has `configure(parser)` and `run(args)`, and imports lazily."""
+"""The `mla-adapt` command line, and the arguments that its commands share.
+
+Each command is a module with `configure(parser)` and `run(args)`. Slow imports wait until `run`, so --help is quick.
+"""
 
 from __future__ import annotations
 
 import argparse
+import contextlib
 import importlib
+import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from ..errors import BridgeError
+from ..text import quoted
 from ..version import __version__
 from . import console
 
@@ -34,10 +40,29 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BridgeError as error:
         console.refuse(error, as_json)
     except MemoryError:
-        console.refuse(
-            BridgeError("There is not enough memory for this input. Nothing was written.", "out-of-memory"), as_json
-        )
+        fix = "Close other programs, or export a smaller policy."
+        console.refuse(BridgeError("There is not enough memory for this input.", "out-of-memory", fix=fix), as_json)
     except KeyboardInterrupt:
-        console.refuse(BridgeError("Interrupted with Ctrl-C. No file was left half written.", "interrupted"), as_json)
+        problem = "The command was interrupted with Ctrl-C. No file was left half written."
+        console.refuse(BridgeError(problem, "interrupted"), as_json)
         return _INTERRUPTED
     return 1
+
+
+def add_agent_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--spec", help="a spec file, or the name of a shipped spec, such as continuous.yaml")
+    parser.add_argument("--agent", metavar="FILE", help="the agent's prefab, scene, .demo recording or working model")
+    parser.add_argument("--behavior", metavar="NAME", help="the behavior to use, if the --agent file has several")
+
+
+def number(kind: type[int] | type[float], least: float, most: float = math.inf) -> Callable[[str], float]:
+    """The type of an argument that must be a number from `least` to `most`."""
+
+    def parse(text: str) -> float:
+        with contextlib.suppress(ValueError):
+            if least <= (value := kind(text)) <= most:
+                return value
+        span = f"from {least} " + ("up" if most == math.inf else f"to {most}")
+        raise argparse.ArgumentTypeError(f"{quoted(text)} is not a {'whole ' * (kind is int)}number {span}")
+
+    return parse

@@ -1,25 +1,25 @@
 """Turn a policy trained outside Unity into one ONNX file that ML-Agents plays correctly.
 
-The result is compared with the source before it is written. Drag it onto the Model field of Behavior Parameters.
-Opening a Stable-Baselines3 .zip runs the pickles in it, so open only zips that you trust.
+The result is compared with the source before it is written. Drag OUT onto the Model field of Behavior Parameters.
+A Stable-Baselines3 .zip can run code when it is opened, so open only zips that you trust.
 
 other commands (each has its own --help):
-  mla-adapt inspect IN     what the policy is, as a spec to save and edit
-  mla-adapt check MODEL    Unity's verdict on a model, without opening Unity
-  mla-adapt agent FILE     a Unity agent's sensors and actions
+  mla-adapt inspect IN     describe a policy, as a spec that you can save and edit
+  mla-adapt check MODEL    find out whether Unity can play a model, without opening Unity
+  mla-adapt agent FILE     show a Unity agent's sensors and actions
   mla-adapt play MODEL     play a model in Gymnasium, a Unity build or the Editor
 """
 
 from __future__ import annotations
 
 import argparse
+import contextlib
 from pathlib import Path
 
 from ..report import AdaptReport
 from ..text import plain, quoted
 from ..unity.targets import RELEASES, parse_target
-from . import console
-from .options import add_agent_options
+from . import add_agent_options, console
 
 _SENSOR_BY_RANK = {1: "vector of {0}", 2: "buffer, {0} rows of {1}", 3: "image, width {2}, height {1}, {0} channels"}
 
@@ -36,7 +36,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--sample",
         action=argparse.BooleanOptionalAction,
-        help="draw actions from the policy's distribution, or never do; by default, as the source does",
+        help="whether to draw random actions from the policy's distribution (default: as the source does)",
     )
     parser.add_argument("--json", action="store_true", help="print the report as one JSON object")
 
@@ -45,7 +45,7 @@ def run(args: argparse.Namespace) -> int:
     from ..pipeline.adapting import run_adapt
     from ..pipeline.options import read_options
 
-    with console.Progress() as progress:
+    with contextlib.closing(console.ProgressBar()) as progress:
         options = read_options(args.spec, args.agent, args.behavior, args.target, args.sample)
         report = run_adapt(Path(args.source), args.out, options, progress)
     if args.json:

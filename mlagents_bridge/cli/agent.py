@@ -1,13 +1,12 @@
 """Show a Unity agent's sensors, in the order that a model gets them, and its actions.
 
 FILE is a prefab, a scene, a .demo recording, or a model that works on the agent.
---build and --editor ask the running game, which also knows what code adds.
+--build and --editor ask the running game, so they also show the sensors and actions that your scripts add.
 """
 
 from __future__ import annotations
 
 import argparse
-import math
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,9 +16,9 @@ from typing import Any
 from ..agents.behavior import Behavior
 from ..agents.reading import labels, read_behaviors, select_behaviors
 from ..report import Finding, Report
-from ..text import quoted
+from ..text import counted, quoted
 from ..unity.contract import sensor_name
-from . import console
+from . import console, number
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -28,8 +27,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     source.add_argument("--build", metavar="PATH", type=Path, help="start this Unity build and ask it")
     source.add_argument("--editor", action="store_true", help="wait for Play to be pressed in the Unity Editor")
     parser.add_argument("--behavior", metavar="NAME", help="show only this behavior")
-    parser.add_argument("--timeout", metavar="SECONDS", type=_seconds, default=60.0, help="wait for Unity (default 60)")
-    parser.add_argument("--port", type=_port, help="the port on 127.0.0.1 that Unity connects to")
+    add = parser.add_argument
+    add(
+        "--timeout", metavar="SECONDS", type=number(float, 0.001), default=60.0, help="how long to wait (default: 60)"
+    )
+    parser.add_argument("--port", type=number(int, 1, 65535), help="the port on 127.0.0.1 that Unity connects to")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
@@ -80,7 +82,7 @@ def _users(behavior: Behavior) -> str:
     if not behavior.agents:
         return ""
     inactive = behavior.agents - behavior.active_agents
-    count = "1 agent" if behavior.agents == 1 else f"{behavior.agents} agents"
+    count = counted(behavior.agents, "agent")
     return f" ({count}{f', {inactive} inactive' if inactive else ''}, such as {quoted(behavior.objects[0])})"
 
 
@@ -100,18 +102,3 @@ def _as_dict(behavior: Behavior) -> dict[str, Any]:
         "branches": list(behavior.branches),
         "complete": behavior.complete,
     }
-
-
-def _seconds(text: str) -> float:
-    try:
-        if 0 < float(text) < math.inf:
-            return float(text)
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"{quoted(text)} is not a positive number of seconds")
-
-
-def _port(text: str) -> int:
-    if not (text.isascii() and text.isdigit() and 0 < int(text) < 65536):
-        raise argparse.ArgumentTypeError(f"{quoted(text)} is not a port from 1 to 65535")
-    return int(text)

@@ -1,6 +1,6 @@
-"""Say what Unity will make of a model, without opening Unity.
+"""Find out whether Unity can play a model, without opening Unity.
 
-MODEL is any ONNX file, whoever made it. An error will fail in Play mode, and a warning may.
+MODEL can be any ONNX file. An error means that the model will fail in Play mode. A warning means that it may fail.
 The exit status is 1 if there is an error.
 
   mla-adapt check Ball.onnx
@@ -11,15 +11,13 @@ from __future__ import annotations
 
 import argparse
 
-from ..report import Report
-from . import console
+from ..text import counted, plain
+from . import add_agent_options, console
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="the ONNX file to check")
-    parser.add_argument("--spec", metavar="SPEC", help="a spec whose agent and target the model must fit")
-    parser.add_argument("--agent", metavar="FILE", help="a prefab, scene, .demo or working model with the agent")
-    parser.add_argument("--behavior", metavar="NAME", help="which behavior of that file, if it has several")
+    add_agent_options(parser)
     parser.add_argument(
         "--target", metavar="T", help="your ML-Agents version, such as 2.0.1 or 4.0; or any, barracuda or sentis"
     )
@@ -29,19 +27,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from .. import check
 
-    report = check(args.model, args.spec, agent=args.agent, behavior=args.behavior, target=args.target)
+    verdict = check(args.model, args.spec, agent=args.agent, behavior=args.behavior, target=args.target)
     if args.json:
-        console.say_json(report.to_dict())
+        console.say_json(verdict.to_dict())
     else:
-        console.say_findings(report.findings)
-        console.say(_summary(args.model, report))
-    return 0 if report.ok else 1
-
-
-def _summary(model: str, report: Report) -> str:
-    levels = [finding.level for finding in report.findings]
-    counts = [
-        f"{levels.count(level) or 'no'} {level}{'s' * (levels.count(level) != 1)}" for level in ("error", "warning")
-    ]
-    engines = ", ".join(report.to_dict().get("engines", ()))
-    return f"{model}: {', '.join(counts)}. Checked for {engines}."
+        console.say_findings(verdict.findings)
+        levels = [finding.level for finding in verdict.findings]
+        counts = [
+            counted(levels.count(each), each) if each in levels else f"no {each}s" for each in ("error", "warning")
+        ]
+        console.say(f"{plain(args.model)}: {', '.join(counts)}. Checked for {', '.join(verdict.engines)}.")
+    return 0 if verdict.ok else 1

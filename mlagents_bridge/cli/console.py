@@ -1,4 +1,4 @@
-"""Printing that survives any console and any name."""
+"""Print reports and progress, whatever the console's encoding and whatever characters a name holds."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from ..text import plain
 
 
 def say(text: str = "", to: TextIO | None = None) -> None:
-    """Print lines, with control characters and what the console cannot show written as escapes."""
+    """Print lines. Control characters, and characters that the console cannot show, are written as escapes."""
     stream = to or sys.stdout
     encoding = stream.encoding or "ascii"
     safe = "\n".join(plain(line) for line in text.split("\n"))
@@ -46,28 +46,27 @@ def refuse(error: BridgeError, as_json: bool) -> None:
         say_findings(report.findings, sys.stderr)
 
 
-class Progress:
-    """A bar on standard error, shown once the work has taken `quiet_for` seconds. A log gets a few plain lines."""
+class ProgressBar:
+    """Show progress on standard error, once the work has taken `quiet_for` seconds."""
 
     def __init__(self, quiet_for: float = 2.0) -> None:
-        self._next = time.monotonic() + quiet_for
-        self._width = 0
+        self._start, self._quiet_for = time.monotonic(), quiet_for
+        self._bar: Any = None
 
     def __call__(self, stage: str, done: int, total: int) -> None:
-        if time.monotonic() < self._next:
+        if (elapsed := time.monotonic() - self._start) < self._quiet_for:
             return
-        filled = 20 * done // max(total, 1)
-        line = f"{stage} [{'#' * filled:20}] {done}/{total}"
-        if sys.stderr.isatty():
-            print("\r" + line.ljust(self._width), end="", file=sys.stderr, flush=True)
-            self._width, self._next = len(line), time.monotonic() + 0.1
-        else:
-            print(line, file=sys.stderr, flush=True)
-            self._next = time.monotonic() + 5
+        if not sys.stderr.isatty():  # a log would keep every redraw of a bar, so it gets lines, at growing intervals
+            say(f"{stage} [{done}/{total}]", sys.stderr)
+            self._quiet_for = 2 * elapsed + 5
+            return
+        if self._bar is None or (self._bar.desc, self._bar.total) != (stage, total):
+            from tqdm import tqdm
 
-    def __enter__(self) -> Progress:
-        return self
+            self.close()
+            self._bar = tqdm(desc=stage, total=total, initial=done, miniters=0, leave=False)
+        self._bar.update(done - self._bar.n)
 
-    def __exit__(self, *_: object) -> None:
-        if self._width:
-            print("\r" + " " * self._width + "\r", end="", file=sys.stderr, flush=True)
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()

@@ -1,8 +1,8 @@
-"""Print what a policy is, as a commented spec that is ready to save and edit.
+"""Describe a policy, as a spec with comments that you can save and edit.
 
   mla-adapt inspect policy.onnx > policy.yaml
 
-Opening a Stable-Baselines3 .zip runs the pickles in it, so open only zips that you trust.
+A Stable-Baselines3 .zip can run code when it is opened, so open only zips that you trust.
 """
 
 from __future__ import annotations
@@ -10,8 +10,7 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from . import console
-from .options import add_agent_options
+from . import add_agent_options, console
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

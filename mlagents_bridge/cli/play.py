@@ -1,7 +1,7 @@
-"""Play an adapted model, fed as ML-Agents would feed it, and print the mean and spread of its return.
+"""Play an adapted model as ML-Agents would, and print the mean and standard deviation of its return.
 
-  mla-adapt play out.onnx --gym CartPole-v1    is the file right?
-  mla-adapt play out.onnx --editor             is the scene right? Start this, then press Play.
+  mla-adapt play out.onnx --gym CartPole-v1    tests the file
+  mla-adapt play out.onnx --editor             tests the scene: start this command, then press Play
 
 The model runs in onnxruntime. --gym needs the "gym" extra; --build and --editor need the "unity" extra.
 """
@@ -10,14 +10,14 @@ from __future__ import annotations
 
 import argparse
 import contextlib
-import math
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from . import console
+from ..text import counted
+from . import console, number
 
 if TYPE_CHECKING:
     from ..playing.scores import PlayReport
@@ -36,22 +36,22 @@ _ONLY_WITH = {
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", type=Path, help="an adapted model, or one that ML-Agents trained")
     where = parser.add_mutually_exclusive_group(required=True)
-    where.add_argument("--gym", metavar="ID", help="a Gymnasium id; module:ID imports the module first")
-    where.add_argument("--build", metavar="PATH", type=Path, help="a Unity player to start")
+    where.add_argument("--gym", metavar="ID", help="a Gymnasium id; write module:ID for an environment of your own")
+    where.add_argument("--build", metavar="PATH", type=Path, help="a Unity build to start")
     where.add_argument("--editor", action="store_const", const=True, help="wait for Play in the Unity Editor")
     add = parser.add_argument
-    add("--episodes", metavar="N", type=_number(int, 1), default=10, help="how many to play (default: 10)")
-    add("--seed", metavar="N", type=_number(int, 0, 2**31 - 1), default=0, help="for episodes and noise (default: 0)")
-    add("--deterministic", action="store_true", help="as with Deterministic Inference in Behavior Parameters")
-    add("--max-steps", metavar="N", type=_number(int, 1), help="count an episode up to this many decisions")
+    add("--episodes", metavar="N", type=number(int, 1), default=10, help="how many to play (default: 10)")
+    add("--seed", metavar="N", type=number(int, 0, 2**31 - 1), default=0, help="the random seed (default: 0)")
+    add("--deterministic", action="store_true", help="play as if Deterministic Inference were ticked in Unity")
+    add("--max-steps", metavar="N", type=number(int, 1), help="cut an episode off after this many decisions")
     add("--json", action="store_true", help="print one JSON object")
     add = parser.add_argument_group("in Gymnasium").add_argument
-    add("--episode-start", metavar="VALUE", help="supply the spec's episode_start flag, such as 'obs_0[4:5]'")
+    add("--episode-start", metavar="VALUE", help="the episode_start of your spec, such as obs_0[4:5]")
     add = parser.add_argument_group("in Unity").add_argument
     add("--behavior", metavar="NAME", help="the behavior to play, if the model fits several")
-    add("--timeout", metavar="SECONDS", type=_number(float, 0.1), help="how long to wait for Unity (default: 60)")
-    add("--port", metavar="N", type=_number(int, 1, 65535), help="default: 5004 for the Editor, a free one for a build")
-    add("--time-scale", metavar="X", type=_number(float, 0.01, 100), help="run the scene this many times faster")
+    add("--timeout", metavar="SECONDS", type=number(float, 0.1), help="how long to wait for Unity (default: 60)")
+    add("--port", metavar="N", type=number(int, 1, 65535), help="default: 5004 for the Editor, a free one for a build")
+    add("--time-scale", metavar="X", type=number(float, 0.01, 100), help="run the scene this many times faster")
     add("--no-graphics", action="store_const", const=True, help="start the build without a window; cameras see nothing")
     parser.set_defaults(usage_error=parser.error)
 
@@ -77,16 +77,20 @@ def _play(args: argparse.Namespace) -> PlayReport:
     if args.gym is None:
         Policy(args.model, args.deterministic)  # a bad file is refused before anyone waits for Unity
     names = ("episodes", "seed", "deterministic", "behavior", "episode_start", "max_steps")
-    with _environment(args) as env, console.Progress() as progress:
+    with _environment(args) as env, contextlib.closing(console.ProgressBar()) as progress:
         return play(args.model, env, progress=progress, **{name: getattr(args, name) for name in names})
 
 
 @contextlib.contextmanager
 def _environment(args: argparse.Namespace) -> Iterator[Any]:
     if args.gym is not None:
+        before = list(sys.path)
         if ":" in args.gym:
             sys.path.append(os.getcwd())  # where `python` would find the user's module; an installed command does not
-        yield args.gym
+        try:
+            yield args.gym
+        finally:
+            sys.path[:] = before
         return
     from ..agents.live import connect
 
@@ -108,18 +112,7 @@ def _environment(args: argparse.Namespace) -> Iterator[Any]:
 def _summary(report: PlayReport) -> str:
     count = len(report.returns)
     return (
-        f"Return over {count} episode{'s' * (count != 1)}: {report.mean:.5g} +- {report.std:.3g} "
+        f"Return over {counted(count, 'episode')}: {report.mean:.5g} +- {report.std:.3g} "
         f"(lowest {min(report.returns):.5g}, highest {max(report.returns):.5g}; "
         f"{sum(report.lengths) / count:.0f} decisions on average)"
     )
-
-
-def _number(kind: type[int] | type[float], least: float, most: float = math.inf) -> Callable[[str], float]:
-    def parse(text: str) -> float:
-        with contextlib.suppress(ValueError):
-            if least <= (value := kind(text)) <= most:
-                return value
-        span = f"from {least} " + ("up" if most == math.inf else f"to {most}")
-        raise argparse.ArgumentTypeError(f"{text!r} is not a {'whole ' * (kind is int)}number {span}")
-
-    return parse

@@ -77,8 +77,8 @@ def test_wrong_usage_is_exit_2(words):
 
 @pytest.mark.parametrize(("quiet_for", "shown"), [(0, True), (3600, False)])
 def test_only_a_long_run_shows_progress(tmp_path, monkeypatch, capsys, quiet_for, shown):
-    real = console.Progress
-    monkeypatch.setattr(console, "Progress", lambda: real(quiet_for))
+    real = console.ProgressBar
+    monkeypatch.setattr(console, "ProgressBar", lambda: real(quiet_for))
     assert main([str(EXAMPLE), str(tmp_path / "out.onnx"), "--spec", "continuous", "--json"]) == 0
     out, err = capsys.readouterr()
     assert (json.loads(out)["ok"], "[" in err) == (True, shown)
