@@ -15,7 +15,7 @@ from .version import __version__
 if TYPE_CHECKING:
     from .pipeline.adapting import adapt
     from .pipeline.checking import check
-    from .playing.runner import play
+    from .playing import play
     from .playing.scores import PlayReport
     from .report import AdaptReport, Finding, Report
     from .spec.model import Spec
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "adapt": "pipeline.adapting",
     "check": "pipeline.checking",
-    "play": "playing.runner",
+    "play": "playing",
     "Spec": "spec.model",
     "Report": "report",
     "AdaptReport": "report",

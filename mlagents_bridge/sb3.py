@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import mlagents_bridge
 
 from .errors import MissingExtraError
+from .files.writing import require_file_name
 from .text import plain
 
 try:
@@ -29,12 +30,12 @@ _log = logging.getLogger("mlagents_bridge")
 class UnityExportCallback(BaseCallback):
     """Adapt the model that is training, and write it to `path`.
 
-    In `model.learn(callback=...)` it writes when training ends, and with `save_freq` also every `save_freq` calls of
-    `env.step`, as CheckpointCallback counts them. Given to another callback, such as
-    `EvalCallback(callback_on_new_best=...)`, it writes whenever that one calls it.
+    In `model.learn(callback=...)`, the file is written when training ends. With `save_freq`, it is also written after
+    every `save_freq` calls of `env.step`, as in CheckpointCallback. You can also give this callback to another one, as
+    in `EvalCallback(callback_on_new_best=...)`. The file is then written whenever the other callback calls this one.
 
-    `{steps}` in `path` becomes the number of timesteps; without it each export replaces the last. The other arguments
-    are those of `mlagents_bridge.adapt`. A failed export is a warning on the logger "mlagents_bridge", and training
+    `{steps}` in `path` becomes the number of timesteps. Without it, each export replaces the last. The other arguments
+    are those of `mlagents_bridge.adapt`. If an export fails, the logger "mlagents_bridge" gets a warning and training
     goes on. `last_path` is the latest file that was written.
     """
 
@@ -52,9 +53,10 @@ class UnityExportCallback(BaseCallback):
         super().__init__()
         if save_freq is not None and save_freq < 1:
             raise ValueError(f"save_freq must be 1 or more, not {save_freq}.")
+        require_file_name(path)  # like a mistake in the spec, this should show now and not after hours of training
         self.last_path: Path | None = None
         self._path, self._save_freq = os.fspath(path), save_freq
-        self._spec = mlagents_bridge.Spec.load(spec)  # a mistake in it shows now, and not after hours of training
+        self._spec = mlagents_bridge.Spec.load(spec)
         self._options: dict[str, Any] = {"agent": agent, "behavior": behavior, "target": target, "sample": sample}
         self._said: set[str] = set()
 

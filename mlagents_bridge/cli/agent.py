@@ -28,9 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     source.add_argument("--editor", action="store_true", help="wait for Play to be pressed in the Unity Editor")
     parser.add_argument("--behavior", metavar="NAME", help="show only this behavior")
     add = parser.add_argument
-    add(
-        "--timeout", metavar="SECONDS", type=number(float, 0.001), default=60.0, help="how long to wait (default: 60)"
-    )
+    add("--timeout", metavar="SECONDS", type=number(float, 0.001), default=60.0, help="how long to wait (default: 60)")
     parser.add_argument("--port", type=number(int, 1, 65535), help="the port on 127.0.0.1 that Unity connects to")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 

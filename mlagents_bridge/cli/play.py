@@ -71,11 +71,11 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _play(args: argparse.Namespace) -> PlayReport:
-    from ..playing.policy import Policy
-    from ..playing.runner import play
+    from ..playing import play
+    from ..playing.model_runner import AgentModel
 
     if args.gym is None:
-        Policy(args.model, args.deterministic)  # a bad file is refused before anyone waits for Unity
+        AgentModel(args.model, args.deterministic)  # a bad file is refused before anyone waits for Unity
     names = ("episodes", "seed", "deterministic", "behavior", "episode_start", "max_steps")
     with _environment(args) as env, contextlib.closing(console.ProgressBar()) as progress:
         return play(args.model, env, progress=progress, **{name: getattr(args, name) for name in names})

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import errno
 import os
 import stat
 from pathlib import Path
@@ -10,9 +11,11 @@ from typing import NamedTuple
 
 from .. import limits
 from ..errors import AgentError, BridgeError, LimitError, ModelError
-from ..text import plain
+from ..text import plain, reason
 
 _EXPORT_ALONE = "Export the policy alone, without the critic, the optimiser or a replay buffer."
+_NO_PATTERNS = "Give the name of one file: a pattern with * or ? is not expanded."  # cmd passes a pattern on as it is
+_NO_SUCH_FILE = (errno.ENOENT, errno.ENOTDIR, errno.EINVAL)  # Windows gives EINVAL for a name that no file can have
 
 
 class FileKind(NamedTuple):
@@ -31,7 +34,7 @@ class FileKind(NamedTuple):
 
 
 def read_file(path: Path, kind: FileKind, start: int | None = None) -> bytes:
-    """The bytes of a file within the limit of its kind. With `start`, only that many, from a file of any size."""
+    """Read a whole file, up to the size limit of its kind. With `start`, read only that many bytes of any file."""
     place, name = plain(path), plain(path.name)
     try:
         status = os.stat(path)
@@ -44,12 +47,12 @@ def read_file(path: Path, kind: FileKind, start: int | None = None) -> bytes:
         most = start or kind.limit + 1
         with path.open("rb") as file:
             data = file.read(min(most, status.st_size) if is_ordinary else most)
-    except (FileNotFoundError, NotADirectoryError, ValueError):
-        fix = "Check the path, and put it in quotes if it has spaces."
+    except (OSError, ValueError) as error:
+        if getattr(error, "errno", errno.ENOENT) not in _NO_SUCH_FILE:
+            fix = "Check its permissions, and that no other program is using it."
+            raise kind.refuse(place, "unreadable-file", f"cannot be read: {reason(error)}.", fix) from None
+        fix = _NO_PATTERNS if {"*", "?"} & set(place) else "Check the path, and put it in quotes if it has spaces."
         raise kind.refuse(place, "missing-file", "does not exist.", fix) from None
-    except OSError as error:
-        fix = "Check its permissions, and that no other program is using it."
-        raise kind.refuse(place, "unreadable-file", f"cannot be read: {error.strerror}.", fix) from None
     check_size(len(data), name, kind)
     if not data:
         raise kind.refuse(name, "empty-file", f"is empty, so it does not hold {kind.holds}.", kind.if_empty)
@@ -67,7 +70,7 @@ def check_size(size: int, name: str, kind: FileKind | None = None) -> None:
 
 
 def placeholder(head: bytes) -> tuple[str, str] | None:
-    """What a failed download or checkout has left in place of a file, and the way out."""
+    """Recognise what a failed download or checkout leaves in place of a file. Return what it is, and the fix."""
     text = head[:512].removeprefix(codecs.BOM_UTF8).lstrip().lower()
     if text.startswith(b"version https://git-lfs"):
         return "a Git LFS pointer", "Run `git lfs pull` in its repository, or download the raw file."

@@ -1,10 +1,10 @@
-"""A Gymnasium observation, as Unity's sensors would give it."""
+"""Turn a Gymnasium observation into the values that Unity's sensors would give."""
 
 from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,88 +12,121 @@ import numpy as np
 from gymnasium import spaces
 
 from ..errors import AgentError, SpecError
-from ..report import Finding
-from ..text import quoted
+from ..report import Finding, note
+from ..text import plain, quoted
 from ..unity.contract import sensor_index, sensor_name
-from .gym_masks import MASK_KEYS
-from .policy import Policy, Shape, describe_shapes
-from .spaces import Leaf, leaves
+from .model_runner import AgentModel, Shape, describe_shapes
 
 Convert = Callable[[np.ndarray], np.ndarray]
+MASK_KEYS = ("action_mask", "action_masks")
+_SIMPLE = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 
 
 @dataclass(frozen=True)
-class _Reading:
+class Subspace:
+    """A simple space inside a Dict or a Tuple. `path` holds the keys and positions that lead to it."""
+
+    path: tuple[str | int, ...]
+    space: Any
+
+    def pick(self, value: Any) -> Any:
+        for key in self.path:
+            value = value[key]
+        return value
+
+    @property
+    def name(self) -> str:
+        return "observation" + "".join(f"[{quoted(key) if isinstance(key, str) else key}]" for key in self.path)
+
+
+def subspaces(space: Any, path: tuple[str | int, ...] = ()) -> Iterator[Subspace]:
+    """The simple spaces that `space` is made of, in its own order."""
+    if isinstance(space, spaces.Dict):
+        for key, inner in space.spaces.items():
+            yield from subspaces(inner, (*path, key))
+    elif isinstance(space, spaces.Tuple):
+        for index, inner in enumerate(space.spaces):
+            yield from subspaces(inner, (*path, index))
+    elif isinstance(space, _SIMPLE):
+        yield Subspace(path, space)
+    else:
+        raise AgentError(
+            f"The environment has a {plain(type(space).__name__)} space, which ML-Agents cannot represent.",
+            "environment-mismatch",
+            fix="Wrap the environment so that it uses only Box, Discrete, MultiDiscrete, MultiBinary, Dict and Tuple.",
+        )
+
+
+@dataclass(frozen=True)
+class _SensorFeed:
     """How one sensor is filled. `read` takes the whole observation."""
 
     label: str
     read: Callable[[Any], np.ndarray]
-    as_it_is: bool = False
+    unchanged: bool = False
 
 
-class Sensors:
-    """`episode_start` names one value of a vector sensor that the environment lacks: 1 at a first decision, else 0."""
+class GymSensors:
+    """`episode_start` names a sensor value that the environment lacks. It is set to 1 at a first decision, else 0."""
 
-    def __init__(self, space: Any, policy: Policy, episode_start: str | None) -> None:
-        self._shapes = policy.sensors
-        self._flag = None if episode_start is None else _parse_flag(episode_start, policy)
-        wanted = dict(enumerate(policy.sensors))
+    def __init__(self, space: Any, model: AgentModel, episode_start: str | None) -> None:
+        self._shapes = model.sensors
+        self._flag = None if episode_start is None else _parse_flag(episode_start, model)
+        wanted = dict(enumerate(model.sensors))
         if self._flag:
             size = wanted.pop(self._flag[0])[0] - 1
             wanted = dict(sorted({**wanted, self._flag[0]: (size,)}.items())) if size else wanted
-        parts = list(leaves(space))
-        unmasked = [leaf for leaf in parts if not (policy.branches and leaf.path[:1] in [(k,) for k in MASK_KEYS])]
-        readings = _match(unmasked, wanted) or _match(parts, wanted)
-        if readings is None:
-            raise _mismatch(parts, policy)
-        self._readings = readings
+        parts = list(subspaces(space))
+        unmasked = [part for part in parts if not (model.branches and part.path[:1] in [(k,) for k in MASK_KEYS])]
+        feeds = _match(unmasked, wanted) or _match(parts, wanted)
+        if feeds is None:
+            raise _mismatch(parts, model)
+        self._feeds = feeds
 
     @property
     def findings(self) -> tuple[Finding, ...]:
         """Nothing records which part belongs to which sensor, so any choice that was made is shown."""
-        if all(reading.as_it_is for reading in self._readings.values()):
+        if all(feed.unchanged for feed in self._feeds.values()):
             return ()
-        lines = [f"{sensor_name(index)} = {reading.label}" for index, reading in sorted(self._readings.items())]
-        return (Finding("note", "sensor-mapping", "The sensors were filled like this:\n" + "\n".join(lines)),)
+        lines = [f"{sensor_name(index)} = {feed.label}" for index, feed in sorted(self._feeds.items())]
+        return (note("sensor-mapping", "The sensors were filled like this:\n" + "\n".join(lines)),)
 
     def read(self, observation: Any, first: bool) -> list[np.ndarray]:
         """One array [1, *shape] for each sensor."""
         try:
-            values = {index: reading.read(observation) for index, reading in self._readings.items()}
+            values = {index: feed.read(observation) for index, feed in self._feeds.items()}
             if self._flag:
                 sensor, column = self._flag
                 values[sensor] = np.insert(values.get(sensor, np.zeros(0)), column, first)
             return [values[index].astype(np.float32).reshape(1, *shape) for index, shape in enumerate(self._shapes)]
         except (LookupError, TypeError, ValueError) as error:
-            raise AgentError(
-                f"The environment gave an observation that does not fit its own observation_space ({error}).",
-                "bad-environment",
-            ) from error
+            problem = f"The environment gave an observation that does not fit its own observation_space ({error})."
+            raise AgentError(problem, "bad-environment", fix="Correct the observation or the space.") from error
 
 
-def _match(parts: Sequence[Leaf], wanted: dict[int, Shape]) -> dict[int, _Reading] | None:
-    """Each sensor takes the first free part that fits it. Failing that, vectors are joined or split."""
+def _match(parts: Sequence[Subspace], wanted: dict[int, Shape]) -> dict[int, _SensorFeed] | None:
+    """Give each sensor the first free part that fits it. If that fails, join or split the vectors."""
     vectors: dict[int, Shape] = {index: shape for index, shape in wanted.items() if len(shape) == 1}
     free = list(parts)
-    readings = {index: _take(free, shape) for index, shape in wanted.items() if index not in vectors}
+    feeds = {index: _take(free, shape) for index, shape in wanted.items() if index not in vectors}
     left = list(free)
     singly = {index: _take(left, shape) for index, shape in vectors.items()}
-    readings |= singly if all(singly.values()) and not left else _join_or_split(free, vectors)
-    found = {index: reading for index, reading in readings.items() if reading}
+    feeds |= singly if all(singly.values()) and not left else _join_or_split(free, vectors)
+    found = {index: feed for index, feed in feeds.items() if feed}
     return found if len(found) == len(wanted) and (vectors or not free) else None
 
 
-def _take(free: list[Leaf], shape: Shape) -> _Reading | None:
-    for position, leaf in enumerate(free):
-        for fits, how, convert in _forms(leaf.space):
+def _take(free: list[Subspace], shape: Shape) -> _SensorFeed | None:
+    for position, part in enumerate(free):
+        for fits, how, convert in _forms(part.space):
             if fits == shape:
                 del free[position]
-                return _Reading(leaf.name + how, _reader(leaf, convert), as_it_is=not how and not leaf.path)
+                return _SensorFeed(part.name + how, _reader(part, convert), unchanged=not how and not part.path)
     return None
 
 
-def _reader(leaf: Leaf, convert: Convert) -> Callable[[Any], np.ndarray]:
-    return lambda observation: convert(np.asarray(leaf.pick(observation), np.float32).reshape(leaf.space.shape))
+def _reader(part: Subspace, convert: Convert) -> Callable[[Any], np.ndarray]:
+    return lambda observation: convert(np.asarray(part.pick(observation), np.float32).reshape(part.space.shape))
 
 
 def _forms(space: Any) -> list[tuple[Shape, str, Convert]]:
@@ -116,46 +149,42 @@ def _forms(space: Any) -> list[tuple[Shape, str, Convert]]:
     return forms
 
 
-def _join_or_split(parts: Sequence[Leaf], vectors: dict[int, Shape]) -> dict[int, _Reading]:
-    """Several parts into one sensor, or one part into several sensors, as Unity's Gym wrapper joins them."""
-    total = sum(math.prod(leaf.space.shape) for leaf in parts)
+def _join_or_split(parts: Sequence[Subspace], vectors: dict[int, Shape]) -> dict[int, _SensorFeed]:
+    """Join several parts into one sensor, or split a part that Unity's Gym wrapper joined from several sensors."""
+    total = sum(math.prod(part.space.shape) for part in parts)
     if min(len(parts), len(vectors)) != 1 or total != sum(size for (size,) in vectors.values()):
         return {}
-    readers = [_reader(leaf, np.ravel) for leaf in parts]
+    readers = [_reader(part, np.ravel) for part in parts]
 
-    def stretch(start: int, stop: int) -> _Reading:
-        label = ", then ".join(leaf.name for leaf in parts) + (f"[{start}:{stop}]" if len(vectors) > 1 else "")
-        return _Reading(label, lambda value: np.concatenate([read(value) for read in readers])[start:stop])
+    def stretch(start: int, stop: int) -> _SensorFeed:
+        label = ", then ".join(part.name for part in parts) + (f"[{start}:{stop}]" if len(vectors) > 1 else "")
+        return _SensorFeed(label, lambda value: np.concatenate([read(value) for read in readers])[start:stop])
 
     ends = np.cumsum([0, *(size for (size,) in vectors.values())]).tolist()
     return {index: stretch(ends[place], ends[place + 1]) for place, index in enumerate(vectors)}
 
 
-def _parse_flag(text: str, policy: Policy) -> tuple[int, int]:
+def _parse_flag(text: str, model: AgentModel) -> tuple[int, int]:
     """The sensor and the column of `obs_1` or `obs_1[7:8]`."""
     match = re.fullmatch(r"(\w+)(?:\[(-?\d{1,9})?:(-?\d{1,9})?\])?", str(text).replace(" ", ""))
     index = sensor_index(match[1]) if match else None
-    if match and index is not None and index < len(policy.sensors) and len(shape := policy.sensors[index]) == 1:
+    if match and index is not None and index < len(model.sensors) and len(shape := model.sensors[index]) == 1:
         start, stop = (None if end is None else int(end) for end in (match[2], match[3]))
         columns = range(shape[0])[start:stop]
         if len(columns) == 1:
             return index, columns[0]
-    raise SpecError(
-        f"The episode start {quoted(text)} is not one value of a vector sensor. {policy.name} has "
-        f"{describe_shapes(policy.sensors)}. Write it as in the spec, such as obs_0[4:5]."
-    )
+    problem = f"{quoted(text)} is not one value of a vector sensor. {model.name} has {describe_shapes(model.sensors)}."
+    raise SpecError(problem, place="episode_start", fix="Write the flag as in the spec, such as obs_0[4:5].")
 
 
-def _mismatch(parts: Sequence[Leaf], policy: Policy) -> AgentError:
-    given = ", ".join(f"{leaf.name} {list(leaf.space.shape) or [1]}" for leaf in parts)
-    spare = sum(map(math.prod, policy.sensors)) - sum(math.prod(leaf.space.shape) for leaf in parts)
+def _mismatch(parts: Sequence[Subspace], model: AgentModel) -> AgentError:
+    given = ", ".join(f"{part.name} {list(part.space.shape) or [1]}" for part in parts)
+    spare = sum(map(math.prod, model.sensors)) - sum(math.prod(part.space.shape) for part in parts)
     advice = (
         "If the one extra value is the spec's episode_start, pass the same text as --episode-start."
-        if spare == 1 and policy.memory_size
+        if spare == 1 and model.memory_size
         else "If Unity's agent senses something else, such as stacked frames, wrap the environment to give the same."
     )
-    return AgentError(
-        f"{policy.name} has the sensors {describe_shapes(policy.sensors)}, but the environment gives {given}. "
-        f"Check that it is the one the policy was trained in. {advice}",
-        "environment-mismatch",
-    )
+    problem = f"{model.name} has the sensors {describe_shapes(model.sensors)}, but the environment gives {given}."
+    fix = f"Check that the policy was trained in this environment. {advice}"
+    return AgentError(problem, "environment-mismatch", place=model.name, fix=fix)

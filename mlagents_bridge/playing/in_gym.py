@@ -11,56 +11,54 @@ import numpy as np
 
 from ..errors import AgentError, BridgeError
 from ..text import plain, quoted
-from .brain import Brain
-from .gym_actions import Actuators
-from .gym_masks import Masks
-from .gym_sensors import Sensors
-from .scores import PlayReport, Tally
+from .gym_actions import GymActionMasks, GymActuators
+from .gym_sensors import GymSensors
+from .model_runner import ModelRunner
+from .scores import EpisodeCounter, PlayReport
 
 _AGENT = 0
 
 
 @contextlib.contextmanager
 def opened(env: Any) -> Iterator[gymnasium.Env]:
-    """The caller's own environment, left open; or one made from an id, whose failures become refusals."""
+    """Leave the caller's own environment open. If it is made from an id, close it and turn its errors into refusals."""
     if isinstance(env, gymnasium.Env) and not hasattr(env, "num_envs"):
         yield env
         return
     if not isinstance(env, str):
-        raise AgentError(
-            f"The environment is a {plain(type(env).__name__)}. Pass a Gymnasium id, one gymnasium.Env (not a vector "
-            "environment, nor one of the old gym package), or an open UnityEnvironment.",
-            "bad-environment",
-        )
-    doing = "Gymnasium cannot make"
+        fix = "Pass a Gymnasium id, a UnityEnvironment or one gymnasium.Env (not a vector environment or an old one)."
+        raise AgentError(f"env is a {plain(type(env).__name__)}.", "bad-environment", place="env", fix=fix)
+    failure, fix = "Gymnasium cannot make", "Check the id, and that the environment's package is installed."
     try:
         with gymnasium.make(env) as made:
-            doing = "There was an error inside"
+            failure, fix = "There was an error inside", "Call mlagents_bridge.play in Python to see the traceback."
             yield made
     except (BridgeError, MemoryError):
         raise
     except Exception as error:  # an id runs other people's code, which may raise anything
-        reason = plain(" ".join(str(error).split()))
-        raise AgentError(f"{doing} {quoted(env)}: {type(error).__name__}: {reason}", "bad-environment") from error
+        problem = f"{failure} {quoted(env)}: {type(error).__name__}: {plain(' '.join(str(error).split())).rstrip('.')}."
+        raise AgentError(problem, "bad-environment", fix=fix) from error
 
 
 def step_limit(env: gymnasium.Env) -> int | None:
     return env.spec.max_episode_steps if env.spec else None
 
 
-def play_in_gym(brain: Brain, env: gymnasium.Env, tally: Tally, seed: int, episode_start: str | None) -> PlayReport:
-    actuators = Actuators(env.action_space, brain.policy)
-    sensors = Sensors(env.observation_space, brain.policy, episode_start)
-    masks = Masks(env, brain.policy.branches, actuators.joint)
-    while not tally.complete:
-        observation, info = env.reset(seed=seed + tally.finished)
+def play_in_gym(
+    runner: ModelRunner, env: gymnasium.Env, counter: EpisodeCounter, seed: int, episode_start: str | None
+) -> PlayReport:
+    actuators = GymActuators(env.action_space, runner.model)
+    sensors = GymSensors(env.observation_space, runner.model, episode_start)
+    masks = GymActionMasks(env, runner.model.branches, actuators.joint)
+    while not counter.complete:
+        observation, info = env.reset(seed=seed + counter.finished)
         first, over = True, False
         while not over:
-            ended = [_AGENT] if first and tally.finished else []
-            actions = brain.decide([_AGENT], sensors.read(observation, first), masks.read(observation, info), ended)
-            tally.decided(_AGENT)
+            ended = [_AGENT] if first and counter.finished else []
+            actions = runner.decide([_AGENT], sensors.read(observation, first), masks.read(observation, info), ended)
+            counter.decided(_AGENT)
             observation, reward, terminated, truncated, info = env.step(actuators.write(actions))
-            tally.rewarded(_AGENT, float(np.asarray(reward).item()))
-            first, over = False, terminated or truncated or tally.cut_if_too_long(_AGENT)
-        tally.ended(_AGENT)
-    return tally.report(*sensors.findings, *masks.findings, *actuators.findings, *brain.findings)
+            counter.rewarded(_AGENT, float(np.asarray(reward).item()))
+            first, over = False, terminated or truncated or counter.cut_if_too_long(_AGENT)
+        counter.ended(_AGENT)
+    return counter.report(*sensors.findings, *masks.findings, *actuators.findings, *runner.findings)

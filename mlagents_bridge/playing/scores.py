@@ -1,17 +1,15 @@
-"""The returns of a run, and the counting of episodes."""
+"""Count the episodes of a run, and report their returns."""
 
 from __future__ import annotations
 
 import math
 import statistics
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from ..errors import AgentError
-from ..report import Finding, Report
+from ..report import Finding, Progress, Report, warning
 
-ProgressCallback = Callable[[str, int, int], None]
 MAX_STEPS = 10_000  # decisions in one episode, unless the caller or the environment sets a limit
 
 
@@ -43,10 +41,10 @@ class _Episode:
     length: int = 0
 
 
-class Tally:
-    """Counts the first episodes to begin. With several agents, the first to end would be the shortest ones."""
+class EpisodeCounter:
+    """Counts the episodes that begin first. With several agents, those that end first would be the shortest."""
 
-    def __init__(self, episodes: int, max_steps: int, progress: ProgressCallback | None) -> None:
+    def __init__(self, episodes: int, max_steps: int, progress: Progress | None) -> None:
         self.max_steps = max_steps
         self.finished = self.decisions = 0  # of the episodes that count
         self._wanted, self._progress = episodes, progress
@@ -69,12 +67,13 @@ class Tally:
 
     def rewarded(self, agent: int, reward: float) -> None:
         if not math.isfinite(reward):
-            raise AgentError(f"The environment gave a reward of {reward}, so there is no return.", "bad-environment")
+            problem = f"The environment gave a reward of {reward}, so no return can be computed."
+            raise AgentError(problem, "bad-environment", fix="Correct the environment's reward.")
         if agent in self._running:
             self._running[agent].total += reward
 
     def asked(self, agent: int, reward: float) -> None:
-        """A Unity agent's request for a decision, which brings the reward earned since its last one."""
+        """Count a Unity agent's request for a decision. `reward` is what it has earned since its last request."""
         starting = agent not in self._running
         if not starting:
             self.rewarded(agent, reward)
@@ -90,7 +89,7 @@ class Tally:
             self._show()
 
     def cut_if_too_long(self, agent: int) -> bool:
-        """End the count of an episode that has reached the limit."""
+        """Stop counting the agent's episode if it has reached `max_steps`."""
         episode = self._running.get(agent)
         if episode is None or episode.length < self.max_steps:
             return False
@@ -100,11 +99,9 @@ class Tally:
 
     def report(self, *findings: Finding) -> PlayReport:
         if self._cut:
-            message = (
-                f"{self._cut} of {self._wanted} episodes had not ended after {self.max_steps} decisions, and their "
-                "return is counted up to there. --max-steps (max_steps in Python) sets the limit."
-            )
-            findings += (Finding("warning", "episode-cut", message),)
+            problem = f"{self._cut} of {self._wanted} episodes were cut off after {self.max_steps} decisions."
+            fix = "To count their whole return, raise --max-steps (max_steps in Python)."
+            findings += (warning("episode-cut", problem, fix=fix),)
         returns = tuple(episode.total for episode in self._counted)
         return PlayReport(findings, returns, tuple(episode.length for episode in self._counted))
 

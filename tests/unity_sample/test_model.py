@@ -10,9 +10,8 @@ import yaml
 
 import mlagents_bridge
 from mlagents_bridge.cli import main
-from mlagents_bridge.playing.brain import Brain
-from mlagents_bridge.playing.policy import Policy, Rows
-from mlagents_bridge.playing.runner import play
+from mlagents_bridge.playing import play
+from mlagents_bridge.playing.model_runner import AgentModel, DecisionBatch, ModelRunner
 
 ROOT = Path(__file__).parents[2]
 SAMPLE = ROOT / "unity_sample"
@@ -29,17 +28,17 @@ def test_it_acts_like_the_result_of_the_readme_command(tmp_path, monkeypatch):
     random, chosen = np.random.default_rng(0), []
     seen = np.concatenate([random.normal(0, 0.01, (30, 64, 2)), random.random((30, 64, 1)) < 0.2], axis=2)
     for path in (MODEL, tmp_path / "fresh.onnx"):
-        policy = Policy(path, deterministic=False)
+        policy = AgentModel(path, deterministic=False)
         memory, actions = np.zeros((64, policy.memory_size)), []
         for observations in seen:
-            decision, memory = policy.run(Rows([observations], np.ones((64, 2)), memory, np.zeros((64, 0))))
+            decision, memory = policy.run(DecisionBatch([observations], np.ones((64, 2)), memory, np.zeros((64, 0))))
             actions.append(decision.discrete)
         chosen.append(actions)
     assert np.array_equal(*chosen) and 0.2 < np.mean(chosen) < 0.8
 
 
 def test_it_fits_the_agent_and_passes_the_check():
-    agent, policy = (SAMPLE / "Runtime" / "CartPoleAgent.cs").read_text(), Policy(MODEL, deterministic=False)
+    agent, policy = (SAMPLE / "Runtime" / "CartPoleAgent.cs").read_text(), AgentModel(MODEL, deterministic=False)
     sizes = {name: int(size) for name, size in re.findall(r"const int (\w+) = (\d+);", agent)}
     assert policy.sensors == ((sizes["ObservationSize"],),) == ((agent.count("sensor.AddObservation("),),)
     assert (policy.continuous, policy.branches) == (0, (sizes["ActionCount"],))
@@ -60,7 +59,7 @@ def test_it_balances_the_pole_without_velocities():
 
 def first_actions(model, earlier_episode):
     """Of 64 agents that pause before an episode, as the sample's do."""
-    brain, agents, allowed = Brain(Policy(model, deterministic=False), 0), range(64), np.ones((64, 2))
+    brain, agents, allowed = ModelRunner(AgentModel(model, deterministic=False), 0), range(64), np.ones((64, 2))
     start = np.concatenate([np.random.default_rng(0).uniform(-0.05, 0.05, (64, 2)), np.ones((64, 1))], axis=1)
     if earlier_episode:
         brain.decide(agents, [start], allowed)
