@@ -1,12 +1,13 @@
-# A policy with continuous actions. All that this spec does is clip every action to -1..1.
+# For a policy with continuous actions. This spec only clips every action to -1..1. The sizes, inputs and outputs are
+# worked out from the policy.
 #
-# That is right for PPO and A2C in Stable-Baselines3 when the action space was Box(-1, 1): predict() clips the
-# action after the network, so the exported file does not. Sizes, inputs and outputs are taken from the policy.
+# The clip is right for PPO and A2C in Stable-Baselines3, if the action space was Box(-1, 1). There, predict() clips
+# the action after the network, so the exported file lacks that step.
 #
 # For another policy, copy this file and change `then`:
 #   PPO or A2C, Box(-2, 2)            then: [{clip: [-2, 2]}]
-#   PPO or A2C, bounds per action     then: [{clip: [[-1, 0], [1, 5]]}]     all the lows, then all the highs
-#   SAC, TD3 or DDPG, Box(-1, 1)      no change: the network ends in tanh
+#   PPO or A2C, bounds per action     then: [{clip: [[-1, 0], [1, 5]]}]     lower bounds first, then upper bounds
+#   SAC, TD3 or DDPG, Box(-1, 1)      no change, because the network ends in tanh
 #   SAC, TD3 or DDPG, Box(-2, 2)      then: [{rescale: [-2, 2]}]            predict() stretches -1..1 to the bounds
 #   nothing done after the network    then: []
 version: 1
@@ -14,9 +15,9 @@ version: 1
 actions:
   continuous:
     then: [{clip: [-1, 1]}]
-    # from: action          # the output that holds the action, if several could
-    # log_std: log_std      # its spread; needed only with `sample: true`
-  # sample: false           # true: draw actions as in training. false: always the mean
+    # from: action          # the output that holds the action
+    # log_std: log_std      # the output that holds the log of its standard deviation, for `sample: true`
+  # sample: false           # true draws actions at random, as in training; false always takes the mean
 
 # If training used VecNormalize, the policy needs the same statistics in Unity:
 # inputs:

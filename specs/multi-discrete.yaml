@@ -1,15 +1,15 @@
-# A policy that makes several choices at once: MultiDiscrete in Gymnasium, several branches in Behavior Parameters.
-# Sizes, inputs and outputs are taken from the policy. Copy this file to set any of the commented keys.
+# For a policy that makes several choices at once. That is MultiDiscrete in Gymnasium, and several branches in Unity.
+# The sizes, inputs and outputs are worked out from the policy. To set a key yourself, copy this file and uncomment it.
 version: 1
 
 actions:
   discrete:
-    # from: [move, fire]    # one output for each branch, in Unity's order; or one output with all side by side
+    # from: [move, fire]    # one output for each branch, in Unity's order, or one output that holds them all
     # kind: logits          # or probabilities, q_values, quantiles, indices
-    # flattened: false      # true: the policy picks one of all 3 x 2 joint actions (flatten_branched=True)
-  # sample: false           # true: draw actions as in training. false: always the best allowed ones
+    # flattened: false      # true if the policy picks one of all 3 x 2 combinations (flatten_branched=True)
+  # sample: false           # true draws actions at random, as in training; false takes the best allowed ones
 
-# One row of 5 scores does not show where a branch ends. If the policy has only that, set the branch sizes
-# as they are in Behavior Parameters, or it is taken as one branch of 5:
+# If one output holds the scores of all branches, it does not show where each branch ends. Copy the branch sizes from
+# Behavior Parameters. Otherwise, 5 scores are taken to be one branch of 5 actions.
 # agent:
 #   branches: [3, 2]

@@ -1,12 +1,12 @@
-# A policy that sees a camera or a render texture. Unedited, this spec leaves everything to be read from the policy.
+# For a policy that sees a camera or a render texture. Everything is worked out from the policy.
 #
-# Unity gives an image as [channels, height, width], with values in 0..1 and the top row first. Where the graph
-# shows that it wants 0..255, or the channels last, those steps are added for you. Read the report to see what
-# was found, and copy this file to set what the graph cannot show.
+# Unity gives an image as [channels, height, width], with values in 0..1 and the top row first. If the network
+# shows that it needs values in 0..255, or the channels last, those steps are added for you. The report says what was
+# found. To set a key yourself, copy this file and uncomment it.
 version: 1
 
 # agent:
-#   sensors: [[3, 84, 84], [8]]   # obs_0 and obs_1, in ML-Agents' order: sorted by sensor name
+#   sensors: [[3, 84, 84], [8]]   # obs_0 and obs_1, sorted by sensor name as ML-Agents sorts them
 
 # inputs:
 #   state: obs_1
@@ -19,4 +19,4 @@ version: 1
 #       - channels_last           # trained on [height, width, channels]
 
 # actions:
-#   continuous: {then: [{clip: [-1, 1]}]}     # as continuous.yaml does; without it, actions are not clipped
+#   continuous: {then: [{clip: [-1, 1]}]}     # without this line, actions are not clipped
