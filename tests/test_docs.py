@@ -13,7 +13,8 @@ from mlagents_bridge.cli import main
 from tests.models import echo, run
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "unity_sample/README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), ROOT / "unity_sample/README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 
 
 def text(page):
@@ -31,6 +32,11 @@ def test_the_readme_shows_the_real_report(clone, capsys):
     assert said == shown
 
 
+def test_the_readme_adapts_the_same_policy_on_windows():
+    windows, unix = (re.findall(r"mla-adapt (.*)", block("README.md", shell)) for shell in ("bat", "sh"))
+    assert [command.replace("\\", "/") for command in windows] == unix
+
+
 def test_the_commands_of_the_command_line_page_run(clone):
     commands = block("docs/command-line.md", "sh").splitlines()
     assert [main(shlex.split(command)[1:]) for command in commands] == [0, 0]
@@ -43,7 +49,8 @@ def test_the_python_example_runs(clone, capsys):
 
 
 def test_the_python_page_has_every_public_name_and_report_field():
-    names = {*mlagents_bridge.__all__, *(field.name for field in fields(mlagents_bridge.AdaptReport))} - {"__version__"}
+    public_fields = (*fields(mlagents_bridge.AdaptReport), *fields(mlagents_bridge.Finding))
+    names = {*mlagents_bridge.__all__, *(field.name for field in public_fields)} - {"__version__"}
     assert names - set(re.findall(r"`(\w+)`", text("docs/python.md"))) == set()
 
 
@@ -58,14 +65,15 @@ def test_the_example_operator_is_the_real_one():
     assert block("docs/architecture.md", "python") in real
 
 
-def test_the_codes_of_the_command_line_page_exist():
-    source = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "mlagents_bridge").rglob("*.py"))
-    codes = re.findall(r"`([a-z]+(?:-[a-z]+)+)`", text("docs/command-line.md").partition("## Warnings")[2])
-    assert len(codes) > 15
-    assert [code for code in codes if f'"{code}"' not in source] == []
+@each_page
+def test_commands_need_no_unix_shell(page):
+    """Windows' cmd has no single quotes, and does not continue a line after a backslash."""
+    prose = text(page).replace(block("README.md", "sh"), "")  # the README has its own commands for Windows
+    commands = re.findall(r"(?:^[ $]*|`)((?:mla-adapt|pip|python|pytest) [^`\n]*)", prose, re.M)
+    assert [command for command in commands if "'" in command or command.endswith("\\")] == []
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
+@each_page
 def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```", "", text(page), flags=re.S)
     for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):

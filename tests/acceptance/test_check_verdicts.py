@@ -63,7 +63,7 @@ def test_probes(shared):
             elif outcome == "worked" and said:
                 false_warnings.append((record.name, engine))
     assert (set(missed), false_errors) == (CANNOT_BE_FLAGGED, [])
-    page = (Path(__file__).parents[2] / "docs" / "check.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs" / "verification.md").read_text(encoding="utf-8")
     assert f"| {len(failing) - len(missed)} of {len(failing)} |" in page
     assert f"| {len(false_warnings)} of {len(working)} ({len(false_warnings) / len(working):.1%}) |" in page
 

@@ -13,7 +13,7 @@ import yaml
 
 from mlagents_bridge.cli import main
 
-DOCS = Path(__file__).parents[2] / "docs" / "inference.md"
+DOCS = Path(__file__).parents[2] / "docs" / "verification.md"
 
 
 class Refusal(Exception):

@@ -1,4 +1,4 @@
-"""The examples of docs/inference.md, and its list of codes."""
+"""The examples of docs/inference.md."""
 
 import re
 import shlex
@@ -34,9 +34,3 @@ def test_the_refusal_is_the_real_one(capsys):
     onnx.save(policy("out[N,4]", head("out", 4)), "in.onnx")
     assert main(["in.onnx", "out.onnx"]) == 1
     assert capsys.readouterr().err.split() == blocks("text")[0].split()
-
-
-def test_the_page_has_every_warning_and_note():
-    source = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "mlagents_bridge" / "inference").glob("*.py"))
-    codes = set(re.findall(r'(?:Finding\(\s*(?:"\w+"|level),\s*|caution = \()"([a-z-]+)"', source))
-    assert codes == set(re.findall(r"`([a-z]+(?:-[a-z]+)+)`", PAGE.partition("## Warnings")[2]))

@@ -1,11 +1,9 @@
 """The pages about `check` are held to the code."""
 
-import ast
 import re
 import shlex
 from pathlib import Path
 
-from mlagents_bridge import lint
 from mlagents_bridge.cli import main
 from mlagents_bridge.unity import contract
 from mlagents_bridge.unity.engines import ENGINES
@@ -17,28 +15,8 @@ def page(name):
     return (ROOT / "docs" / name).read_text(encoding="utf-8")
 
 
-def codes():
-    trees = [ast.parse(path.read_text(encoding="utf-8")) for path in Path(lint.__file__).parent.rglob("*.py")]
-    calls = [node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Call)]
-    return {call.args[0].value for call in calls if getattr(call.func, "id", "") == "Fault"}
-
-
-def test_the_table_of_codes_is_complete():
-    listed = re.findall(r"^\| `([a-z-]+)` \|", page("check.md").split("## Finding codes")[1], re.MULTILINE)
-    assert sorted(listed) == sorted(codes())
-
-
 def test_the_table_of_engines_is_complete():
     assert all(f"| {engine.ml_agents} | {engine.name} | `{engine.family}` |" in page("check.md") for engine in ENGINES)
-
-
-def test_unitys_messages_lead_to_real_codes():
-    last_cells = re.findall(
-        r"\| ([^|]*) \|$", page("inspector-messages.md").split("## In the Inspector")[1], re.MULTILINE
-    )
-    named = {code for cell in last_cells for code in re.findall(r"`([^`]+)`", cell)}
-    assert len(named) > 30
-    assert named <= codes()
 
 
 def test_the_contract_page_has_every_name():

@@ -52,19 +52,19 @@ def test_every_key_and_word_is_in_the_reference():
 @pytest.mark.parametrize(
     ("row", "limit"),
     [
-        ("An ONNX file with its side files", limits.MODEL_BYTES),
+        ("An ONNX file with its external weight files", limits.MODEL_BYTES),
         ("Nodes", limits.NODES),
-        ("Trips", limits.LOOP_TRIPS),
+        ("Iterations", limits.LOOP_TRIPS),
         ("Elements of one computed tensor", limits.TENSOR_ELEMENTS),
-        ("Nesting", limits.NESTING),
+        ("Levels of nesting", limits.NESTING),
         ("Names, sizes", wire.FIELDS),
         ("Integers", limits.TENSOR_ELEMENTS),
-        ("Local functions", functions.INLINED_BYTES),
+        ("Functions", functions.INLINED_BYTES),
         ("Elements of all sparse", limits.TENSOR_ELEMENTS // 2),
         ("Instructions", pickles.PICKLE_STEPS),
         ("The file", limits.SPEC_BYTES),
         ("Values written", yaml_tree.WRITTEN_VALUES),
-        ("Values with aliases", limits.SPEC_VALUES),
+        ("Values after aliases", limits.SPEC_VALUES),
     ],
 )
 def test_the_stated_limit_is_the_real_one(row, limit):
