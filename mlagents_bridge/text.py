@@ -1,44 +1,23 @@
-"""Text from outside: files however they were saved, and names that must stay plain text."""
+"""Decode users' text files, and show users' names safely in messages."""
 
 from __future__ import annotations
 
-import codecs
-import re
+import math
 from collections.abc import Iterable
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-_NOT_UTF_8 = re.compile("[\udc80-\udcff]+")
 SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}  # as YAML 1.1 has them
+
+# Unicode, and the commonest code pages of Windows. With more to choose from, short files are often misread.
+# Any bytes are valid Latin-1, so with no threshold there is always a match.
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp932", "gb18030", "latin_1"]
 
 
 def decode(data: bytes) -> str:
-    """The text of a file in UTF-8, -16, -32 or Windows-1252, with plain newlines and no byte-order mark."""
-    if encoding := _wide_encoding(data):
-        text = data.decode(encoding, errors="replace")
-    else:
-        data = data.removeprefix(codecs.BOM_UTF8)
-        try:
-            text = data.decode()
-        except UnicodeDecodeError:
-            text = _NOT_UTF_8.sub(_as_windows_1252, data.decode(errors="surrogateescape"))
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    """The text of a file in any common encoding, with plain newlines and no byte-order mark."""
+    from charset_normalizer import from_bytes  # a run that reads no text starts faster without it
 
-
-def _wide_encoding(data: bytes) -> str | None:
-    unmarked = {"utf-16-le": (data[1:8:2], data[0:8:2]), "utf-16-be": (data[0:8:2], data[1:8:2])}
-    found = [name for mark, name in _MARKS if data.startswith(mark)]
-    found += [name for name, (high, low) in unmarked.items() if high == bytes(4) and 0 not in low]
-    return next(iter(found), None)
-
-
-def _as_windows_1252(found: re.Match[str]) -> str:
-    """Only the bytes that are not UTF-8, so that one pasted comment does not garble the names in the rest."""
-    return found[0].encode(errors="surrogateescape").decode("cp1252", errors="replace")
+    match = from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False).best()
+    return str(match).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def plain(text: object) -> str:

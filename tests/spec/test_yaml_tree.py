@@ -11,6 +11,7 @@ from mlagents_bridge.spec.loader import load_spec, parse_spec
 from mlagents_bridge.spec.steps import Scale
 
 CLEAN = "# café\ninputs:\n  été: {from: obs_0, then: [{scale: 1e-8}]}\nactions:\n  continuous:\n    from: mu\n"
+ASCII = CLEAN.replace("é", "e")
 
 
 @pytest.fixture(autouse=True, params=["CSafeLoader", "SafeLoader"])
@@ -31,7 +32,6 @@ SAVED = {
     "document markers": f"---\n{CLEAN}---\n".encode(),
     "end of file mark": f"{CLEAN}\x1a".encode(),
     "controls in a comment": f"{CLEAN}# \x1b\x85\u2028 rest\n".encode(),
-    "a 1252 comment in utf-8": b"# \x93quoted\x94\n" + CLEAN.encode(),
 }
 
 
@@ -39,6 +39,35 @@ SAVED = {
 def test_however_it_was_saved_a_spec_is_the_same(tmp_path, how):
     (tmp_path / "a.yaml").write_bytes(SAVED[how])
     assert load_spec(tmp_path / "a.yaml") == parse_spec(CLEAN)
+
+
+@pytest.mark.parametrize(("folder", "encoding"), [("réglages", "cp1252"), ("学習の記録", "cp932")])
+def test_a_path_in_a_windows_code_page_is_read(tmp_path, folder, encoding):
+    (tmp_path / "a.yaml").write_text(f"{ASCII}agent: {folder}/ball.demo\n", encoding=encoding)
+    assert load_spec(tmp_path / "a.yaml").agent_file == tmp_path / folder / "ball.demo"
+
+
+@pytest.mark.parametrize(
+    "comment",
+    [
+        "训练的记录".encode("gb18030"),
+        "한국어 주석입니다".encode("cp949"),
+        "это комментарий".encode("cp1251"),
+        b"\x93quoted\x94 " + "café".encode(),
+    ],
+    ids=["chinese", "korean", "russian", "1252 and utf-8"],
+)
+def test_a_comment_in_any_encoding_does_no_harm(tmp_path, comment):
+    (tmp_path / "a.yaml").write_bytes(b"# " + comment + b"\n" + ASCII.encode())
+    assert load_spec(tmp_path / "a.yaml") == parse_spec(ASCII)
+
+
+def test_a_path_that_two_encodings_garble_is_a_missing_file(tmp_path):
+    (tmp_path / "é.pkl").touch()
+    text = "inputs: {x: {from: obs_0, then: [{normalize: {file: é.pkl}}]}}"
+    (tmp_path / "a.yaml").write_bytes(b"# \x93quoted\x94\n" + text.encode())
+    with pytest.raises(SpecError, match=r"^a\.yaml:2: .*does not exist"):
+        load_spec(tmp_path / "a.yaml")
 
 
 @pytest.mark.parametrize(
