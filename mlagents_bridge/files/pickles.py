@@ -1,232 +1,228 @@
 """Read a pickle as data. Nothing that the file names is imported or called.
 
-Python's own unpickler is not used even with `find_class` overridden: it lets the file size the memo, hash endlessly
-nested keys and call `__setstate__` on numpy's objects, each of which can exhaust or corrupt memory.
+Python's unpickler is given stand-in classes, which only record what the file asks for. Arrays are made from those
+records afterwards, so the file never gets hold of a numpy object.
 """
 
 from __future__ import annotations
 
 import io
+import pickle
 import pickletools
-import warnings
-from collections import OrderedDict
-from collections.abc import Callable, Mapping
-from types import MappingProxyType
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
+from .. import limits
 from ..errors import BridgeError, LimitError, ModelError
-from ..text import plain
-from . import pickled_arrays
-from .pickled_arrays import StandIn
+from ..text import plain, reason
 
-__all__ = ["StandIn", "read_pickle", "read_pickle_from"]
+PERSISTENT_ID = "persistent id"  # the key in `known` for objects that the file keeps outside the pickle
 
-PICKLE_STEPS = 500_000  # instructions in one pickle; a checkpoint takes about 30 for each tensor
-
-Known = Mapping[tuple[str, str], Any]
-_NOTHING: Known = MappingProxyType({})
-
-_LITERALS = {"INT", "LONG", "LONG1", "LONG4", "BININT", "BININT1", "BININT2", "FLOAT", "BINFLOAT", "BYTEARRAY8"}
-_LITERALS |= {"STRING", "BINSTRING", "SHORT_BINSTRING", "BINBYTES", "SHORT_BINBYTES", "BINBYTES8"}
-_LITERALS |= {"UNICODE", "BINUNICODE", "SHORT_BINUNICODE", "BINUNICODE8"}
-_CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False, "EMPTY_TUPLE": ()}
-_EMPTY = {"EMPTY_LIST": list, "EMPTY_DICT": dict, "EMPTY_SET": set}
+_LARGEST_KEY = 100  # values in one dictionary key
+_KEYS = dict.fromkeys(("SETITEM", "SETITEMS"), slice(1, None, 2)) | {"DICT": slice(0, None, 2)}
+_KEYS |= {"ADDITEMS": slice(1, None), "FROZENSET": slice(None)}  # which of an instruction's operands are hashed
+_SAME_OBJECT = ("APPEND", "APPENDS", "SETITEM", "SETITEMS", "ADDITEMS", "BUILD", "DUP", "READONLY_BUFFER")
 
 
-def read_pickle(
-    data: bytes, name: str, known: Known = _NOTHING, persistent_load: Callable[[Any], Any] | None = None
-) -> Any:
-    """The pickle's containers, numbers, text and numpy or JAX arrays (read-only), with `StandIn` for everything else.
+@dataclass(eq=False)
+class StandIn:
+    """Stands for a class, a function, or the result of calling one. `name` is "module.qualified_name"."""
 
-    `known` maps (module, name) to what stands for that global. It is called with the file's arguments, so it must
-    distrust them. The result may hold cycles, or one part many times: walk it with a bound, and never print it.
+    name: str
+    args: tuple[Any, ...] = field(default=(), repr=False)
+    state: Any = field(default=None, repr=False)
+    entries: dict[Any, Any] = field(default_factory=dict, repr=False)  # of a subclass of dict
+
+    @property
+    def fields(self) -> dict[Any, Any]:
+        """The object's attributes. They are empty if its state is not a dictionary."""
+        return self.state if isinstance(self.state, dict) else {}
+
+
+def read_pickle(data: bytes, name: str, known: Mapping[str, Callable[..., Any]] | None = None) -> Any:
+    """The pickle's containers, numbers, text and numpy or JAX arrays, with a `StandIn` for everything else.
+
+    `known` has functions to call in place of those that the file names. They must check their arguments.
+    The result may hold cycles, or one part many times, so walk it with a bound and never print it.
     """
-    return read_pickle_from(io.BytesIO(data), name, known, persistent_load)
-
-
-def read_pickle_from(
-    stream: io.BytesIO, name: str, known: Known = _NOTHING, persistent_load: Callable[[Any], Any] | None = None
-) -> Any:
-    """As `read_pickle`, leaving `stream` just past the pickle, for files that hold several in a row."""
-    start = stream.tell()
-    machine = _Machine(known, persistent_load, size=stream.seek(0, io.SEEK_END) - start)
-    stream.seek(start)
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # damaged text makes Python warn of bad escapes
-            for count, (opcode, argument, _) in enumerate(pickletools.genops(stream)):
-                if count > PICKLE_STEPS:
-                    raise LimitError(
-                        f"{plain(name)} is a pickle of more than {PICKLE_STEPS:,} steps, which is the limit. "
-                        "Save the policy alone, without replay buffers or logs."
-                    )
-                machine.step(opcode.name, argument)
-        return machine.stack.pop()
+        _check_keys(_instructions(data, plain(name)))
+        recorded = _Unpickler(data).load()
+        return _Restorer(known or {}, len(data)).restore(recorded)
     except (BridgeError, MemoryError):
         raise
     except Exception as error:  # a damaged pickle can fail in any way, here or in a `known` function
         raise ModelError(
-            f"{plain(name)} is not a pickle that can be read: it is cut short, damaged or another kind of file "
-            f"({plain(str(error)[:100])}). Copy or save it again."
+            f"{plain(name)} is not a pickle that can be read ({reason(error)}). "
+            "It is cut short, damaged or another kind of file.",
+            place=plain(name),
+            fix="Copy or save the file again.",
         ) from None
 
 
-class _Machine:
-    """Pickle's stack machine."""
+def _instructions(data: bytes, name: str) -> Iterator[tuple[pickletools.OpcodeInfo, Any]]:
+    """Each instruction with its argument. Refuses those that the unpickler must not be given."""
+    stream, frame_end = io.BytesIO(data), 0
+    argument: Any
+    for count, (opcode, argument, start) in enumerate(pickletools.genops(stream)):
+        if count > limits.PICKLE_STEPS:
+            problem = f"{name} is a pickle of more than {limits.PICKLE_STEPS:,} steps, which is the limit."
+            raise LimitError(problem, place=name, fix="Save the policy alone, without replay buffers or logs.")
+        if opcode.name.endswith("PUT") and argument > limits.PICKLE_STEPS:  # the memo would grow to that size
+            raise ValueError("an object's number is too large")
+        if opcode.name.startswith("EXT"):  # these fetch real classes without asking `find_class`
+            raise ValueError("extension codes are not supported")
+        if (start or 0) < frame_end and (stream.tell() > frame_end or opcode.name == "FRAME"):
+            raise ValueError("an instruction runs past its frame")  # the unpickler would read other bytes than these
+        if opcode.name == "FRAME":
+            frame_end = stream.tell() + argument
+        yield opcode, argument
 
-    def __init__(self, known: Known, persistent_load: Callable[[Any], Any] | None, size: int) -> None:
-        self.stack: list[Any] = []
-        self._outer: list[list[Any]] = []  # the stacks below each mark
-        self._memo: dict[int, Any] = {}
-        self._replaced: dict[StandIn, Any] = {}  # arrays and dtypes are remembered before their contents are known
-        self._known, self._persistent_load = known, persistent_load
-        self._copy_budget = size  # the memo lets a small file ask for the same copy again and again
 
-    def step(self, code: str, argument: Any) -> None:
-        if code in _LITERALS:
-            self.stack.append(argument)
-        elif code in _CONSTANTS:
-            self.stack.append(_CONSTANTS[code])
-        elif code in _EMPTY:
-            self.stack.append(_EMPTY[code]())
-        elif not (self._move(code, argument) or self._collect(code) or self._construct(code, argument)):
-            raise ValueError(f"the instruction {code} is not supported")
+def _check_keys(instructions: Iterable[tuple[pickletools.OpcodeInfo, Any]]) -> None:
+    """Refuse a huge dictionary key. A few bytes can describe a tuple that takes years to hash, or crashes Python."""
+    sizes: list[int] = []  # of each value on the unpickler's stack, with 0 for a mark
+    memo: dict[int, int] = {}
+    for opcode, argument in instructions:
+        if opcode.name == "MARK":
+            sizes.append(0)
+        elif opcode.name.endswith(("PUT", "MEMOIZE")):
+            memo[len(memo) if argument is None else argument] = sizes[-1]
+        elif opcode.name.endswith("GET"):
+            sizes.append(memo.get(argument, 1))
+        else:
+            wanted, operands = opcode.stack_before, []
+            if pickletools.markobject in wanted:
+                wanted, operands = wanted[: wanted.index(pickletools.markobject)], list(iter(sizes.pop, 0))
+            operands = [*operands, *(sizes.pop() for _ in wanted)][::-1]
+            if opcode.name in _KEYS and max(operands[_KEYS[opcode.name]], default=0) >= _LARGEST_KEY:
+                raise ValueError("a dictionary key is too large")
+            own = _LARGEST_KEY if isinstance(argument, int) and argument.bit_length() > 64 else 1
+            size = operands[0] if opcode.name in _SAME_OBJECT else min(own + sum(operands), _LARGEST_KEY)
+            sizes += [size] * len(opcode.stack_after)
 
-    def _move(self, code: str, argument: Any) -> bool:
-        match code:
-            case "MEMOIZE":
-                self._memo[len(self._memo)] = self.stack[-1]
-            case "PUT" | "BINPUT" | "LONG_BINPUT":
-                self._memo[_key(argument)] = self.stack[-1]
-            case "GET" | "BINGET" | "LONG_BINGET":
-                value = self._memo[argument]
-                self.stack.append(self._replaced.get(value, value) if isinstance(value, StandIn) else value)
-            case "MARK":
-                self._outer.append(self.stack)
-                self.stack = []
-            case "POP" if self.stack:
-                self.stack.pop()
-            case "POP" | "POP_MARK":
-                self._take()
-            case "DUP":
-                self.stack.append(self.stack[-1])
-            case _:
-                return code in ("PROTO", "FRAME", "STOP")
-        return True
 
-    def _collect(self, code: str) -> bool:
-        match code:
-            case "TUPLE1" | "TUPLE2" | "TUPLE3":
-                self._push(tuple(self._take(int(code[-1]))))
-            case "TUPLE":
-                self._push(tuple(self._take()))
-            case "LIST":
-                self._push(self._take())
-            case "DICT":
-                self._push(_pairs(self._take()))
-            case "FROZENSET":
-                self._push(frozenset(map(_key, self._take())))
-            case "APPEND" | "APPENDS":
-                values = self._take(1 if code == "APPEND" else None)
-                self._contents(list).extend(values)
-            case "SETITEM" | "SETITEMS":
-                values = self._take(2 if code == "SETITEM" else None)
-                self._contents(dict).update(_pairs(values))
-            case "ADDITEMS":
-                values = self._take()
-                self._contents(set).update(map(_key, values))
-            case _:
-                return False
-        return True
+class _Recorder:
+    """Records a call, and what the unpickler then does to its result. Each name in the file gets a subclass."""
 
-    def _construct(self, code: str, argument: Any) -> bool:
-        match code:
-            case "GLOBAL":
-                self._push(self._global(*argument.split(" ", 1)))
-            case "STACK_GLOBAL":
-                self._push(self._global(*self._take(2)))
-            case "REDUCE" | "NEWOBJ":
-                self._push(self._call(*self._take(2)))
-            case "NEWOBJ_EX":
-                self._push(self._call(*self._take(3)[:2]))
-            case "BUILD":
-                self._push(self._build(*self._take(2)))
-            case "BINPERSID" if self._persistent_load:
-                self._push(self._persistent_load(self.stack.pop()))
-            case _:
-                return False
-        return True
+    name = PERSISTENT_ID
+    args: tuple[Any, ...] = ()
+    state: Any = None
+    entries: dict[Any, Any]
 
-    def _push(self, value: Any) -> None:
-        """Unlike `self.stack.append`, looks the stack up after `_take` may have changed it."""
-        self.stack.append(value)
+    def __new__(cls, /, *args: Any, **keywords: Any) -> Any:
+        if len(args) + len(keywords) > 100:  # every call copies its arguments
+            raise ValueError("a call has too many arguments")
+        if cls.name.endswith((".getattr", "._make_skeleton_class")):  # how nested and local classes are saved
+            return _NestedClass
+        made = super().__new__(cls)
+        made.args, made.entries = args, {}
+        return made
 
-    def _take(self, count: int | None = None) -> list[Any]:
-        """The top `count` values, or all since the last mark."""
-        if count is not None:
-            return [self.stack.pop() for _ in range(count)][::-1]
-        values, self.stack = self.stack, self._outer.pop()
-        return values
+    def __call__(self, *args: Any) -> Any:
+        return type(self)(*args)
 
-    def _contents(self, kind: type) -> Any:
-        target = self.stack[-1]
-        if isinstance(target, StandIn):
-            target = target.entries if kind is dict else target.items
-        if not isinstance(target, kind):
-            raise ValueError(f"expected a {kind.__name__}")
-        return target
+    def __setstate__(self, state: Any) -> None:
+        self.state = state
 
-    def _global(self, module: Any, name: Any) -> Any:
-        if not (isinstance(module, str) and isinstance(name, str)) or len(module) + len(name) > 500:
-            raise ValueError("a class has no proper name")
-        return self._known[module, name] if (module, name) in self._known else StandIn(f"{module}.{name}")
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self.entries[key] = value
 
-    def _call(self, function: Any, args: Any) -> Any:
-        if not isinstance(args, tuple):
-            raise ValueError("a call has no arguments")
-        if any(function is value for value in self._known.values()):
-            return function(*args)
-        if not isinstance(function, StandIn):
-            raise ValueError("data is called like a function")
-        match function.name, args:
+    def extend(self, items: list[Any]) -> None:
+        """No reader needs the items of a list's subclass."""
+
+
+class _NestedClass(_Recorder):
+    name = "nested class"
+
+
+class _Unpickler(pickle.Unpickler):
+    def __init__(self, data: bytes) -> None:
+        super().__init__(io.BytesIO(data), encoding="latin1")
+        self._classes: dict[str, type] = {}
+
+    def find_class(self, module: str, name: str) -> type:
+        if len(module) + len(name) > 500 or len(self._classes) > 10_000:  # a class takes 2 KB
+            raise ValueError("it names too many classes, or one with too long a name")
+        if (name := f"{module}.{name}") not in self._classes:
+            self._classes[name] = type("Recorder", (_Recorder,), {"name": name})
+        return self._classes[name]
+
+    def persistent_load(self, identity: Any) -> _Recorder:
+        return _Recorder(identity)
+
+
+class _Restorer:
+    """Copies what was unpickled, with an array, a dictionary or a `StandIn` in place of each record."""
+
+    def __init__(self, known: Mapping[str, Callable[..., Any]], file_size: int) -> None:
+        self._known, self._copy_budget = known, file_size
+        self._done: dict[int, Any] = {}  # a container is entered before its contents, so that a cycle ends
+
+    def restore(self, value: Any) -> Any:
+        if (key := id(value)) in self._done:
+            return self._done[key]
+        if isinstance(value, tuple):
+            self._done[key] = tuple(map(self.restore, value))
+        elif isinstance(value, list):
+            self._done.setdefault(key, []).extend(map(self.restore, value))
+        elif isinstance(value, dict):
+            pairs = zip(map(self.restore, value), map(self.restore, value.values()), strict=True)
+            self._done.setdefault(key, {}).update(pairs)
+        elif isinstance(value, type) and issubclass(value, _Recorder):
+            self._done[key] = StandIn(value.name)
+        elif isinstance(value, _Recorder):
+            made = self._done[key] = StandIn(value.name)
+            made.args, made.state, made.entries = map(self.restore, (value.args, value.state, value.entries))
+            self._done[key] = self._known[made.name](*made.args) if made.name in self._known else self._value(made)
+        return self._done.get(key, value)
+
+    def _value(self, made: StandIn) -> Any:
+        match made.name, made.args:
             case "collections.OrderedDict", ():
-                return OrderedDict()
+                return made.entries
             case "collections.OrderedDict", (list(pairs),):  # as Python 2 wrote it
                 self._spend(len(pairs))
-                return OrderedDict((_key(key), value) for key, value in pairs)
+                return {key: value for key, value in pairs if isinstance(key, str)}
             case "_codecs.encode", (str(text), "latin1"):  # bytes, before protocol 3
                 self._spend(len(text))
                 return text.encode("latin1")
             case "builtins.bytes" | "__builtin__.bytes", ():
                 return b""
             case "copyreg._reconstructor" | "copy_reg._reconstructor", (StandIn() as cls, _, _):
-                return StandIn(cls.name)
-        return pickled_arrays.call(StandIn(function.name, args))
-
-    def _build(self, target: Any, state: Any) -> Any:
-        if not isinstance(target, StandIn):
-            return target  # an OrderedDict's attributes, such as torch's _metadata, are not kept
-        target.state = state
-        result = self._replaced[target] = pickled_arrays.finish(target)
-        return result
+                made.name, made.args = cls.name, ()
+        return _numpy_value(made)
 
     def _spend(self, amount: int) -> None:
-        self._copy_budget -= amount
+        self._copy_budget -= amount  # a small file can ask for the same copy again and again
         if self._copy_budget < 0:
             raise ValueError("it expands to more than its own size")
 
 
-def _pairs(values: list[Any]) -> dict[Any, Any]:
-    return dict(zip(map(_key, values[::2]), values[1::2], strict=True))
+def _numpy_value(made: StandIn) -> Any:
+    """The array, scalar or dtype that `made` stands for. An array of objects, text or records stays a stand-in."""
+    match made.name.replace("numpy._core.", "numpy.core."), made.args, made.state:
+        case "numpy.dtype", (str(code), *_), (_, "<" | ">" | "|" | "=" as order, None, None, None, *_):
+            if re.fullmatch(r"b1|[iu][1248]|f[248]", code):
+                return np.dtype(order + code)
+        case "numpy.core.multiarray._reconstruct", _, (_, shape, np.dtype() as dtype, fortran, data):
+            return _array(shape, dtype, bool(fortran), data)
+        case "numpy.core.multiarray.scalar", (np.dtype() as dtype, data), _:
+            return _array((), dtype, False, data)[()]
+        case "numpy.core.numeric._frombuffer", (data, np.dtype() as dtype, shape, "C" | "F" as order), _:
+            return _array(shape, dtype, order == "F", data)
+        case "jax._src.array._reconstruct_array", (StandIn() as function, _, state, _), _:
+            return _numpy_value(StandIn(function.name, state=state))
+    return made
 
 
-def _key(value: Any, depth: int = 0) -> Any:
-    """`value`, if it is quick to hash."""
-    if isinstance(value, (tuple, frozenset)):
-        if depth > 1 or len(value) > 8:
-            raise ValueError("a dictionary key is too large")
-        for part in value:
-            _key(part, depth + 1)
-    elif isinstance(value, int) and value.bit_length() > 64:
-        raise ValueError("a dictionary key is too large")
-    return value
+def _array(shape: Any, dtype: np.dtype, fortran: bool, data: Any) -> np.ndarray:
+    """A view of the file's own bytes, so that it can never be larger than the file."""
+    sound = isinstance(shape, tuple) and len(shape) <= 32 and all(isinstance(n, int) and n >= 0 for n in shape)
+    if not sound or not isinstance(data, (bytes, bytearray)):
+        raise ValueError("an array has no proper shape or data")
+    return np.frombuffer(data, dtype).reshape(shape, order="F" if fortran else "C")

@@ -1,8 +1,8 @@
 import argparse
 import contextlib
-import io
 import os
 import pickle
+import sys
 from collections import OrderedDict, defaultdict
 
 import numpy as np
@@ -10,13 +10,16 @@ import pytest
 from hypothesis import given
 
 from mlagents_bridge.errors import BridgeError, ModelError
-from mlagents_bridge.files.pickles import StandIn, read_pickle, read_pickle_from
+from mlagents_bridge.files.pickles import PERSISTENT_ID, StandIn, read_pickle
 from tests.mutations import damaged
 
 GRID = np.arange(6, dtype=np.float32).reshape(2, 3)
 
 
 class Reduces:
+    class Nested:
+        pass
+
     def __init__(self, *recipe):
         self.recipe = recipe
 
@@ -71,13 +74,34 @@ def test_nothing_is_called(tmp_path):
 
 
 def test_known_globals_and_persistent_ids_go_to_the_caller():
-    assert through(Reduces(divmod, (7, 2)), known={("builtins", "divmod"): lambda a, b: a - b}) == 5
-    assert read_pickle(b"\x80\x02K\x07Q.", "file.pkl", persistent_load=lambda key: key + 1) == 8
+    assert through(Reduces(divmod, (7, 2)), known={"builtins.divmod": lambda a, b: a - b}) == 5
+    assert read_pickle(b"\x80\x02K\x07Q.", "file.pkl", known={PERSISTENT_ID: lambda key: key + 1}) == 8
 
 
-def test_pickles_in_a_row_are_read_one_at_a_time():
-    stream = io.BytesIO(pickle.dumps(1, 2) + pickle.dumps("two", 4) + b"rest")
-    assert [read_pickle_from(stream, "file"), read_pickle_from(stream, "file"), stream.read()] == [1, "two", b"rest"]
+def test_nothing_is_imported():
+    assert read_pickle(b"cthis\ns\n.", "file.pkl").name == "this.s"
+    assert "this" not in sys.modules
+
+
+@pytest.mark.parametrize("protocol", range(6))
+def test_an_object_of_a_nested_class_is_read(protocol):
+    value = Reduces.Nested()
+    value.weights = GRID
+    assert np.array_equal(through(value, protocol).fields["weights"], GRID)
+
+
+@pytest.mark.parametrize("protocol", range(6))
+def test_cycles_and_shared_parts_are_kept(protocol):
+    value = argparse.Namespace(items=[], table={np.int64(3): GRID})
+    value.items += [value, value.items, value.table]
+    found = through(value, protocol)
+    assert list(map(id, found.fields["items"])) == list(map(id, [found, found.fields["items"], found.fields["table"]]))
+    assert np.array_equal(found.fields["table"][3], GRID)
+
+
+def test_a_state_for_a_finished_array_does_not_reach_numpy():
+    _, _, other = np.zeros(7).__reduce__()
+    assert np.array_equal(through(Reduces(*GRID.__reduce_ex__(5), other), 5), GRID)
 
 
 @pytest.mark.parametrize(
@@ -85,7 +109,7 @@ def test_pickles_in_a_row_are_read_one_at_a_time():
     [np.array([None, 1]), np.zeros(2, "f4,O"), Reduces(np.ndarray, ((10**12,),)), Reduces(bytearray, (10**12,))],
     ids=["objects", "records", "huge array", "huge bytes"],
 )
-def test_what_is_not_plain_numbers_stays_inert(value):
+def test_what_is_not_plain_numbers_stays_a_stand_in(value):
     assert isinstance(through(value), StandIn)
 
 
@@ -95,25 +119,30 @@ def test_an_array_cannot_claim_more_than_its_bytes():
         through(Reduces(function, args, (1, (10**6, 10**6), *state[2:])))
 
 
-@pytest.mark.parametrize(
-    "data",
-    [
-        b"",
-        b"hello",
-        pickle.dumps(GRID)[:-20],
-        b"\x80\x04\x8e" + (2**62).to_bytes(8, "little"),
-        b"\x80\x02})" + b"2\x86" * 200 + b"Ns.",
-        b"\x80\x02c_codecs\nencode\nq\0X\xff\0\0\0" + b"a" * 255 + b"X\6\0\0\0latin1\x86q\1" + b"h\0h\1R" * 9 + b".",
-    ],
-    ids=["empty", "text", "cut short", "huge length", "a key that takes for ever to hash", "repeated copies"],
-)
-def test_a_damaged_pickle_is_refused(data):
-    with pytest.raises(ModelError, match=r"file\.pkl is not a pickle that can be read"):
+ENCODE = b"\x80\x02c_codecs\nencode\nq\0X\xff\0\0\0" + b"a" * 255 + b"X\6\0\0\0latin1\x86q\1"
+DAMAGED = {
+    "empty": (b"", "before seeing STOP"),
+    "text": (b"hello", "underflow|empty"),
+    "cut short": (pickle.dumps(GRID)[:-20], "bytes"),
+    "huge length": (b"\x80\x04\x8e" + (2**62).to_bytes(8, "little"), "bytes"),
+    "huge memo index": (b"\x80\x02K\x01r\xff\xff\xff\xff.", "number is too large"),
+    "a key that takes for ever to hash": (b"\x80\x02})" + b"2\x86" * 200 + b"Ns.", "key is too large"),
+    "such a key from the memo": (b"\x80\x04)" + b"2\x86" * 200 + b"\x940\x8f(h\0\x90.", "key is too large"),
+    "a deep key": (b"\x80\x02()" + b"\x85" * 1000 + b"Nd.", "key is too large"),
+    "repeated copies": (ENCODE + b"(" + b"h\0h\1R" * 9 + b"t.", "expands"),
+    "many arguments": (pickle.dumps(Reduces(print, (0,) * 1000)), "too many arguments"),
+    "many classes": (b"(" + b"".join(b"ca\nb%d\n" % i for i in range(20_000)) + b"l.", "too many classes"),
+    "extension code": (b"\x80\x02\x82\x01.", "extension"),
+    "short frame": (b"\x80\x04\x95" + (2).to_bytes(8, "little") + b"J\0\0\0\0.", "past its frame"),
+    "a state for a class": (b"\x80\x02ca\nb\n}b.", "__setstate__"),
+}
+
+
+@pytest.mark.parametrize("case", DAMAGED)
+def test_a_damaged_pickle_is_refused(case):
+    data, cause = DAMAGED[case]
+    with pytest.raises(ModelError, match=rf"file\.pkl is not a pickle that can be read .*({cause})"):
         read_pickle(data, "file.pkl")
-
-
-def test_a_huge_memo_index_costs_nothing():
-    assert read_pickle(b"\x80\x02K\x01r\xff\xff\xff\xff.", "file.pkl") == 1
 
 
 @given(damaged(pickle.dumps([argparse.Namespace(a=GRID, b=np.float32(1)), OrderedDict(c={1}), (1, "x")], 4)))

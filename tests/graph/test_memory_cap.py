@@ -9,7 +9,6 @@ import pytest
 from onnx import helper, numpy_helper
 
 from mlagents_bridge import limits
-from mlagents_bridge.files.pickles import PICKLE_STEPS
 from tests.graph.small_models import doubling_functions, move_out, nested_ifs, policy
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs RLIMIT_AS")
@@ -88,7 +87,7 @@ def write_cases(folder):
         "aliases.yaml": (aliases("1", 12).encode(), "1,000,000 values"),
         "long text.yaml": (aliases("1" * 10**6, 4).encode(), "1,000,000 values"),
         "nesting.yaml": (b"[" * 10**6, "nested"),
-        "steps.pkl": (b"\x8f" * (PICKLE_STEPS * 20), "steps"),
+        "steps.pkl": (b"\x8f" * (limits.PICKLE_STEPS * 20), "steps"),
     }
     for name, (data, _) in cases.items():
         with (folder / name).open("wb") as file:

@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 from mlagents_bridge import limits
-from mlagents_bridge.files import pickles
 from mlagents_bridge.graph import functions, wire
 from mlagents_bridge.spec import yaml_tree
 from mlagents_bridge.spec.loader import parse_spec
@@ -61,7 +60,7 @@ def test_every_key_and_word_is_in_the_reference():
         ("Integers", limits.TENSOR_ELEMENTS),
         ("Functions", functions.INLINED_BYTES),
         ("Elements of all sparse", limits.TENSOR_ELEMENTS // 2),
-        ("Instructions", pickles.PICKLE_STEPS),
+        ("Instructions", limits.PICKLE_STEPS),
         ("The file", limits.SPEC_BYTES),
         ("Values written", yaml_tree.WRITTEN_VALUES),
         ("Values after aliases", limits.SPEC_VALUES),

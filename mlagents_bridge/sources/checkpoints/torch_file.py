@@ -1,8 +1,9 @@
-"""What torch.save wrote, with numpy arrays for tensors. Neither torch nor any code from the file is used."""
+"""Read what torch.save wrote, with numpy arrays for tensors. This needs no torch, and runs no code from the file."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from ...errors import ModelError
 from ...files.archive import Archive
-from ...files.pickles import StandIn, read_pickle
+from ...files.pickles import PERSISTENT_ID, StandIn, read_pickle
 from ...files.reading import check_size
 from ...text import plain
 
@@ -31,20 +32,24 @@ def pickle_member(archive: Archive) -> str | None:
 def load_torch_file(archive: Archive, member: str) -> Any:
     folder = member.removesuffix("data.pkl")
     if f"{folder}constants.pkl" in archive.names:
+        name = plain(archive.path.name)
         raise ModelError(
-            f"{plain(archive.path.name)} is a TorchScript export, not a checkpoint. Give the training checkpoint or "
-            "the policy.onnx that was exported with it, or pass torch.jit.load(...) to mlagents_bridge.adapt."
+            f"{name} is a TorchScript export, not a checkpoint.",
+            place=name,
+            fix="Give the training checkpoint, or the policy.onnx that was exported with it. "
+            "In Python, you can also pass torch.jit.load(...) to mlagents_bridge.adapt.",
         )
     tensors = _Tensors(archive, folder)
-    known = {
-        ("torch._utils", "_rebuild_tensor_v2"): tensors.rebuild,
-        ("torch._utils", "_rebuild_parameter"): lambda tensor, *_: tensor,
+    known: dict[str, Callable[..., Any]] = {
+        "torch._utils._rebuild_tensor_v2": tensors.rebuild,
+        "torch._utils._rebuild_parameter": lambda tensor, *_: tensor,
+        PERSISTENT_ID: tensors.storage,
     }
-    return read_pickle(archive.read(member), archive.path.name, known, tensors.storage)
+    return read_pickle(archive.read(member), archive.path.name, known)
 
 
 class _Tensors:
-    """The arguments come from the file. Whatever fails on them, `read_pickle` reports as damage."""
+    """Rebuilds tensors from the file's arguments. `read_pickle` reports any exception here as a damaged file."""
 
     def __init__(self, archive: Archive, folder: str) -> None:
         self._archive, self._folder = archive, folder
