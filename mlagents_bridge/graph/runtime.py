@@ -16,15 +16,16 @@ from ..text import plain
 from .model import Model
 
 onnxruntime.disable_telemetry_events()  # older Windows builds ignore the variable
-onnxruntime.set_default_logger_severity(4)  # some kernels warn through this logger, whatever the session's level
+
+_WARNING, _FATAL = 2, 4  # onnxruntime's log levels
 
 
 class RunError(ModelError):
-    """onnxruntime cannot load or run a model. The message is its reason alone."""
+    """onnxruntime cannot load or run a model. The message is only onnxruntime's reason, for the caller to explain."""
 
 
 class Session:
-    """One thread and no graph optimisations, so that what runs is what the file says."""
+    """A model that runs on one thread and without graph optimisations, so that what runs is what the file says."""
 
     name = "onnxruntime"
 
@@ -32,15 +33,20 @@ class Session:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        options.log_severity_level = 4
+        options.log_severity_level = _FATAL
         options.enable_cpu_mem_arena = False
         self._describe(model)
+        data = model.proto.SerializeToString()
+        # Resize warns of this old mode through the whole process's logger, which is otherwise the host's to set.
+        if warns := b"tf_half_pixel_for_nn" in data:
+            onnxruntime.set_default_logger_severity(_FATAL)
         try:
-            self._session = onnxruntime.InferenceSession(
-                model.proto.SerializeToString(), options, providers=["CPUExecutionProvider"], enable_fallback=0
-            )
+            self._session = onnxruntime.InferenceSession(data, options, ["CPUExecutionProvider"], enable_fallback=0)
         except Exception as error:  # onnxruntime's exceptions share no base class
             raise RunError(_reason(error)) from None
+        finally:
+            if warns:
+                onnxruntime.set_default_logger_severity(_WARNING)  # the default; the earlier level cannot be read
 
     def _describe(self, model: Model) -> None:
         self._weights = dict(model.weights)
@@ -48,7 +54,7 @@ class Session:
         self.outputs = [value.name for value in model.proto.graph.output]
 
     def run_known(self, feeds: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """`run`, leaving out the feeds that the model has no input for."""
+        """Like `run`, but leave out the feeds that the model has no input for."""
         return self.run({name: array for name, array in feeds.items() if name in self._inputs})
 
     def run(self, feeds: Mapping[str, np.ndarray], outputs: Sequence[str] | None = None) -> dict[str, np.ndarray]:
@@ -82,7 +88,7 @@ class _ReferenceSession(Session):
 
 
 def open_session(model: Model) -> Session:
-    """A Session, or a stand-in for one where onnxruntime has no kernel for a node or does not know the opset."""
+    """Open a Session. If onnxruntime lacks an operator or does not know the opset, use onnx's own evaluator."""
     try:
         return Session(model)
     except RunError as error:

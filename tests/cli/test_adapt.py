@@ -30,7 +30,7 @@ def test_help_imports_no_numpy(command):
 def test_the_main_job_imports_no_torch(tmp_path):
     modules = imported_by(EXAMPLE, tmp_path / "out.onnx", "--spec", "continuous.yaml")
     assert "onnx_graphsurgeon" in modules
-    assert not modules & {"torch", "stable_baselines3", "gymnasium"}
+    assert not modules & {"torch", "stable_baselines3", "gymnasium", "tqdm"}
 
 
 def test_two_processes_write_the_same_bytes(tmp_path):
@@ -84,11 +84,19 @@ def test_only_a_long_run_shows_progress(tmp_path, monkeypatch, capsys, quiet_for
     assert (json.loads(out)["ok"], "[" in err) == (True, shown)
 
 
+@pytest.mark.parametrize("out", ["Models/", f"Models{os.sep}", "Models/."])
+def test_an_out_that_ends_in_a_slash_is_a_folder(tmp_path, monkeypatch, capsys, out):
+    monkeypatch.chdir(tmp_path)
+    assert main([str(EXAMPLE), out]) == 1
+    assert "it is a folder" in capsys.readouterr().err and not os.listdir()
+
+
 def test_a_fault_of_our_own_is_named_without_a_traceback():
     script = "from mlagents_bridge import __main__ as m; m.main = lambda: 1 / 0; m.run()"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (done.returncode, done.stderr.count("\n")) == (1, 1)
     assert "[internal-error]" in done.stderr and "ZeroDivisionError" in done.stderr
+    assert "Send the command and all that it prints" in done.stderr
 
 
 def test_exit_handlers_still_run_and_are_heard():

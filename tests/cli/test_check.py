@@ -49,6 +49,12 @@ def test_a_missing_file_is_refused_in_json_too(capsys):
     assert "nowhere.onnx" in json.loads(capsys.readouterr().out)["findings"][0]["message"]
 
 
+@pytest.mark.parametrize("words", [["check", "*.onnx"], ["goo?.onnx", "out.onnx"], ["agent", "*.prefab"]], ids=str)
+def test_a_pattern_that_the_shell_did_not_expand_is_named(words, capsys):
+    assert main(words) == 1
+    assert "a pattern with * or ? is not expanded" in capsys.readouterr().err
+
+
 def test_the_fix_that_is_printed_works(capsys):
     main(["check", "softsign.onnx", "--target", "barracuda"])
     fix = capsys.readouterr().out.split("`")[1].split()

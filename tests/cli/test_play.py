@@ -43,6 +43,12 @@ def test_json_is_alone_on_standard_output(model, capsys):
     assert json.loads(out)["returns"] == [3] * 10 and "hello" in err
 
 
+def test_the_import_path_is_put_back(model):
+    before = list(sys.path)
+    assert main(["play", model, "--gym", "own_tasks:Talks-v0", "--episodes", "1"]) == 0
+    assert sys.path == before
+
+
 def test_a_failing_environment_is_a_refusal(model, capsys):
     assert main(["play", model, "--gym", "own_tasks:Fails-v0", "--json"]) == 1
     (finding,) = json.loads(capsys.readouterr().out)["findings"]

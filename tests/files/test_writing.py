@@ -4,9 +4,11 @@ import stat
 
 import pytest
 
+from mlagents_bridge import adapt
 from mlagents_bridge.errors import OutputError
 from mlagents_bridge.files.writing import check_destination, write_atomically
 from tests.links import symlink
+from tests.models import mlp
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX files")
 
@@ -94,6 +96,30 @@ def test_a_bad_destination_names_its_cause(out, attempt, name, cause):
     with pytest.raises(OutputError, match=cause):
         attempt(out.parent / name)
     assert contents(out.parent) == {"out.onnx": b"old", "out.onnx.meta": b"guid"}
+
+
+@pytest.mark.parametrize("slash", sorted({"/", os.sep}))
+def test_adapt_takes_a_name_that_ends_in_a_slash_for_a_folder(tmp_path, slash):
+    with pytest.raises(OutputError, match="it is a folder") as refusal:
+        adapt(mlp(4, 2), f"{tmp_path / 'Models'}{slash}", "continuous")
+    assert refusal.value.place.endswith("Models") and "policy.onnx" in refusal.value.fix
+    assert contents(tmp_path) == {}
+
+
+@pytest.mark.parametrize("slash", sorted({"/", os.sep}))
+def test_the_training_callback_refuses_a_folder_before_training(slash):
+    pytest.importorskip("stable_baselines3")
+    from mlagents_bridge.sb3 import UnityExportCallback
+
+    with pytest.raises(OutputError, match="it is a folder"):
+        UnityExportCallback("Models-{steps}" + slash)
+
+
+@pytest.mark.skipif(os.name != "nt", reason="only Windows forbids these characters")
+def test_a_name_that_windows_forbids_is_refused(tmp_path):
+    with pytest.raises(OutputError, match="does not accept its name"):
+        adapt(mlp(4, 2), tmp_path / "*.onnx", "continuous")
+    assert contents(tmp_path) == {}
 
 
 @posix_only

@@ -1,4 +1,4 @@
-"""A torch module as an ONNX graph with the names that we choose."""
+"""Export a torch module to an ONNX graph, with the input and output names that the caller chooses."""
 
 from __future__ import annotations
 
@@ -36,8 +36,11 @@ def export(module: Any, examples: Mapping[str, Any], outputs: Sequence[str], nam
         _rename(proto.graph, {**inputs, **results})
         _strip_paths(proto)
         return proto
-    advice = "" if _by_dynamo in exporters else ' With "pip install onnxscript", torch\'s newer exporter is tried too.'
-    raise ModelError(f"torch cannot export {name} to ONNX: {causes[0]}.{advice}", "cannot-export")
+    problem = f"{name} cannot be exported to ONNX by torch: {causes[0]}."
+    fix = "Write that part of the module with other torch operations."
+    if _by_dynamo not in exporters:
+        fix = 'Run "pip install onnxscript" and try again, so that torch\'s newer exporter is tried too.'
+    raise ModelError(problem, "cannot-export", place=name, fix=fix)
 
 
 def _by_tracing(module: Any, args: tuple, names: dict[str, list[str]]) -> onnx.ModelProto:
@@ -48,7 +51,7 @@ def _by_tracing(module: Any, args: tuple, names: dict[str, list[str]]) -> onnx.M
 
 
 def _by_script_tracing(module: Any, args: tuple, names: dict[str, list[str]]) -> onnx.ModelProto:
-    """For a module with TorchScript parts, which the exporter's own tracer does not enter."""
+    """Trace first, because the exporter's own tracer does not enter a module's TorchScript parts."""
     return _by_tracing(torch.jit.trace(module, args, check_trace=False), args, names)
 
 
@@ -64,7 +67,7 @@ def _declare_inputs(graph: onnx.GraphProto, examples: Mapping[str, Any]) -> None
 
 
 def _rename(graph: onnx.GraphProto, names: dict[str, str]) -> None:
-    """A tensor that has one of the new names already is moved aside."""
+    """If another tensor already has one of the new names, that tensor is renamed too."""
     names = {**{new: f"mla_inner_{i}" for i, new in enumerate(names.values())}, **names}
     for inner in _graphs(graph):
         for value in (*inner.input, *inner.output, *inner.value_info, *inner.initializer):

@@ -1,12 +1,13 @@
-"""Run other people's modules without changing them, or the process."""
+"""Run the user's torch modules without changing them, the process or its other threads."""
 
 from __future__ import annotations
 
 import contextlib
 import copy
-import io
 import logging
 import random
+import sys
+import threading
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -15,65 +16,86 @@ import numpy as np
 import torch
 
 from ...errors import ModelError
-from ...text import reason
+from ...text import plain, reason
+
+_TORCH = threading.RLock()  # torch's exporter, generator and switches serve the whole process, so threads take turns
 
 
 @contextlib.contextmanager
 def undisturbed() -> Iterator[None]:
-    """Silent and seeded inside. Afterwards every random generator and torch switch is as it was."""
-    states = random.getstate(), np.random.get_state(), torch.get_rng_state()
-    checks, disabled = torch.distributions.Distribution._validate_args, logging.root.manager.disable
-    sink = io.StringIO()
-    try:
-        with warnings.catch_warnings(), contextlib.redirect_stdout(sink), contextlib.redirect_stderr(sink):
-            warnings.simplefilter("ignore")
-            logging.disable(logging.CRITICAL)
-            torch.default_generator.manual_seed(0)  # torch.manual_seed would also seed every GPU
-            torch.distributions.Distribution.set_default_validate_args(False)  # the checks cannot be exported
-            with (
-                _plain_attention(),
-                _no_exporter_log(),
-                torch.inference_mode(False),
-                torch.no_grad(),
-                torch.autocast("cpu", enabled=False),
-            ):
-                yield
-    finally:
-        random.setstate(states[0])
-        np.random.set_state(states[1])
-        torch.set_rng_state(states[2])
-        torch.distributions.Distribution.set_default_validate_args(checks)
-        logging.disable(disabled)
+    """Inside, this thread is silent and torch is seeded and ready to export. Afterwards everything is as it was.
+
+    Other threads still print, log and warn. They do share torch's seeded generator, because there is only one.
+    """
+    with _TORCH, contextlib.ExitStack() as restore:
+        _mute_this_thread(restore)
+        if threading.active_count() == 1:  # winding these back would make another thread draw its numbers twice
+            restore.callback(random.setstate, random.getstate())
+            restore.callback(np.random.set_state, np.random.get_state())
+        restore.callback(torch.set_rng_state, torch.get_rng_state())
+        torch.default_generator.manual_seed(0)  # torch.manual_seed would also seed every GPU
+        _set_export_switches(restore)
+        with torch.inference_mode(False), torch.no_grad(), torch.autocast("cpu", enabled=False):
+            yield
 
 
-@contextlib.contextmanager
-def _plain_attention() -> Iterator[None]:
-    """The fused attention kernels cannot be exported. Older versions of torch have no switch for them."""
-    with contextlib.ExitStack() as restore:
-        if switch := getattr(torch.backends, "mha", None):
-            restore.callback(switch.set_fastpath_enabled, switch.get_fastpath_enabled())
-            switch.set_fastpath_enabled(False)
-        yield
+def _set_export_switches(restore: contextlib.ExitStack) -> None:
+    """Neither a distribution's argument checks nor the fused attention kernels can be exported."""
+    _replace(torch.distributions.Distribution, "_validate_args", False, restore)
+    if attention := getattr(torch.backends, "mha", None):  # older versions of torch have no such switch
+        restore.callback(attention.set_fastpath_enabled, attention.get_fastpath_enabled())
+        attention.set_fastpath_enabled(False)
+    if hasattr(torch._C, "_jit_onnx_log"):  # the exporter turns this log on for good, and it prints from C++
+        restore.callback(torch._C._jit_set_onnx_log_enabled, torch._C._jit_is_onnx_log_enabled())
+        _replace(torch._C, "_jit_onnx_log", lambda *_: None, restore)
 
 
-@contextlib.contextmanager
-def _no_exporter_log() -> Iterator[None]:
-    """The TorchScript exporter turns a log on for good, and prints the graph from C++ when it fails."""
-    core = torch._C
-    if not hasattr(core, "_jit_onnx_log"):
-        yield
-        return
-    log, enabled = core._jit_onnx_log, core._jit_is_onnx_log_enabled()
-    core._jit_onnx_log = lambda *args: None
-    try:
-        yield
-    finally:
-        core._jit_onnx_log = log
-        core._jit_set_onnx_log_enabled(enabled)
+def _mute_this_thread(restore: contextlib.ExitStack) -> None:
+    """The standard library's redirect_stdout, logging.disable and catch_warnings would mute every thread."""
+    muted = {threading.get_ident()}
+    restore.callback(muted.clear)  # a log handler that is made meanwhile keeps our stream, which must then work
+    make_record = logging.getLogRecordFactory()
+
+    def muted_record(*args: Any, **kwargs: Any) -> logging.LogRecord:
+        record = make_record(*args, **kwargs)
+        if threading.get_ident() in muted:
+            record.levelno = -1  # below the level of every handler
+        return record
+
+    class MatchesThisThread(type):
+        def __subclasscheck__(cls, _: type) -> bool:
+            return threading.get_ident() in muted
+
+    restore.callback(logging.setLogRecordFactory, make_record)
+    logging.setLogRecordFactory(muted_record)
+    filters: Any = warnings.filters
+    restore.callback(filters.__setitem__, slice(None), list(filters))
+    warnings.simplefilter("ignore", MatchesThisThread("MutedWarning", (Warning,), {}))
+    for name in ("stdout", "stderr"):
+        if stream := getattr(sys, name):
+            _replace(sys, name, _MutedStream(stream, muted), restore)
+
+
+class _MutedStream:
+    def __init__(self, stream: Any, muted: set[int]) -> None:
+        self._stream, self._muted = stream, muted
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> int:
+        return len(text) if threading.get_ident() in self._muted else self._stream.write(text)
+
+
+def _replace(owner: Any, name: str, value: Any, restore: contextlib.ExitStack) -> None:
+    """Set an attribute for a while. If another thread sets it too, that thread's value stays."""
+    before = getattr(owner, name)
+    restore.callback(lambda: getattr(owner, name) is value and setattr(owner, name, before))
+    setattr(owner, name, value)
 
 
 def private_copy(module: Any) -> Any:
-    """A copy in evaluation mode, in float32 on the CPU, without the wrappers for compiling and parallel training."""
+    """Copy a module to the CPU, in float32 and evaluation mode. Unwrap torch.compile and DataParallel."""
     parallel = (torch.nn.DataParallel, torch.nn.parallel.DistributedDataParallel)
     while isinstance(module, parallel) or hasattr(module, "_orig_mod"):
         module = module.module if isinstance(module, parallel) else module._orig_mod
@@ -88,9 +110,9 @@ def private_copy(module: Any) -> Any:
             try:
                 duplicate = copy.deepcopy(module, shared)
             except Exception as error:
-                raise ModelError(
-                    f"The module cannot be copied, and is never exported in place: {reason(error)}."
-                ) from error
+                problem = f"The module cannot be copied: {reason(error)}."
+                fix = "Only a copy is ever exported, so remove the attribute that copy.deepcopy fails on."
+                raise ModelError(problem, place=plain(type(module).__name__), fix=fix) from error
     duplicate.cpu().float().eval()  # an overridden train() need not return the module
     return duplicate
 
