@@ -66,11 +66,14 @@ def _mute_this_thread(restore: contextlib.ExitStack) -> None:
         def __subclasscheck__(cls, _: type) -> bool:
             return threading.get_ident() in muted
 
+    class MutedWarning(Warning, metaclass=MatchesThisThread):
+        """To a warning filter, every warning of this thread is in this category."""
+
     restore.callback(logging.setLogRecordFactory, make_record)
     logging.setLogRecordFactory(muted_record)
     filters: Any = warnings.filters
     restore.callback(filters.__setitem__, slice(None), list(filters))
-    warnings.simplefilter("ignore", MatchesThisThread("MutedWarning", (Warning,), {}))
+    warnings.simplefilter("ignore", MutedWarning)
     for name in ("stdout", "stderr"):
         if stream := getattr(sys, name):
             _replace(sys, name, _MutedStream(stream, muted), restore)
@@ -90,7 +93,7 @@ class _MutedStream:
 def _replace(owner: Any, name: str, value: Any, restore: contextlib.ExitStack) -> None:
     """Set an attribute for a while. If another thread sets it too, that thread's value stays."""
     before = getattr(owner, name)
-    restore.callback(lambda: getattr(owner, name) is value and setattr(owner, name, before))
+    restore.callback(lambda: setattr(owner, name, before) if getattr(owner, name) is value else None)
     setattr(owner, name, value)
 
 
