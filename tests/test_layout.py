@@ -18,7 +18,7 @@ LAYERS = [
     "unity graph",
     "files",
     "report",
-    "errors text limits version",
+    "codes errors text limits version",
 ]
 DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer.split()}
 

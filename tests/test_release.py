@@ -14,6 +14,7 @@ import pytest
 import mlagents_bridge
 from mlagents_bridge import AdaptReport, BridgeError, Finding, PlayReport, Report, Spec, adapt, check, play
 from mlagents_bridge.cli import main
+from mlagents_bridge.codes import CODES
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "ppo.onnx"
 GAME = "MountainCarContinuous-v0"
@@ -172,8 +173,6 @@ def test_a_refusal_is_printed_as_a_report(printed, tmp_path):
     assert (data["ok"], data["findings"][0]["level"]) == (False, "error")
 
 
-def test_every_released_code_is_still_in_the_source():
-    files = Path(mlagents_bridge.__file__).parent.rglob("*.py")
-    source = "".join(path.read_text(encoding="utf-8") for path in files)
+def test_every_released_code_is_in_the_table():
     released = Path(__file__).with_name("released_codes.txt").read_text(encoding="utf-8").split()
-    assert [code for code in released if f'"{code}"' not in source] == []
+    assert [code for code in released if not any(code in group for group in CODES.values())] == []
