@@ -1,10 +1,10 @@
-"""Complete a spec from the structure of the graph. `resolve.py` runs the stages:
+"""Turn a spec, which may leave things out, into a complete plan. `resolve.py` runs the stages:
 
-1. `repair`: what the names say, if the model is in ML-Agents' form already.
-2. `bindings`, `survey`: give each input a shape, and trace the graph into `outputs`.
-3. `memory`: pair state inputs with outputs.
-4. `roles`, `candidates`, `actions`, `spread`, `heads`: say what each output is, and choose the actions.
-5. `inputs`, with `switches`, `images`, `pairing`, `sensors` and `fitting`: say what feeds the other inputs.
+1. `from_source` and `repair` fill in what a checkpoint knows, and what ML-Agents' own names say.
+2. `bindings` gives each input a shape, and `traced_policy` traces the graph into `outputs`.
+3. `memory` pairs state inputs with outputs.
+4. `roles` says what each output is. `candidates`, `actions` and `heads` choose the actions.
+5. `inputs` says what feeds the other inputs, with `switches`, `images`, `sensors` and `fitting`.
 
-A stage that finds two answers raises the question of `readings`. `describe` prints it all, for `inspect`.
+A stage that finds two answers raises the question in `open_choices`. `describe` prints it all, for `inspect`.
 """

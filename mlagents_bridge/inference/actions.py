@@ -1,4 +1,4 @@
-"""Choose the outputs that are the actions. Where two readings fit, ask."""
+"""Choose the outputs that are the actions. Where two interpretations fit, ask."""
 
 from __future__ import annotations
 
@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ..errors import SpecError
-from ..report import Finding
+from ..report import Finding, note, warning
 from ..spec.model import Continuous, Spec
 from ..text import counted, quoted
 from .candidates import Candidate, continuous_candidates, discrete_candidates
-from .readings import OpenChoiceError, Reading
+from .open_choices import Interpretation, OpenChoiceError
 from .roles import Role
 
 _MOST = 64  # candidates of one kind that are worth pairing
@@ -26,10 +26,10 @@ def choose_actions(spec: Spec, roles: Sequence[Role], findings: list[Finding]) -
     if not fitting:
         raise _nothing_fits(spec, distinct)
     if len(fitting) > 1 or any(each.needs_consent for each in fitting[0]):
-        several = "The outputs can be read in more than one way."
-        question = several if len(fitting) > 1 else "One reading fits, but the graph cannot confirm it."
-        raise OpenChoiceError(question, [_reading(spec, heads) for heads in fitting])
-    findings += [Finding("warning", *each.caution) for each in fitting[0] if each.caution]
+        several = "The outputs can be taken as the actions in more than one way."
+        question = several if len(fitting) > 1 else "The outputs fit one choice, but the graph cannot confirm it."
+        raise OpenChoiceError(question, [_interpretation(spec, heads) for heads in fitting])
+    findings += [each.caution for each in fitting[0] if each.caution]
     spec = _with_heads(spec, fitting[0])
     findings += [*_dropped_actions(spec, distinct), *_doubts_without_size(spec, distinct)]
     return _greedy_if_offered(spec, roles, findings)
@@ -80,8 +80,8 @@ def _with_heads(spec: Spec, heads: _Heads) -> Spec:
     return spec
 
 
-def _reading(spec: Spec, heads: _Heads) -> Reading:
-    return Reading("; ".join(each.meaning for each in heads), _with_heads(spec, heads), "actions")
+def _interpretation(spec: Spec, heads: _Heads) -> Interpretation:
+    return Interpretation("; ".join(each.meaning for each in heads), _with_heads(spec, heads), "actions")
 
 
 def _chosen(spec: Spec, roles: Sequence[Role]) -> list[Role]:
@@ -95,25 +95,21 @@ def _dropped_actions(spec: Spec, roles: Sequence[Role]) -> Iterator[Finding]:
         is_dropped = not spec.discrete if role.kind == "indices" else role.is_gaussian and not spec.continuous
         if is_dropped:
             kind = "discrete" if role.kind == "indices" else "continuous"
-            message = f"{name} holds {kind} actions, which are left out. If the agent has both kinds, use hybrid.yaml."
-            yield Finding("warning", "dropped-actions", message)
+            fix = "If the agent has both continuous and discrete actions, use hybrid.yaml."
+            yield warning("dropped-actions", f"{name} holds {kind} actions, which are left out.", place=name, fix=fix)
 
 
 def _doubts_without_size(spec: Spec, roles: Sequence[Role]) -> Iterator[Finding]:
     """What only the number of the agent's continuous actions could rule out."""
     for role in _chosen(spec, roles) if spec.continuous and spec.agent.continuous is None else ():
+        name = quoted(role.output.name)
         if role.output.endings == {"Sigmoid"} and role.output.limits == (0, 1) and not role.is_gaussian:
-            message = (
-                f"{quoted(role.output.name)} ends in a Sigmoid, and is taken as continuous actions in 0..1. If they "
-                "are the probabilities of switches (MultiBinary), export `probabilities > 0.5` instead."
-            )
-            yield Finding("warning", "assumed-continuous", message)
+            problem = f"{name} ends in a Sigmoid, and is taken as continuous actions in 0..1."
+            fix = "If they are the probabilities of switches (MultiBinary), export `probabilities > 0.5` instead."
+            yield warning("assumed-continuous", problem, place=name, fix=fix)
         if role.kind == "linear" and role.output.width % 2 == 0 and not spec.discrete:
-            message = (
-                f"{quoted(role.output.name)} is taken as {role.output.width} actions. If half of it is log-stds, as in "
-                "RLlib, give agent.continuous."
-            )
-            yield Finding("note", "assumed-width", message)
+            fix = "If half of these values are log-stds, as in RLlib, give the true number as `agent.continuous`."
+            yield note("assumed-width", f"{name} is taken as {role.output.width} actions.", place=name, fix=fix)
 
 
 def _greedy_if_offered(spec: Spec, roles: Sequence[Role], findings: list[Finding]) -> Spec:
@@ -127,8 +123,8 @@ def _greedy_if_offered(spec: Spec, roles: Sequence[Role], findings: list[Finding
         spec = replace(spec, sample=False)
     elif drawn or not any(r.output.is_random and r.output.same_as(c.output.greedy) for r in roles for c in chosen):
         return spec
-    message = "The policy gives a sampled action and a greedy one. The greedy one is used; --sample takes the other."
-    findings.append(Finding("note", "greedy-chosen", message))
+    problem = "The policy gives both a sampled action and a greedy one. The greedy one is used."
+    findings.append(note("greedy-chosen", problem, fix="To use the sampled one, pass --sample."))
     return spec
 
 
@@ -141,11 +137,8 @@ def _nothing_fits(spec: Spec, roles: Sequence[Role]) -> SpecError:
         wanted.append(f"the discrete branches {list(agent.branches)}" if agent.branches else "discrete actions")
     found = "".join(f"\n- {quoted(r.output.name)}: {counted(r.output.width, 'value')}; {r.evidence}" for r in roles)
     place = agent.place if agent.continuous or agent.branches else spec.place
-    return SpecError(
-        f"{place}: no output fits {' and '.join(wanted) or 'any action'}. {_way_out(spec, roles)} The outputs are:"
-        + found,
-        "no-action-fits",
-    )
+    problem = f"no output fits {' and '.join(wanted) or 'any action'}. The outputs are:{found}"
+    return SpecError(problem, "no-action-fits", place=place, fix=_way_out(spec, roles))
 
 
 def _way_out(spec: Spec, roles: Sequence[Role]) -> str:
@@ -156,5 +149,5 @@ def _way_out(spec: Spec, roles: Sequence[Role]) -> str:
     if continuous and not discrete and any(role.kind in ("indices", "probabilities") for role in roles):
         return "This policy's actions are discrete: give the agent discrete branches, and use discrete.yaml."
     if discrete and not continuous and any(role.is_surely_continuous for role in roles):
-        return "This policy's actions look continuous: use continuous.yaml. If they are scores, give them as `from`."
-    return "Correct the sizes, export the policy that was trained on this agent, or give the output as `from`."
+        return "The actions look continuous, so use continuous.yaml. If they are scores, name them under `from`."
+    return "Correct the sizes, use the policy that was trained on this agent, or name the output under `from`."

@@ -9,9 +9,10 @@ from ..errors import LimitError, ModelError, SpecError
 from ..graph.model import Model, Port
 from ..graph.pruning import needed_tensors
 from ..spec.model import PREVIOUS_ACTION, Selection, Spec
+from ..spec.pairing import free_sensors
 from ..spec.plan import Binding
 from ..spec.shapes import Shape, feed_shape
-from ..text import quoted
+from ..text import counted, quoted
 from ..unity import contract
 
 
@@ -23,11 +24,8 @@ def source_shape(spec: Spec, part: Selection, size_of_input: int = 0) -> Shape:
     """The shape of a whole source, as far as `spec.agent` knows it."""
     agent, index = spec.agent, contract.sensor_index(part.name)
     if index is not None and agent.sensors is not None and index >= len(agent.sensors):
-        count = len(agent.sensors)
-        raise SpecError(
-            f"{part.place}: there is no {part.name}. The agent has {count} sensor{'s' * (count != 1)}, and the first "
-            "is obs_0. Correct the number, or add the sensor to agent.sensors."
-        )
+        problem = f"there is no {part.name}. The agent has {counted(len(agent.sensors), 'sensor')}, counted from obs_0."
+        raise SpecError(problem, place=part.place, fix="Correct the number, or add the sensor to `agent.sensors`.")
     if index is not None and agent.sensors is not None:
         return agent.sensors[index]
     size = {
@@ -39,7 +37,8 @@ def source_shape(spec: Spec, part: Selection, size_of_input: int = 0) -> Shape:
         raise UnknownSizeError
     if size == 0:
         kind = "continuous" if part.name == PREVIOUS_ACTION else "discrete"
-        raise SpecError(f"{part.place}: {part.name} needs {kind} actions, and the agent has none. Feed a sensor.")
+        problem = f"{part.name} needs {kind} actions, and the agent has none."
+        raise SpecError(problem, place=part.place, fix="Feed this input from a sensor instead.")
     return (size,)
 
 
@@ -55,14 +54,13 @@ def bind(model: Model, spec: Spec) -> tuple[dict[str, Binding], int]:
     bindings = {}
     for port in ports:
         if port.dtype is None or port.dtype.kind in "OSUc":
-            raise ModelError(
-                f"The policy's input {quoted(port.name)} is not a tensor of numbers, which is all that Unity can feed."
-            )
+            problem = f"{_place(port.name)} is not a tensor of numbers, and Unity can feed nothing else."
+            raise ModelError(problem, place=_place(port.name), fix="Export the policy with float inputs.")
         shape = shapes[port.name]
         try:
             check_size(shape)
         except LimitError as error:
-            raise LimitError(f"The policy's input {quoted(port.name)}: {error}") from None
+            raise LimitError(error.problem, place=_place(port.name), fix=error.fix) from None
         axis = _batch_axis(shape, rows, is_observation=port is first)
         bindings[port.name] = Binding(tuple(1 if i == axis else n for i, n in enumerate(shape)), port.dtype, axis)
     return bindings, rows
@@ -74,9 +72,14 @@ def refuse_untold_size(model: Model, name: str, rank: int = 1) -> None:
     sizes = shape[1:]
     if rank > 3 or None in sizes[-1:] or sizes.count(None) > 1:
         raise SpecError(
-            f"The policy's input {quoted(name)} has the shape {declared_shape(shape)}, which does not tell its sensor. "
-            "Give the sensors in the spec, as in `agent: {sensors: [[3, 84, 84], [8]]}`, or pass --agent."
+            f"{_place(name)} has the shape {declared_shape(shape)}, which does not show the size of its sensor.",
+            place=_place(name),
+            fix="Give the sensors in the spec, as in `agent: {sensors: [[3, 84, 84], [8]]}`, or pass --agent.",
         )
+
+
+def _place(name: str) -> str:
+    return f"The policy's input {quoted(name)}"
 
 
 def declared_shape(shape: tuple[int | None, ...]) -> str:
@@ -97,22 +100,19 @@ def _given_shape(spec: Spec, port: Port, observed: list[Port]) -> Shape | None:
             return feed_shape(feed, lambda part: source_shape(spec, part)) if feed.parts else None
         except UnknownSizeError:
             return None
-    used = {part.name for feed in spec.inputs.values() for part in feed.selections()}
-    free = [shape for i, shape in enumerate(spec.agent.sensors or ()) if contract.sensor_name(i) not in used]
-    unfed = [other for other in observed if other.name not in spec.inputs]
-    if port not in unfed or unfed.index(port) >= len(free):
+    free = list(free_sensors(spec).values())
+    unwired = [other for other in observed if other.name not in spec.inputs]
+    if port not in unwired or unwired.index(port) >= len(free):
         return None
-    return (sum(map(math.prod, free)),) if len(unfed) == 1 < len(free) else free[unfed.index(port)]
+    return (sum(map(math.prod, free)),) if len(unwired) == 1 < len(free) else free[unwired.index(port)]
 
 
 def _concrete(port: Port, given: Shape | None) -> Shape:
     """Symbolic sizes are 1, unless the value that is fed needs more."""
     if port.shape is None:
         if given is None:
-            raise SpecError(
-                f"The policy's input {quoted(port.name)} declares no shape. Give the sensors in the spec, "
-                "as in `agent: {sensors: [[8]]}`."
-            )
+            fix = "Give the sensors in the spec, as in `agent: {sensors: [[8]]}`."
+            raise SpecError(f"{_place(port.name)} declares no shape.", place=_place(port.name), fix=fix)
         return (1, *given)
     shape = [size or 1 for size in port.shape]
     free = [axis for axis, size in enumerate(port.shape) if size is None and (axis or len(shape) == 1)]

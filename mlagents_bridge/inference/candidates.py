@@ -7,6 +7,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from ..report import Finding, warning
 from ..spec.model import Continuous, Discrete, Selection, Spec
 from ..text import counted, listed, quoted
 from .outputs import Output
@@ -25,7 +26,7 @@ class Candidate:
     head: Continuous | Discrete
     meaning: str
     needs_consent: bool = False  # it fits the sizes, but nothing in the graph speaks for it
-    caution: tuple[str, str] | None = None  # the code and text of a warning, if it is taken unasked
+    caution: Finding | None = None  # a warning to give if it is taken without asking
 
 
 def continuous_candidates(spec: Spec, roles: Sequence[Role]) -> list[Candidate]:
@@ -110,7 +111,8 @@ def _halves(head: Continuous, output: Output) -> Candidate:
         head = replace(head, std=spread.selection) if is_std else replace(head, log_std=spread.selection)
     halves = [counted(mean.width, "mean"), counted(mean.width, "std" if is_std else "log-std")]
     meaning = f"{quoted(output.name)} is " + " and ".join(halves[:: -1 if shown == 0 else 1])
-    caution = ("assumed-halves", f"{meaning}, to judge by its width alone. If it is not, give `from`.")
+    fix = "If it is not, name the action under `actions.continuous.from`."
+    caution = warning("assumed-halves", f"{meaning}, to judge by its size alone.", place=quoted(output.name), fix=fix)
     return Candidate(head, meaning, caution=caution if shown is None else None)
 
 
@@ -138,7 +140,8 @@ def _side_by_side(head: Discrete, outputs: Sequence[Output]) -> Candidate:
     meaning = f"{listed(parts)} {'are' if parts[1:] else 'is'} the {what} of " + (
         f"branches of {sizes} actions" if sizes[1:] else counted(sizes[0], "discrete action")
     )
-    caution = ("assumed-branch-order", f"{listed(parts)} are taken as the branches in this order. If not, give `from`.")
+    fix = "If the order is wrong, list them under `actions.discrete.from`."
+    caution = warning("assumed-branch-order", f"{listed(parts)} are taken as the branches, in this order.", fix=fix)
     is_unclear = len({tuple(output.branches or [output.width]) for output in outputs}) < len(outputs)
     return Candidate(replace(head, outputs=parts), meaning, caution=caution if is_unclear else None)
 

@@ -17,14 +17,14 @@ from ..spec.writer import flow, spec_to_dict
 from ..text import plain
 from ..unity import contract
 from .bindings import declared_shape
-from .readings import MOST_SHOWN, OpenChoiceError
+from .heads import possible_spreads
+from .open_choices import MOST_SHOWN, OpenChoiceError
 from .resolve import Resolver, Stage
-from .spread import possible_spreads
 
 _Problem = SpecError | CompileError
 
 _UNSEEN = """\
-No graph shows these. If training did them outside the network, add them, or the agent will act differently:
+A network does not show the steps below. If training used any of them, add it, or the agent will act differently:
   action bounds       under continuous   then: [{clip: [-1, 1]}]   or, after a tanh, then: [{rescale: [-2, 2]}]
   outside normaliser  under an input     then: [{normalize: {file: vecnormalize.pkl}}]
   frame stacking      Stacked Vectors in Unity, or under an input   then: [{history: 4}]"""
@@ -77,8 +77,8 @@ def _settle(resolver: Resolver) -> tuple[Spec, list[_Problem]]:
 
 
 def _sections(problem: _Problem) -> list[str]:
-    readings = problem.readings if isinstance(problem, OpenChoiceError) else ()
-    return list(dict.fromkeys(reading.section for reading in readings))
+    interpretations = problem.interpretations if isinstance(problem, OpenChoiceError) else ()
+    return list(dict.fromkeys(interpretation.section for interpretation in interpretations))
 
 
 def _yaml(data: Mapping[str, Any]) -> Iterator[str]:
@@ -110,7 +110,7 @@ def _declared(port: Port) -> str:
 
 
 def _input(resolver: Resolver, port: Port) -> str:
-    baked = f" (a batch of {resolver.rows} is baked in)" if resolver.rows > 1 else ""
+    baked = f" (it was exported for a fixed batch of {resolver.rows})" if resolver.rows > 1 else ""
     return f"{_declared(port)}  {_input_role(resolver, port.name)}{baked}"
 
 
@@ -118,17 +118,17 @@ def _input_role(resolver: Resolver, name: str) -> str:
     spec, feed = resolver.spec, resolver.spec.inputs.get(name)
     outputs = [role.output for role in resolver.roles if role.kind != "dummy"]
     if name in spec.memory:
-        return f"memory, fed by {flow(spec.memory[name])}: {resolver.evidence.get(name, 'named as such')}"
+        return (
+            f"memory, fed by {flow(spec.memory[name])}: {resolver.evidence.get(name, 'the spec or its name says so')}"
+        )
     if name not in (resolver.needed or {each for output in outputs for each in output.inputs}):
         return "unused: no action depends on it"
     if feed is None:
-        return "not settled: an output depends on it"
+        return "not settled: an output depends on it, but what feeds it is not known"
     if all(contract.sensor_index(part.name) is None for part in feed.selections()):
         return f"not an observation: it gets {flow(feed)}"
-    is_normalised = resolver.survey.origins(name, outputs).is_normalised(0)
-    return (
-        f"observation: the actions depend on it; {'the graph normalises it' if is_normalised else 'no normaliser seen'}"
-    )
+    normaliser = "normalises it" if resolver.traced.scaling(name, outputs).is_normalised(0) else "shows no normaliser"
+    return f"observation: the actions depend on it; the graph {normaliser}"
 
 
 def _output(resolver: Resolver, port: Port) -> str:
@@ -149,7 +149,7 @@ def _alternatives(resolver: Resolver) -> Iterator[str]:
         yield "If the scores are Q-values, write `kind: q_values`. The greedy action is the same."
     if not head or not head.outputs or head.std or head.log_std or spec.sample:
         return
-    means = resolver.survey.look_at([part.name for part in head.outputs if part.whole])
+    means = resolver.traced.look_at([part.name for part in head.outputs if part.whole])
     spreads = [] if any(mean.is_random for mean in means) else possible_spreads(means, resolver.roles)
     if lines := [f"  {key}: {flow(role.output.selection)}{_held(role.output.value)}" for role, key in spreads]:
         yield "\n".join(["To sample as in training, add `sample: true` under actions, and under continuous:", *lines])
@@ -165,8 +165,8 @@ def _problem(problem: _Problem) -> str:
     if not isinstance(problem, OpenChoiceError):
         return f"NOT SETTLED. {problem}"
     sections = _sections(problem)
-    heading = f"OPEN CHOICE. {problem.question} Uncomment what stands under the reading that is true.{problem.left_out}"
+    heading = f"OPEN CHOICE. {problem.question} Uncomment the choice that matches your training.{problem.left_out}"
     lines = [textwrap.fill(heading, _WIDTH)]
-    for reading in problem.readings[:MOST_SHOWN]:
-        lines += ["", f"If {reading.meaning}:", *reading.lines(sections)]
+    for interpretation in problem.interpretations[:MOST_SHOWN]:
+        lines += ["", f"If {interpretation.meaning}:", *interpretation.lines(sections)]
     return "\n".join(lines)

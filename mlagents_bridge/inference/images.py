@@ -3,44 +3,49 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from ..compiler.nodes import Node, in_order
 from ..compiler.passes.affine import as_affine
-from ..report import Finding
+from ..report import Finding, note, warning
 from ..spec.model import Feed, Spec
+from ..spec.pairing import sensor_feed
 from ..spec.shapes import Shape, fits
 from ..spec.steps import Scale, Simple, Step
 from ..text import counted, quoted
+from .open_choices import Interpretation, OpenChoiceError
 from .outputs import Output
-from .readings import OpenChoiceError, Reading
-from .traced_policy import Survey
-from .unfed import sensor_feed, with_feeds
+from .sensors import with_feeds
+from .traced_policy import TracedPolicy
 
-Layout = Literal["first", "last"]  # where the channels are
+Channels = Literal["first", "last"]  # the axis that holds an image's channels
 
 _FEW_CHANNELS = 4
 _BYTE_SCALES = (1 / 300, 1 / 40)  # from a division by 255, to one by the spread of bytes in a photograph
 
 
 class InputLayout(NamedTuple):
+    """`takes_bytes` is whether its pixels run from 0 to 255."""
+
     name: str
     shape: Shape
     plane: np.ndarray | None = None  # the elements that the first Conv sees as one channel
     takes_bytes: bool = False
 
-    def layouts(self, sensor: Shape) -> list[Layout]:
+    def layouts(self, sensor: Shape) -> list[Channels]:
         """The ways in which `sensor` can feed this input. A Conv that shows the layout leaves at most one."""
         if len(sensor) != 3 or sensor[0] == 1:
             return ["first"] if fits(sensor, self.shape) else []
-        shapes: dict[Layout, Shape] = {"first": sensor, "last": (*sensor[1:], sensor[0])}
+        shapes: dict[Channels, Shape] = {"first": sensor, "last": (*sensor[1:], sensor[0])}
         fitting = [layout for layout, shape in shapes.items() if fits(shape, self.shape)]
         if len(self.shape) == 1:
             return [layout for layout in fitting if self._shown_in(shapes[layout]) == layout][:1] or fitting[:1]
         return [layout for layout in fitting if self._shown_in(self.shape) in (None, layout)]
+
+    def fits(self, sensor: Shape) -> bool:
+        return bool(self.layouts(sensor))
 
     def sensors(self) -> list[Shape]:
         """The sensors that would feed this input, where the agent's are not known."""
@@ -53,22 +58,22 @@ class InputLayout(NamedTuple):
             return [first]
         return [last] if last[0] == 1 else [last, first]
 
-    def feed(self, index: int, layout: Layout) -> Feed:
+    def feed(self, index: int, layout: Channels) -> Feed:
         steps: list[Step] = [Scale((255.0,))] if self.takes_bytes else []
-        return replace(sensor_feed(index), then=(*steps, Simple("channels_last")) if layout == "last" else tuple(steps))
+        return sensor_feed([index], then=(*steps, Simple("channels_last")) if layout == "last" else tuple(steps))
 
-    def finding(self, index: int, sensor: Shape, layout: Layout) -> Finding:
+    def finding(self, index: int, sensor: Shape, layout: Channels) -> Finding:
+        name, is_shown = quoted(self.name), self.plane is not None or sensor[0] == 1
         pixels = "0..255, as the graph shows" if self.takes_bytes else "0..1, since the graph shows no division by 255"
-        is_shown = self.plane is not None or sensor[0] == 1
-        why = "" if sensor[0] == 1 else ", as its Conv shows" if is_shown else ", which no Conv confirms"
-        message = f"{quoted(self.name)} gets obs_{index} with pixels in {pixels}, and channels {layout}{why}."
-        level: Literal["note", "warning"] = "note" if is_shown and self.takes_bytes else "warning"
-        return Finding(level, "inferred-image", message + " To change that, give its `inputs`.")
+        why = "" if sensor[0] == 1 else ", as its Conv shows" if is_shown else ", though no Conv confirms that"
+        problem = f"{name} gets obs_{index} with pixels in {pixels}. It gets the channels {layout}{why}."
+        fix = "If that is wrong, give this input its steps under `inputs`."
+        return (note if is_shown and self.takes_bytes else warning)("inferred-image", problem, place=name, fix=fix)
 
     def open_layout(self, spec: Spec, index: int) -> OpenChoiceError:
-        channels: dict[Layout, int] = {"last": self.shape[2], "first": self.shape[0]}
-        readings = [
-            Reading(
+        channels: dict[Channels, int] = {"last": self.shape[2], "first": self.shape[0]}
+        interpretations = [
+            Interpretation(
                 f"the channels are {layout}, so obs_{index} has {counted(count, 'channel')}",
                 with_feeds(spec, {self.name: self.feed(index, layout)}),
                 "inputs",
@@ -78,9 +83,9 @@ class InputLayout(NamedTuple):
         question = (
             f"No Conv shows where the channels are in the image {quoted(self.name)}, of shape {list(self.shape)}."
         )
-        return OpenChoiceError(question, readings)
+        return OpenChoiceError(question, interpretations)
 
-    def _shown_in(self, shape: Shape) -> Layout | None:
+    def _shown_in(self, shape: Shape) -> Channels | None:
         """The channels are the axis on which all pixels of one channel agree."""
         if self.plane is None or len(shape) != 3:
             return None
@@ -88,11 +93,11 @@ class InputLayout(NamedTuple):
         return "first" if first else "last" if last else None
 
 
-def appetite(survey: Survey, name: str, outputs: Sequence[Output]) -> InputLayout:
-    binding, origins = survey.bindings[name], survey.origins(name, outputs)
-    shape, image, scale = _sensor_like(binding.shape), origins.image(0), origins.scale(0)
+def input_layout(traced: TracedPolicy, name: str, outputs: Sequence[Output]) -> InputLayout:
+    binding, scaling = traced.bindings[name], traced.scaling(name, outputs)
+    shape, image, scale = _sensor_like(binding.shape), scaling.image(0), scaling.scale(0)
     is_scaled_down = scale is not None and _BYTE_SCALES[0] < scale < _BYTE_SCALES[1]
-    takes_bytes = binding.dtype == np.uint8 or is_scaled_down or _divides_by_255(survey.node_of(name), outputs)
+    takes_bytes = binding.dtype == np.uint8 or is_scaled_down or _divides_by_255(traced.node_of(name), outputs)
     plane = None if image is None else next((each[each >= 0] for each in image if (each >= 0).any()), None)
     return InputLayout(name, (1, *shape) if plane is not None and len(shape) == 2 else shape, plane, takes_bytes)
 

@@ -11,11 +11,12 @@ import numpy as np
 from ..compiler.trace.values import Traced
 from ..errors import SpecError
 from ..spec.model import Selection, Spec
+from ..spec.pairing import sensor_feed
 from ..text import listed, quoted
+from .open_choices import Interpretation, OpenChoiceError
 from .outputs import Output
-from .readings import OpenChoiceError, Reading
-from .traced_policy import Survey
-from .unfed import UnwiredInputs, sensor_feed, with_feeds
+from .sensors import UnwiredInputs, with_feeds
+from .traced_policy import TracedPolicy
 
 
 class _Pair(NamedTuple):
@@ -25,9 +26,9 @@ class _Pair(NamedTuple):
     output: Output
 
 
-def find_memory(survey: Survey, spec: Spec, outputs: Sequence[Output]) -> Iterator[tuple[Spec, str, str]]:
+def find_memory(traced: TracedPolicy, spec: Spec, outputs: Sequence[Output]) -> Iterator[tuple[Spec, str, str]]:
     """Pair inputs with outputs one by one, the surest first. Yields the spec so far, the input and the evidence."""
-    while found := (search := _Search(survey, spec, outputs)).surest():
+    while found := (search := _Search(traced, spec, outputs)).surest():
         pair, evidence = found
         spec = with_memory(spec, pair.name, pair.output)
         yield spec, pair.name, evidence
@@ -38,57 +39,59 @@ def with_memory(spec: Spec, name: str, output: Output) -> Spec:
     return replace(spec, memory={**spec.memory, name: output.selection})
 
 
-def has_shape_of(survey: Survey, name: str, output: Output) -> bool:
+def has_shape_of(traced: TracedPolicy, name: str, output: Output) -> bool:
     """Whether `output` could be fed to the input `name`, to any effect."""
-    table = tuple(size for size in survey.bindings[name].shape if size != 1)
-    return table == output.table and not output.choices and not output.same_as(survey.placeholders[name])
+    table = tuple(size for size in traced.bindings[name].shape if size != 1)
+    return table == output.table and not output.choices and not output.same_as(traced.placeholders[name])
 
 
 class _Search:
-    def __init__(self, survey: Survey, spec: Spec, outputs: Sequence[Output]) -> None:
-        self._survey, self._spec = survey, spec
-        self._outputs = [output for output in outputs if not survey.passes_through(output)]
+    def __init__(self, traced: TracedPolicy, spec: Spec, outputs: Sequence[Output]) -> None:
+        self._traced, self._spec = traced, spec
+        self._outputs = [output for output in outputs if not traced.passes_through(output)]
         self._states = [output for output in outputs if output.selection in spec.memory.values()]
-        self._unfed = UnwiredInputs(survey, spec, {name for output in self._outputs for name in output.inputs})
+        self._unwired = UnwiredInputs(traced, spec, {name for output in self._outputs for name in output.inputs})
         roots = [node for output in self._outputs for node in output.owners]
-        self._carried_to = {name: survey.carried_to(name, roots) for name in self._unfed.names}
+        self._carried_to = {name: traced.carried_to(name, roots) for name in self._unwired.names}
         self._pairs = [
             _Pair(name, output)
-            for name in self._unfed.names
+            for name in self._unwired.names
             for output in self._outputs
-            if output not in self._states and name in output.inputs and has_shape_of(survey, name, output)
+            if output not in self._states and name in output.inputs and has_shape_of(traced, name, output)
         ]
 
     def surest(self) -> tuple[_Pair, str] | None:
         for pair in filter(self._is_layer_state, self._pairs):
-            return pair, "the first and last state of a recurrent layer"
-        spare = [pair for pair in self._pairs if self._unfed.is_spare(pair.name) and len(pair.output.inputs) > 1]
+            return pair, "they are the first and last state of a recurrent layer"
+        spare = [pair for pair in self._pairs if self._unwired.is_spare(pair.name) and len(pair.output.inputs) > 1]
         if carried := [(steps, pair) for pair in spare if (steps := self._steps_if_carried(pair))]:
-            return min(carried, key=lambda each: each[0])[1], "the output is the input, gated or shifted"
+            return min(carried, key=lambda each: each[0])[1], "that output keeps a part of this input"
         read = [pair for pair in spare if self._is_read(pair.output)]
         for pair in read:
             has_rival = any(other.name == pair.name or other.output is pair.output for other in read if other != pair)
-            if not has_rival and (self._unfed.is_left_over(pair.name) or self._shows_state(pair.output)):
-                return pair, "the only output of its shape that is computed from it and read by a later layer"
+            if not has_rival and (self._unwired.is_left_over(pair.name) or self._shows_state(pair.output)):
+                return pair, "that output has the same shape, is computed from this input, and feeds a later layer"
         return None
 
     def refuse_open_pairs(self) -> None:
         """A plain recurrent cell is built just like a hidden layer that is returned beside the action."""
-        pairs = [pair for pair in self._pairs if self._unfed.is_spare(pair.name) and self._is_read(pair.output)]
+        pairs = [pair for pair in self._pairs if self._unwired.is_spare(pair.name) and self._is_read(pair.output)]
         if not pairs:
             return
-        readings = [memory_reading(self._spec, pair.name, pair.output) for pair in pairs]
+        interpretations = [memory_interpretation(self._spec, pair.name, pair.output) for pair in pairs]
         names = list(dict.fromkeys(pair.name for pair in pairs))
         if self._spec.agent.sensors is None:
-            feeds = {name: sensor_feed(self._unfed.next_sensors()[name]) for name in names}
-            readings.append(Reading(f"the agent observes {listed(names)}", with_feeds(self._spec, feeds), "inputs"))
-        raise OpenChoiceError(f"The graph does not show whether {listed(names)} is memory.", readings)
+            feeds = {name: sensor_feed([self._unwired.next_sensors[name]]) for name in names}
+            interpretations.append(
+                Interpretation(f"the agent observes {listed(names)}", with_feeds(self._spec, feeds), "inputs")
+            )
+        raise OpenChoiceError(f"The graph does not show whether {listed(names)} is memory.", interpretations)
 
     def _is_layer_state(self, pair: _Pair) -> bool:
         value = pair.output.value
         return isinstance(value, Traced) and any(
             isinstance(last, Traced) and np.isin(last.ids, value.ids).all()
-            for last in self._survey.last_states(pair.name)
+            for last in self._traced.last_states(pair.name)
         )
 
     def _is_read(self, output: Output) -> bool:
@@ -106,29 +109,30 @@ class _Search:
         if not ends or output.is_random:
             return None
         is_gated = any(node.op == "Mul" and len(set(node.operands)) == 2 for node in output.ancestors & steps.keys())
-        is_shifted = self._survey.node_of(pair.name) in output.owners
+        is_shifted = self._traced.node_of(pair.name) in output.owners
         # Scores times a mask are gated too, but then no layer reads the mask or the result.
         is_weighed = self._is_read(output) or any(x in steps for layer in output.layers for x in layer.operands)
         is_the_action = all(other is output or other in self._states for other in self._outputs)
         return min(ends) if (is_gated or is_shifted) and is_weighed and not is_the_action else None
 
 
-def memory_reading(spec: Spec, name: str, output: Output) -> Reading:
+def memory_interpretation(spec: Spec, name: str, output: Output) -> Interpretation:
     meaning = f"{quoted(name)} is memory, fed by {quoted(output.name)}"
-    return Reading(meaning, with_memory(spec, name, output), "memory")
+    return Interpretation(meaning, with_memory(spec, name, output), "memory")
 
 
-def live_memory(survey: Survey, memory: Mapping[str, Selection], needed: set[str]) -> dict[str, Selection]:
+def live_memory(traced: TracedPolicy, memory: Mapping[str, Selection], needed: set[str]) -> dict[str, Selection]:
     """The memory that the actions depend on, which leaves out a critic's. Adds what it needs to `needed`."""
     live: dict[str, Selection] = {}
     while new := {name: part for name, part in memory.items() if name in needed and name not in live}:
-        survey.require([part.name for part in new.values()])
+        traced.require([part.name for part in new.values()])
         for name, part in new.items():
-            output, size = survey.part(part), survey.bindings[name].size
+            output, size = traced.part(part), traced.bindings[name].size
             if output.width != size:
                 raise SpecError(
-                    f"{part.place}: the input {quoted(name)} takes {size} values, but {quoted(part)} has "
-                    f"{output.width}. Pair each state input with the output of the same size."
+                    f"the input {quoted(name)} takes {size} values, but {quoted(part)} has {output.width}.",
+                    place=part.place,
+                    fix="Pair each state input with the output of the same size.",
                 )
             needed |= output.inputs
         live |= new

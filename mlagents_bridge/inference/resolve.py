@@ -10,40 +10,44 @@ import numpy as np
 
 from ..errors import CompileError, ModelError, SpecError
 from ..graph.loading import nan_weights
-from ..graph.model import Model, Port
+from ..graph.model import Port
 from ..graph.pruning import extract
-from ..report import Finding, Progress
+from ..report import Finding, Progress, warning
+from ..sources.source import Source
 from ..spec.model import Spec
 from ..spec.plan import Plan, action_outputs
 from ..text import listed
+from ..unity import contract
 from .actions import choose_actions
 from .bindings import bind, refuse_untold_size
-from .fitting import check_inputs
-from .heads import complete_heads
+from .fitting import check_inputs, with_known_names
+from .from_source import with_source
+from .heads import complete_heads, with_spread
 from .inputs import InputFinder
 from .memory import find_memory, live_memory
-from .names import with_known_names
+from .open_choices import MOST_SHOWN, OpenChoiceError
 from .outputs import Output
-from .readings import MOST_SHOWN, OpenChoiceError
-from .repair import BOOKKEEPING, with_contract
-from .repair_inputs import bare_name
+from .repair import layout_of, with_contract
 from .roles import Role, find_roles
-from .spread import with_spread
-from .traced_policy import Survey
+from .traced_policy import TracedPolicy
 
 Stage = Callable[["Resolver"], None]
+
+_CONSTANTS = (*contract.CONSTANTS, *contract.OLD_CONSTANTS)
 
 
 class Resolver:
     """Each stage fills in more of `spec`. `inspect` runs them one by one, and goes on past an open choice."""
 
-    def __init__(self, model: Model, spec: Spec, progress: Progress | None = None) -> None:
-        self.model = model
+    def __init__(self, source: Source, spec: Spec, progress: Progress | None = None) -> None:
+        self.model = model = source.model
         self.findings: list[Finding] = []
-        self.spec, self._declared = with_contract(with_known_names(spec, model), model, self.findings)
+        self.given = with_source(spec, source, self.findings)  # all that is known without looking into the graph
+        layout = layout_of(model)
+        self.spec, self._declared = with_contract(with_known_names(self.given, model), model, layout, self.findings)
         self.bindings, self.rows = bind(model, self.spec)
-        self.survey = Survey(model, self.spec, self.bindings, self.rows, progress)
-        self.output_names = [port.name for port in model.outputs if bare_name(port.name) not in BOOKKEEPING]
+        self.traced = TracedPolicy(model, self.spec, self.bindings, self.rows, progress)
+        self.output_names = [actual for name, actual in layout.outputs.items() if name not in _CONSTANTS]
         self.evidence: dict[str, str] = {}  # for each input that was found to be memory
         self.roles: list[Role] = []
         self.needed: set[str] = set()  # the inputs that the actions depend on
@@ -69,11 +73,8 @@ class Resolver:
         )
         used = extract(self.model, plan.outputs())
         if names := nan_weights(used):
-            raise ModelError(
-                f"The weights {listed(names)} hold NaN, so training diverged before this file was saved. "
-                "Export an earlier checkpoint.",
-                "nan-weights",
-            )
+            problem = f"The weights {listed(names)} hold NaN, so training diverged before this file was saved."
+            raise ModelError(problem, "nan-weights", fix="Export an earlier checkpoint.")
         bindings = {port.name: self.bindings[port.name] for port in used.inputs}
         return replace(plan, bindings=bindings)
 
@@ -82,26 +83,26 @@ class Resolver:
         try:
             stage(self)
         except OpenChoiceError as choice:
-            raise self._with_workable_readings(choice) from None
+            raise self._with_workable_interpretations(choice) from None
         except CompileError:
             for name in self.bindings if self.spec.agent.sensors is None else ():
                 refuse_untold_size(self.model, name)  # the likelier cause, since an unknown size was traced as 1
             raise
 
-    def _with_workable_readings(self, choice: OpenChoiceError) -> SpecError | CompileError:
+    def _with_workable_interpretations(self, choice: OpenChoiceError) -> SpecError | CompileError:
         """If no answer works, the fault lies elsewhere, and that is the thing to say."""
         workable, failures = [], []
-        for reading in choice.readings:
-            if failure := self._failure_with(reading.spec):
+        for interpretation in choice.interpretations:
+            if failure := self._failure_with(interpretation.spec):
                 failures.append(failure)
             else:
-                workable.append(reading)
+                workable.append(interpretation)
             if len(workable) > MOST_SHOWN:
                 break
         return OpenChoiceError(choice.question, workable) if workable else failures[0]
 
     def _failure_with(self, spec: Spec) -> SpecError | CompileError | None:
-        trial = copy.copy(self)  # it shares the survey, so nothing is traced again
+        trial = copy.copy(self)  # it shares the traced, so nothing is traced again
         trial.spec, trial.findings, trial.evidence = spec, [], {}
         try:
             for stage in STAGES:
@@ -113,9 +114,9 @@ class Resolver:
         return None
 
     def find_memory(self) -> None:
-        unfed = [name for name in self.bindings if name not in self.spec.inputs and name not in self.spec.memory]
-        if len(unfed) > (0 if self.spec.inputs else 1):
-            for spec, name, evidence in find_memory(self.survey, self.spec, self._all_outputs()):
+        unwired = [name for name in self.bindings if name not in self.spec.inputs and name not in self.spec.memory]
+        if len(unwired) > (0 if self.spec.inputs else 1):
+            for spec, name, evidence in find_memory(self.traced, self.spec, self._all_outputs()):
                 self.spec, self.evidence[name] = spec, evidence
             memory = self.spec.memory
             self.spec = replace(self.spec, memory={name: memory[name] for name in self.bindings if name in memory})
@@ -131,7 +132,7 @@ class Resolver:
             if not others or (state.width == self.spec.agent.continuous and not any(x.weighs(state) for x in others))
         ]
         inferred = {self.spec.memory[name] for name in self.evidence if name in self.spec.memory}
-        self.roles = find_roles(self.survey, [*others, *(state for state in own if state.selection not in inferred)])
+        self.roles = find_roles(self.traced, [*others, *(state for state in own if state.selection not in inferred)])
 
     def find_actions(self) -> None:
         _refuse_missing_kind(self.spec)
@@ -141,19 +142,19 @@ class Resolver:
         if not is_named:
             self._refuse_hidden_actions()
             self.spec = choose_actions(self._declared.with_sizes(self.spec), self.roles, self.findings)
-        self.survey.require(self._action_outputs())
-        spec = with_spread(self._declared.with_scores(self.spec, self.survey), self.survey, self.roles, self.findings)
-        self.spec = complete_heads(spec, self.survey, self.findings)
+        self.traced.require(self._action_outputs())
+        spec = with_spread(self._declared.with_scores(self.spec, self.traced), self.traced, self.roles, self.findings)
+        self.spec = complete_heads(spec, self.traced, self.findings)
         self.findings += self._declared.disagreements(self.spec)
 
     def find_inputs(self) -> None:
-        actions = self.survey.look_at(self._action_outputs())
+        actions = self.traced.look_at(self._action_outputs())
         used = actions or [role.output for role in self.roles if role.kind != "dummy"]  # the actions are still open
         self.needed = {name for output in used for name in output.inputs}
-        self.spec = replace(self.spec, memory=live_memory(self.survey, self.spec.memory, self.needed))
-        used = [*used, *(self.survey.part(part) for part in self.spec.memory.values())]
-        self.spec = InputFinder(self.survey, used, self._loose_outputs(used), self.findings).complete(self.spec)
-        self.findings += _forgetful_layers(self.survey, used)
+        self.spec = replace(self.spec, memory=live_memory(self.traced, self.spec.memory, self.needed))
+        used = [*used, *(self.traced.part(part) for part in self.spec.memory.values())]
+        self.spec = InputFinder(self.traced, used, self._loose_outputs(used), self.findings).complete(self.spec)
+        self.findings += _forgetful_layers(self.traced, used)
         if actions:
             raw = replace(self.spec.agent, continuous=self._raw_actions())  # what previous_action holds
             check_inputs(replace(self.spec, agent=raw), self.bindings)
@@ -162,10 +163,10 @@ class Resolver:
         return action_outputs(self.spec.continuous, self.spec.discrete, self._declared.greedy_discrete)
 
     def _raw_actions(self) -> int:
-        return sum(self.survey.part(part).width for part in self.spec.continuous.outputs) if self.spec.continuous else 0
+        return sum(self.traced.part(part).width for part in self.spec.continuous.outputs) if self.spec.continuous else 0
 
     def _all_outputs(self) -> list[Output]:
-        return self.survey.look_at(self.output_names)
+        return self.traced.look_at(self.output_names)
 
     def _loose_outputs(self, used: list[Output]) -> list[Output]:
         """Outputs that nothing uses and nothing explains. They are traced only if an input might need one."""
@@ -182,7 +183,7 @@ class Resolver:
         hidden = [port for port in self.model.outputs if port.name in self.output_names and port.name not in seen]
         has_likely = any(role.kind in ("action", "indices") or role.output.width > 1 for role in self.roles)
         if not (has_likely and all(_is_one_number(port, self.rows) for port in hidden)):
-            self.survey.require([port.name for port in hidden])
+            self.traced.require([port.name for port in hidden])
 
 
 STAGES: tuple[Stage, ...] = (Resolver.find_memory, Resolver.find_actions, Resolver.find_inputs)
@@ -200,11 +201,9 @@ def _refuse_missing_kind(spec: Spec) -> None:
         (spec.discrete, agent.branches, "discrete"),
     ):
         if head and size is not None and not size:
-            raise SpecError(
-                f"{agent.place}: the agent has no {kind} actions, but the policy or its spec has. Correct the agent, "
-                "or use the policy and the spec that were made for it.",
-                "action-size",
-            )
+            problem = f"the agent has no {kind} actions, but the policy or its spec has some."
+            fix = "Correct the agent, or use the policy and the spec that were made for it."
+            raise SpecError(problem, "action-size", place=agent.place, fix=fix)
 
 
 def _is_one_number(port: Port, rows: int) -> bool:
@@ -213,13 +212,11 @@ def _is_one_number(port: Port, rows: int) -> bool:
     return set(port.shape[1:]) <= {1} and port.shape[:1] in ((), (None,), (1,), (rows,))
 
 
-def _forgetful_layers(survey: Survey, used: list[Output]) -> list[Finding]:
+def _forgetful_layers(traced: TracedPolicy, used: list[Output]) -> list[Finding]:
     """An export that was traced with no state bakes in zeros, and still runs."""
-    fresh = [last for first, last in survey.trace.state_pairs if isinstance(first, np.ndarray)]
-    if not any(output.ancestors.intersection(survey.trace.nodes(last)) for last in fresh for output in used):
+    fresh = [last for first, last in traced.trace.state_pairs if isinstance(first, np.ndarray)]
+    if not any(output.ancestors.intersection(traced.trace.nodes(last)) for last in fresh for output in used):
         return []
-    message = (
-        "A recurrent layer starts from a fixed state at every decision. That is right if it reads a window of frames. "
-        "If it kept its state in training, export the policy with the state as inputs and outputs."
-    )
-    return [Finding("warning", "state-not-carried", message)]
+    problem = "A recurrent layer starts afresh at every decision. That is right only if it reads a window of frames."
+    fix = "If it kept its state in training, export the policy with the state as inputs and outputs."
+    return [warning("state-not-carried", problem, fix=fix)]

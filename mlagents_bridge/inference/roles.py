@@ -13,7 +13,7 @@ from ..compiler.trace.choices import logits_of_choice
 from ..compiler.trace.values import are_same
 from ..graph.pruning import needed_nodes
 from .outputs import Output
-from .traced_policy import Survey
+from .traced_policy import TracedPolicy
 
 # "linear" is a bare layer's result: means, logits or Q-values. "scores" stand behind another output's choice.
 Kind = Literal[
@@ -44,11 +44,11 @@ class Role:
         return self.is_gaussian or (self.kind == "action" and self.output.width > 1)
 
 
-def find_roles(survey: Survey, outputs: Sequence[Output]) -> list[Role]:
+def find_roles(traced: TracedPolicy, outputs: Sequence[Output]) -> list[Role]:
     """`outputs` leaves out the memory. Each round uses what the rounds before it found about the other outputs."""
-    roles = [_own_role(survey, output, outputs) for output in outputs]
+    roles = [_own_role(traced, output, outputs) for output in outputs]
     for refine in (_as_scores, _as_spread, _as_mean, _as_value):
-        roles = [refine(survey, role, [other for other in roles if other is not role]) or role for role in roles]
+        roles = [refine(traced, role, [other for other in roles if other is not role]) or role for role in roles]
     return roles
 
 
@@ -62,23 +62,23 @@ def spread_key(output: Output) -> str | None:
     return "log_std" if output.is_bounded and low <= min(-4, -2 * high) else None
 
 
-def _own_role(survey: Survey, output: Output, outputs: Sequence[Output]) -> Role:
-    if survey.passes_through(output) and len(outputs) > 1:
-        return Role(output, "dummy", "an input, passed straight through")
+def _own_role(traced: TracedPolicy, output: Output, outputs: Sequence[Output]) -> Role:
+    if traced.passes_through(output) and len(outputs) > 1:
+        return Role(output, "dummy", "it is an input, passed on unchanged")
     if output.choices:
-        how = "drawn from" if output.is_random else "the best of"
+        how = "it is drawn from" if output.is_random else "it picks the best of"
         return Role(output, "indices", f"{how} {output.branches} scores in the graph")
     if any(_is_log_probability(output, other) for other in outputs if other is not output):
-        return Role(output, "log-probability", "one number, summed up from what makes the action")
+        return Role(output, "log-probability", "it is one number, computed from the action or its distribution")
     if not output.inputs and not output.is_random:
-        return Role(output, "constant", "the same for every observation", _constant_spread_key(survey, output))
+        return Role(output, "constant", "it is the same for every observation", _constant_spread_key(traced, output))
     if output.branches:
-        return Role(output, "probabilities", "ends in a Softmax")
+        return Role(output, "probabilities", "it ends in a Softmax")
     if output.is_random:
-        return Role(output, "action", "has noise added in the graph", is_gaussian=True)
+        return Role(output, "action", "the graph adds noise to it", is_gaussian=True)
     if output.is_bounded and not output.endings <= _COMPARING:
-        return Role(output, "action", "stays within {:.3g}..{:.3g}".format(*output.limits))
-    return Role(output, "linear", "comes from a comparison" if output.is_bounded else "has no bounds")
+        return Role(output, "action", "it stays within {:.3g}..{:.3g}".format(*output.limits))
+    return Role(output, "linear", "it comes from a comparison" if output.is_bounded else "it has no bounds")
 
 
 def _is_log_probability(output: Output, action: Output) -> bool:
@@ -107,13 +107,13 @@ def _is_square(node: Node) -> bool:
     return is_power and node.operands[0].op != "Noise"
 
 
-def _as_scores(_: Survey, role: Role, others: Sequence[Role]) -> Role | None:
+def _as_scores(_: TracedPolicy, role: Role, others: Sequence[Role]) -> Role | None:
     output = role.output
     if role.kind not in ("linear", "action"):
         return None
     for other in others:
         if other.kind in ("indices", "probabilities") and _stands_behind(output, other.output):
-            return Role(output, "scores", f"what the {other.kind} are computed from")
+            return Role(output, "scores", f"the {other.kind} are computed from it")
     return None
 
 
@@ -125,41 +125,41 @@ def _stands_behind(scores: Output, later: Output) -> bool:
     return are_same(mine, theirs)
 
 
-def _as_spread(_: Survey, role: Role, others: Sequence[Role]) -> Role | None:
+def _as_spread(_: TracedPolicy, role: Role, others: Sequence[Role]) -> Role | None:
     output = role.output
     means = [other for other in others if other.may_be_continuous and other.output.width == output.width]
     if role.kind == "constant" and means:
-        return Role(output, "spread", "a learnt constant as wide as the action", role.spread_key)
+        return Role(output, "spread", "it is a constant with one value for each action", role.spread_key)
     if not role.may_be_continuous or output.is_random or not (key := spread_key(output)):
         return None
     means = [mean for mean in means if not spread_key(mean.output) and not output.reads(mean.output)]
     # One number beside one bare number may as well be a throttle beside the critic's value.
     if any(output.width > 1 or mean.kind == "action" for mean in means):
-        evidence = "is always positive" if key == "std" else f"{role.evidence}, as a log-std does"
-        return Role(output, "spread", f"{evidence}, beside a mean", key)
+        evidence = "it is always positive" if key == "std" else f"{role.evidence}, as a log-std does"
+        return Role(output, "spread", f"{evidence}, and has the size of the mean", key)
     return None
 
 
-def _as_mean(survey: Survey, role: Role, others: Sequence[Role]) -> Role | None:
+def _as_mean(traced: TracedPolicy, role: Role, others: Sequence[Role]) -> Role | None:
     output = role.output
     if not role.may_be_continuous or role.is_gaussian:
         return None
     is_alone = not any(other.may_be_continuous and other.output.width == output.width for other in others)
     for other in others:
         is_its_only_mean = is_alone and other.spread_key and other.output.width == output.width > 1
-        if other.kind == "spread" and (is_its_only_mean or _is_shaped_from(survey, output, other.output)):
-            return replace(role, kind="action", evidence="has a spread beside it", is_gaussian=True)
+        if other.kind == "spread" and (is_its_only_mean or _is_shaped_from(traced, output, other.output)):
+            return replace(role, kind="action", evidence="another output is its spread", is_gaussian=True)
         if other.kind == "log-probability" and _is_gaussian_of(other.output, output):
             evidence = "a Gaussian log-probability is computed from it"
             return replace(role, kind="action", evidence=evidence, is_gaussian=True)
     return None
 
 
-def _is_shaped_from(survey: Survey, mean: Output, spread: Output) -> bool:
-    return not spread.inputs and survey.is_written_from(mean, spread)
+def _is_shaped_from(traced: TracedPolicy, mean: Output, spread: Output) -> bool:
+    return not spread.inputs and traced.is_written_from(mean, spread)
 
 
-def _as_value(_: Survey, role: Role, others: Sequence[Role]) -> Role | None:
+def _as_value(_: TracedPolicy, role: Role, others: Sequence[Role]) -> Role | None:
     """One number is the critic's only beside something that is more surely the action."""
     output = role.output
     if not role.may_be_continuous or role.is_gaussian or output.width > 1:
@@ -170,7 +170,7 @@ def _as_value(_: Survey, role: Role, others: Sequence[Role]) -> Role | None:
             and output.layers == other.output.layers
             and role.kind == "linear"
         ):
-            return Role(output, "value", "one number that sums up the scores, such as their maximum or entropy")
+            return Role(output, "value", "it is one number made from the scores, such as their maximum or entropy")
     separate = [other for other in others if output.layers - other.output.layers and not output.reads(other.output)]
     is_beside_gaussian = any(other.is_gaussian for other in separate)
     is_beside_more = any(
@@ -178,13 +178,13 @@ def _as_value(_: Survey, role: Role, others: Sequence[Role]) -> Role | None:
         for other in separate
     )
     if is_beside_gaussian or (is_beside_more and role.kind == "linear"):
-        return Role(output, "value", "one number from a head of its own, which no action depends on")
+        return Role(output, "value", "it is one number from layers of its own, and no action depends on it")
     return None
 
 
-def _constant_spread_key(survey: Survey, output: Output) -> str | None:
+def _constant_spread_key(traced: TracedPolicy, output: Output) -> str | None:
     """A std is positive, and an Exp that makes it or reads it settles the rest."""
-    graph = survey.model.proto.graph
+    graph = traced.model.proto.graph
     if isinstance(output.value, np.ndarray) and (output.value <= 0).any():
         return "log_std"
     made_by = [node.op_type for node in needed_nodes(graph, [output.name]) if node.op_type not in _MOVING]

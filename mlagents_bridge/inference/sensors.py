@@ -1,14 +1,17 @@
-"""Work out the sensors that the spec's `inputs` read, by undoing their steps."""
+"""The sensors that the spec's `inputs` read, and the inputs that are left for the other sensors."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 
+from ..spec import pairing
 from ..spec.model import Feed, Selection, Spec
 from ..spec.shapes import Shape, before_steps, feed_shape
 from ..unity import contract
 from .bindings import UnknownSizeError, source_shape
+from .traced_policy import TracedPolicy
 
 
 def solve_sensors(spec: Spec, wanted: Mapping[str, Shape]) -> dict[int, Shape]:
@@ -60,3 +63,42 @@ def _size(spec: Spec, feed: Feed | Selection, known: dict[int, Shape]) -> int | 
         return math.prod(feed_shape(feed if isinstance(feed, Feed) else Feed((feed,)), shape_of))
     except UnknownSizeError:
         return None
+
+
+def with_feeds(spec: Spec, feeds: Mapping[str, Feed]) -> Spec:
+    return replace(spec, inputs={**spec.inputs, **feeds})
+
+
+class UnwiredInputs:
+    """The needed inputs that the spec does not feed, and whether the free sensors could feed them."""
+
+    def __init__(self, traced: TracedPolicy, spec: Spec, needed: Collection[str]) -> None:
+        self.names = [name for name in traced.bindings if name in needed and name not in {*spec.inputs, *spec.memory}]
+        if all(contract.sensor_index(name) is not None for name in self.names):
+            self.names.sort(key=lambda name: contract.sensor_index(name) or 0)
+        self._sizes = {name: traced.bindings[name].size for name in self.names}
+        self._knows_sensors = spec.agent.sensors is not None
+        self._free = [math.prod(shape) for shape in pairing.free_sensors(spec).values()]
+        self._has_observation = bool(pairing.fed_sensors(spec.inputs.values()))
+        self.next_sensors = pairing.next_sensors(spec, self.names)
+
+    def is_spare(self, name: str) -> bool:
+        """Whether `name` could be something other than an observation."""
+        if not self._knows_sensors:
+            return self._has_observation or len(self.names) > 1
+        return self.is_left_over(name) or (len(self.names) > 1 and not self._can_take_sensors(self.names))
+
+    def is_left_over(self, name: str) -> bool:
+        """Whether the agent's sensors are known, and all find an input without `name`."""
+        if not self._knows_sensors:
+            return False
+        if self._has_observation and not self._can_take_sensors(self.names):  # the spec leaves a sensor unread
+            return self._sizes[name] not in self._free
+        return self._can_take_sensors(other for other in self.names if other != name)
+
+    def _can_take_sensors(self, names: Iterable[str]) -> bool:
+        """Whether some of these inputs are together as large as the free sensors."""
+        totals = 1  # bit n is set if some of the inputs add up to n values
+        for name in names:
+            totals |= totals << self._sizes[name]
+        return bool(totals >> sum(self._free) & 1)

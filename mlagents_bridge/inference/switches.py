@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ..compiler.nodes import ELEMENTWISE, LAYERS, MOVES, Node, in_order
-from ..report import Finding
+from ..report import Finding, note
 from ..spec.model import Feed, Selection, Spec
 from ..spec.steps import Offset, Scale
 from ..text import quoted
 from ..unity import contract
 from .outputs import Output
-from .traced_policy import Survey
+from .traced_policy import TracedPolicy
 
 _OTHER = 0.37  # stands for whatever the switch acts on; unlike 1, no sum with a switch makes it 0
 _RULED_OUT = -1e3  # a score this low was pushed there
@@ -34,9 +34,9 @@ class Switch(NamedTuple):
         return self.results.index(high) if is_wiped else None
 
 
-def as_switch(survey: Survey, name: str, outputs: Sequence[Output]) -> Switch | None:
+def as_switch(traced: TracedPolicy, name: str, outputs: Sequence[Output]) -> Switch | None:
     """None for an input that reaches a layer by itself, as an observation does."""
-    start, nodes = survey.node_of(name), list(in_order(node for output in outputs for node in output.owners))
+    start, nodes = traced.node_of(name), list(in_order(node for output in outputs for node in output.owners))
     alone, met = {start}, set()
     for node in nodes:
         if alone.isdisjoint(node.operands):
@@ -77,27 +77,29 @@ def mask_feed(allowed: int, start: int | None = None, stop: int | None = None) -
     return Feed((Selection(contract.ACTION_MASKS, start, stop),), () if allowed else (Scale((-1.0,)), Offset((1.0,))))
 
 
-def switch_feeds(spec: Spec, survey: Survey, switches: dict[str, Switch], findings: list[Finding]) -> dict[str, Feed]:
+def switch_feeds(
+    spec: Spec, traced: TracedPolicy, switches: dict[str, Switch], findings: list[Finding]
+) -> dict[str, Feed]:
     """Feeds for those of `switches` that can only be a reset flag or the action masks."""
-    states = {survey.node_of(name) for name in spec.memory}
+    states = {traced.node_of(name) for name in spec.memory}
     feeds, masks = {}, {}
     for name, switch in switches.items():
         if switch.passes_at is None:
             continue
-        if switch.acts_on <= states and survey.bindings[name].size == 1:
-            message = (
-                f"{quoted(name)} only resets the memory, which ML-Agents does, so it is always {switch.passes_at}."
+        if switch.acts_on <= states and traced.bindings[name].size == 1:
+            problem = (
+                f"{quoted(name)} only resets the memory. ML-Agents does that itself, so it gets {switch.passes_at}."
             )
-            findings.append(Finding("note", "inferred-reset-flag", message))
+            findings.append(note("inferred-reset-flag", problem, place=quoted(name)))
             feeds[name] = Feed(constant=(float(switch.passes_at),))
         elif all(any(node.op in LAYERS for node in in_order([x])) for x in switch.acts_on):
             masks[name] = switch.passes_at
-    return feeds | _mask_feeds(spec, survey, masks, findings)
+    return feeds | _mask_feeds(spec, traced, masks, findings)
 
 
-def _mask_feeds(spec: Spec, survey: Survey, masks: dict[str, int], findings: list[Finding]) -> dict[str, Feed]:
+def _mask_feeds(spec: Spec, traced: TracedPolicy, masks: dict[str, int], findings: list[Finding]) -> dict[str, Feed]:
     """One input for all the branches, or one for each where their sizes tell them apart."""
-    branches, sizes = list(spec.agent.branches or ()), [survey.bindings[name].size for name in masks]
+    branches, sizes = list(spec.agent.branches or ()), [traced.bindings[name].size for name in masks]
     if not branches:
         return {}
     if sizes == [sum(branches)]:
@@ -109,6 +111,8 @@ def _mask_feeds(spec: Spec, survey: Survey, masks: dict[str, int], findings: lis
     else:
         return {}
     for name, allowed in masks.items():
-        message = f"{quoted(name)} gets Unity's action masks: the graph rules an action out where it is {1 - allowed}."
-        findings.append(Finding("note", "inferred-masks", message))
+        problem = (
+            f"{quoted(name)} gets Unity's action masks, since the graph forbids an action where it is {1 - allowed}."
+        )
+        findings.append(note("inferred-masks", problem, place=quoted(name)))
     return feeds

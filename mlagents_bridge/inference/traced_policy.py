@@ -24,7 +24,7 @@ from .outputs import Output
 _TRANSFORMING = LAYERS | {"Tanh", "Sigmoid"}
 
 
-class Survey:
+class TracedPolicy:
     def __init__(
         self, model: Model, spec: Spec, bindings: Mapping[str, Binding], rows: int, progress: Progress | None = None
     ) -> None:
@@ -65,7 +65,8 @@ class Survey:
             interpreter.run(self._inputs, names)
             interpreter.refuse_if_needed()
             empty = next(name for name in names if not self._outputs[name])
-            raise CompileError(f"The output {quoted(empty)} is empty, or is not a tensor. Name another in the spec.")
+            place = f"The output {quoted(empty)}"
+            raise CompileError(f"{place} is empty, or is not a tensor.", place=place, fix="Name another in the spec.")
         return found
 
     def part(self, selection: Selection) -> Output:
@@ -85,7 +86,7 @@ class Survey:
         """Whether the source reads `earlier` for `later`, if only for its shape, as in `mean * 0 + log_std`."""
         return earlier is not later and earlier.name in needed_tensors(self.model.proto.graph, [later.name])
 
-    def origins(self, name: str, outputs: Iterable[Output]) -> InputScaling:
+    def scaling(self, name: str, outputs: Iterable[Output]) -> InputScaling:
         """How the input `name`, as number 0, reaches the first layers."""
         return InputScaling([self.node_of(name)], [node for output in outputs for node in output.owners])
 

@@ -53,7 +53,7 @@ def run_adapt(
     check_destination(typed, [*options.files, *([Path(given)] if isinstance(given, (str, os.PathLike)) else [])])
     target, findings = choose_target(options.spec, out)
     source, resolver, plan = _resolve(given, options, progress)
-    check_destination(out, source.files)
+    check_destination(out, source.notes.files)
     findings = [*options.findings, *findings, *source.findings, *resolver.findings]
     roles = {role.output.name: role.kind for role in resolver.roles}
     del resolver  # its trace may hold copies of the weights
@@ -69,7 +69,7 @@ def run_adapt(
         )
     recorded = options.behavior.observations if options.behavior and options.behavior.shapes == plan.sensors else ()
     comparison = Comparison(
-        source.model, compiled.model, plan, compiled.hints, target, recorded, source.predict, source.own_steps
+        source.model, compiled.model, plan, compiled.hints, target, recorded, source.predict, len(source.own_steps)
     )
     proof = prove(comparison, progress)
 
@@ -80,19 +80,16 @@ def run_adapt(
 
 def _resolve(given: object, options: Options, progress: Progress | None) -> tuple[Source, Resolver, Plan]:
     """With the first of the agent's possible sizes that fits the policy."""
-    *doubtful, last = options.attempts()
-    for spec in doubtful:
+    source = None
+    for spec in options.attempts():
         try:
-            return _resolve_with(given, spec, progress)
-        except SpecError:
-            continue
-    return _resolve_with(given, last, progress)
-
-
-def _resolve_with(given: object, spec: Spec, progress: Progress | None) -> tuple[Source, Resolver, Plan]:
-    source = read_source(given, spec)
-    resolver = Resolver(source.model, source.spec, progress)
-    return source, resolver, resolver.resolve()
+            if source is None or source.depends_on_agent:
+                source = read_source(given, spec)
+            resolver = Resolver(source, spec, progress)
+            return source, resolver, resolver.resolve()
+        except SpecError as error:
+            refusal = error
+    raise refusal
 
 
 def _is_finished(source: Source, asked: Spec, plan: Plan, target: Target) -> bool:

@@ -14,7 +14,8 @@ from .options import Options
 def inspect(path: Path, options: Options) -> str:
     spec = options.attempts()[-1 if options.behavior and not options.behavior.complete else 0]
     source = read_source(path, spec)
-    knows_actions = (source.spec.continuous, source.spec.discrete) != (spec.continuous, spec.discrete)
+    resolver = Resolver(source, spec)
+    knows_actions = (resolver.given.continuous, resolver.given.discrete) != (spec.continuous, spec.discrete)
     title = f"{plain(path.name)}: {plain(source.description)}"
     findings = (*options.findings, *source.findings)
-    return describe(Resolver(source.model, source.spec), title, findings, spec if knows_actions else None)
+    return describe(resolver, title, findings, spec if knows_actions else None)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..errors import BridgeError, SpecError
-from ..report import Finding
+from ..report import Finding, note, warning
 from ..spec.model import Agent, Spec
 from ..text import plain
 from ..unity.targets import Target, parse_target
@@ -27,7 +27,7 @@ class Options(NamedTuple):
     findings: tuple[Finding, ...] = ()
 
     def attempts(self) -> list[Spec]:
-        """The spec with the agent's sizes; and without them, if code may add to what the file shows."""
+        """The specs to try in turn. If code may add to what the agent's file shows, the later ones leave sizes out."""
         if self.behavior is None:
             return [self.spec]
         found = self.behavior
@@ -37,9 +37,8 @@ class Options(NamedTuple):
         agent = replace(agent, sensors=agent.sensors or None)
         if not found.continuous and not found.branches:
             agent = replace(agent, continuous=self.spec.agent.continuous, branches=self.spec.agent.branches)
-        return [replace(self.spec, agent=each) for each in (agent, replace(agent, sensors=self.spec.agent.sensors))] + [
-            self.spec
-        ]
+        agents = (agent, replace(agent, sensors=self.spec.agent.sensors), self.spec.agent)
+        return [replace(self.spec, agent=each) for each in agents]
 
 
 def read_options(
@@ -57,7 +56,9 @@ def read_options(
     files = (Path(given),) if isinstance(given, (str, os.PathLike)) else ()
     if agent is None:
         if behavior is not None:
-            raise SpecError("--behavior chooses among the behaviors of a prefab or scene. Give that file with --agent.")
+            raise SpecError(
+                "--behavior chooses among the behaviors of a prefab or scene.", fix="Give that file with --agent."
+            )
         return Options(spec, files=files)
     from ..agents.reading import choose_behavior, read_behaviors
 
@@ -73,8 +74,10 @@ def _overridden(written: Agent, found: Behavior) -> list[Finding]:
     )
     if not found.complete or all(mine in (None, theirs) for mine, theirs in pairs):
         return []
-    message = f"{written.place}: the spec's sizes differ from the agent's ({found.summary()}). The agent's are used."
-    return [Finding("warning", "agent-overrides-spec", message)]
+    problem = f"the spec's sizes differ from the agent's ({found.summary()}). The agent's sizes are used."
+    return [
+        warning("agent-overrides-spec", problem, place=written.place, fix="Correct `agent` in the spec, or remove it.")
+    ]
 
 
 def choose_target(spec: Spec, out: Path) -> tuple[Target, list[Finding]]:
@@ -85,16 +88,14 @@ def choose_target(spec: Spec, out: Path) -> tuple[Target, list[Finding]]:
         return "any", []
     if spec.target is None:
         found = project_target(out)
-        return (
-            (found[0], [Finding("note", "project-target", f"The target is {found[0]}: {found[1]}.")])
-            if found
-            else ("any", [])
-        )
+        if found is None:
+            return "any", []
+        return found[0], [note("project-target", f"The target is {found[0]}: {found[1]}.")]
     try:
         found = project_target(out)
     except BridgeError:  # the target was stated, so a manifest that cannot be read is no obstacle
         found = None
     if found and found[0] != spec.target:
-        message = f"The target is {spec.target}, but this Unity project needs {found[0]}: {found[1]}."
-        return spec.target, [Finding("warning", "project-target", message)]
+        problem = f"The target is {spec.target}, but this Unity project needs {found[0]}: {found[1]}."
+        return spec.target, [warning("project-target", problem, fix="Leave the target out, and the project's is used.")]
     return spec.target, []

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..compiler.program import Compiled
-from ..report import AdaptReport, Finding
+from ..report import AdaptReport, Finding, note, warning
 from ..sources.source import Source
 from ..spec.model import Feed, Selection
 from ..spec.plan import Plan
 from ..spec.steps import Clip, Step
 from ..spec.writer import describe_step
-from ..text import quoted
+from ..text import plain
 from ..unity import contract
 from ..unity.targets import Target
 from ..verify.proof import Proof
@@ -42,26 +42,21 @@ def summarize(
     names = [sensor.name for sensor in behavior.sensors] if behavior and known else [None] * len(plan.sensors)
     inputs = {name: _describe(feed) for name, feed in plan.inputs.items() if name in plan.bindings}
     inputs |= {name: f"memory, from {part}" for name, part in plan.memory.items()}
-    used = {
-        *plan.outputs(),
-        contract.VERSION_NUMBER,
-        contract.MEMORY_SIZE,
-        contract.CONTINUOUS_SHAPE,
-        contract.DISCRETE_SHAPE,
-    }
+    used = {*plan.outputs(), *contract.CONSTANTS}
     warnings = [
         *compiled.findings,
         *_memory(source, plan, compiled),
-        *_clips(plan, proof, source.own_steps),
+        *_clips(plan, proof, len(source.own_steps)),
         *_pixels(compiled),
         *_unread(plan),
         *_unrecorded(source, plan),
     ]
     if behavior and not known:
-        message = f"The agent's file shows {behavior.summary()}; the policy's own sizes are used. Check them in Unity."
-        warnings.append(Finding("warning", "agent-incomplete", message))
+        problem = f"The agent's file shows {behavior.summary()}, but the policy's own sizes are used."
+        warnings.append(warning("agent-incomplete", problem, fix="Check in Unity that the agent has those sizes."))
     if out.suffix.lower() != ".onnx":
-        warnings.append(Finding("warning", "not-named-onnx", "Unity imports a model only if its name ends in .onnx."))
+        problem = "Unity imports a model only if its name ends in .onnx."
+        warnings.append(warning("not-named-onnx", problem, place=plain(out.name), fix="Rename the file."))
     return AdaptReport(
         findings=tuple(dict.fromkeys((*findings, *warnings))),
         out=str(out),
@@ -107,20 +102,15 @@ def _actions(plan: Plan) -> dict[str, str]:
 
 def _memory(source: Source, plan: Plan, compiled: Compiled) -> Iterator[Finding]:
     if compiled.memory and not plan.episode_start and contract.EPISODE_START_KEY not in source.model.metadata:
-        yield Finding(
-            "warning",
+        yield warning(
             "memory-leak",
-            "The model has memory, and ML-Agents can carry it into the next episode when Decision Period is above 1. "
-            "Call RequestDecision() in OnEpisodeBegin, or observe a flag that is 1 at an episode's first decision and "
-            "name it as `episode_start` in the spec.",
+            "The model has memory, and ML-Agents can carry it into the next episode when Decision Period is above 1.",
+            fix="Call RequestDecision() in OnEpisodeBegin. Or let the agent observe a flag that is 1 at an episode's "
+            "first decision, and name that flag as `episode_start` in the spec.",
         )
     if compiled.hints.samples_continuous and any(name == "previous_action" for name, _ in compiled.memory):
-        yield Finding(
-            "warning",
-            "previous-action-is-sampled",
-            "previous_action is the sampled action even when Deterministic Inference is on, since a model cannot see "
-            "that switch. For greedy play, adapt with --no-sample.",
-        )
+        problem = "previous_action keeps its noise under Deterministic Inference, since a model cannot see that switch."
+        yield warning("previous-action-is-sampled", problem, fix="For greedy play, adapt with --no-sample.")
 
 
 def _clips(plan: Plan, proof: Proof, own_steps: int) -> Iterator[Finding]:
@@ -131,23 +121,17 @@ def _clips(plan: Plan, proof: Proof, own_steps: int) -> Iterator[Finding]:
             before = np.array([run_steps(raw, steps[:i], {}) for raw in proof.raw_actions])
             share = float(np.mean((before < step.low) | (before > step.high)))
             if share > _MANY:
-                yield Finding(
-                    "warning",
-                    "clip-changes-actions",
-                    f"The step `{describe_step(step)}` changed {share:.0%} of the actions on the test observations. "
-                    "That is right if training clipped them to the same bounds; if not, correct the step in the spec.",
-                )
+                problem = f"the step `{describe_step(step)}` changed {share:.0%} of the actions in the proof."
+                fix = "That is right if training clipped them to the same bounds. If it did not, correct the step."
+                yield warning("clip-changes-actions", problem, place=step.place, fix=fix)
 
 
 def _pixels(compiled: Compiled) -> Iterator[Finding]:
     for index, scale in compiled.pixel_scales.items():
         if scale < 1 / 100:
-            yield Finding(
-                "warning",
-                "pixels-unscaled",
-                f"The policy takes the pixels of obs_{index} as 0..255, but Unity's are 0..1, so it sees a nearly "
-                "black image. Add the step {scale: 255} to that input.",
-            )
+            problem = "the policy expects pixels in 0..255, but Unity's are in 0..1, so it sees a nearly black image."
+            fix = "Add the step {scale: 255} to that input."
+            yield warning("pixels-unscaled", problem, place=contract.sensor_name(index), fix=fix)
 
 
 def _unread(plan: Plan) -> Iterator[Finding]:
@@ -156,14 +140,14 @@ def _unread(plan: Plan) -> Iterator[Finding]:
     read |= {plan.episode_start.name} if plan.episode_start else set()
     for name in map(contract.sensor_name, range(len(plan.sensors))):
         if name not in read:
-            yield Finding(
-                "note", "sensor-unread", f"The policy does not read {quoted(name)}. The agent must still have it."
+            yield note(
+                "sensor-unread", f"{name} is not read by the policy, but the agent must still have it.", place=name
             )
 
 
 def _unrecorded(source: Source, plan: Plan) -> Iterator[Finding]:
     """What a bare network cannot show, unless the spec has a step there, or it was made for ML-Agents."""
-    if source.is_checkpoint or any(port.name == contract.VERSION_NUMBER for port in source.model.outputs):
+    if source.actions or any(port.name == contract.VERSION_NUMBER for port in source.model.outputs):
         return
     head, missing = plan.continuous_head, []
     if head and not head.then:
@@ -172,6 +156,6 @@ def _unrecorded(source: Source, plan: Plan) -> Iterator[Finding]:
         missing += ["an outside normaliser (VecNormalize)", "frame stacking"]
     if missing:
         things = " or ".join(filter(None, [", ".join(missing[:-1]), missing[-1]]))
-        yield Finding(
-            "note", "not-in-graph", f"A network does not show {things}. If training had any, add it to the spec."
+        yield note(
+            "not-in-graph", f"A network does not show {things}.", fix="If training used any, add it to the spec."
         )

@@ -1,93 +1,112 @@
-"""Choose the reader for what the user gave. Readers are imported on use, so that an ONNX file pays for none."""
+"""Find the reader for what the user gave, by what it holds and never by its name."""
 
 from __future__ import annotations
 
+import contextlib
+import importlib
 import os
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import onnx
 
-from ..errors import ModelError, SpecError
-from ..graph.loading import prepare, read_model, side_files
-from ..graph.model import Model
-from ..spec.model import Checkpoint, Spec
-from ..text import quoted
-from .source import Source
+from ..errors import ModelError
+from ..files.reading import FileKind, read_file
+from ..spec.model import Spec
+from ..text import listed, plain, quoted
+from .source import Opened, Source
 
-if TYPE_CHECKING:
-    from .policy import Policy
-
-# No ONNX file starts like a zip or like a pickle (protocols 2 to 5).
-_ZIP, _PICKLES = b"PK", (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
+# For each form that a policy comes in: the modules that may read it, in order, and in the comment `Opened.content`.
+# A module's `read(given, spec)` returns a Source, or None if another trainer saved the policy. Modules are imported on
+# use, so that an ONNX file pays for none of the others.
+READERS = {
+    "onnx": ["onnx_model"],  # a ModelProto, or None for a file
+    "zip": ["sb3.reader"],  # the open Archive
+    "torch file": ["checkpoints.rl_games", "checkpoints.rsl_rl"],  # what torch.save was given, with arrays for tensors
+    "pickle": ["checkpoints.brax"],  # the file's bytes
+    "folder": ["checkpoints.brax", "onnx_model"],  # None
+    "sb3 model": ["sb3.reader"],  # the algorithm or its policy
+    "torch module": ["pytorch.reader"],  # the module
+}
+_LIVE_FORMS = (
+    ("stable_baselines3.common.base_class", "BaseAlgorithm", "sb3 model"),
+    ("stable_baselines3.common.policies", "BasePolicy", "sb3 model"),
+    ("torch.nn", "Module", "torch module"),
+)
+_ZIP, _PICKLES = b"PK", (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")  # no ONNX file starts like these
 
 
 def read_source(given: object, spec: Spec) -> Source:
     """Read a path, a ModelProto, a live Stable-Baselines3 model or a torch module. `given` is left as it was."""
-    if isinstance(given, onnx.ModelProto):
-        return _onnx_source(prepare(given, "the model"), spec, ())
-    if isinstance(given, (str, os.PathLike)):
-        path = Path(given)
-        policy = _read_checkpoint(path, spec)
-        if policy is None:
-            return _onnx_source(read_model(path), spec, (path, *side_files(path)))
-    elif _is(given, "stable_baselines3.common.base_class", "BaseAlgorithm") or _is(
-        given, "stable_baselines3.common.policies", "BasePolicy"
-    ):
-        from .sb3.reader import read_live
-
-        policy = read_live(given, spec)
-    elif _is(given, "torch.nn", "Module"):
-        from .pytorch.reader import read_module
-
-        return read_module(given, spec)
-    else:
-        raise ModelError(
-            f"An object of type {quoted(type(given).__name__)} cannot be adapted. Give the path of an ONNX file or a "
-            "checkpoint, an onnx.ModelProto, a Stable-Baselines3 model or a torch.nn.Module."
-        )
-    from .merging import merge
-
-    return merge(policy, spec)
-
-
-def _is(given: object, module: str, name: str) -> bool:
-    """An object cannot be of a library's class unless that library is loaded already."""
-    return module in sys.modules and isinstance(given, getattr(sys.modules[module], name))
-
-
-def _read_checkpoint(path: Path, spec: Spec) -> Policy | None:
-    """None for anything else, which the ONNX reader then reads or explains."""
     try:
-        is_folder, start = path.is_dir(), b""
-        if path.is_file():
-            with path.open("rb") as file:
-                start = file.read(2)
-    except (OSError, ValueError):
-        return None
-    if not (is_folder or start == _ZIP or start in _PICKLES):
-        return None
-    from . import formats
-
-    read = formats.read_folder if is_folder else formats.read_zip if start == _ZIP else formats.read_pickle
-    try:
-        return read(path, spec)
+        with contextlib.ExitStack() as held:
+            opened = _open_file(Path(given), held) if isinstance(given, (str, os.PathLike)) else _open_object(given)
+            for module in READERS[opened.form]:
+                if source := importlib.import_module(f".{module}", __package__).read(opened, spec):
+                    return source
+            raise _unknown_zip(opened) if opened.form == "zip" else _unknown_torch_file(opened)
     except OSError as error:  # while looking for the files that belong to it
-        raise ModelError(f"{quoted(error.filename or path)} cannot be read: {error.strerror}.") from None
+        place = plain(error.filename or "The policy")
+        raise ModelError(
+            f"{place} cannot be read: {error.strerror}.", place=place, fix="Check its permissions."
+        ) from None
 
 
-def _onnx_source(model: Model, spec: Spec, files: tuple[Path, ...]) -> Source:
-    if spec.checkpoint != Checkpoint():
-        raise SpecError(
-            f'{spec.checkpoint.place}: "checkpoint" has no effect on an ONNX model. Remove it. To normalise an input, '
-            "add a normalize step to it under inputs."
-        )
-    producer = f"{model.proto.producer_name} {model.proto.producer_version}".strip() or "unknown producer"
-    source = Source(model, spec, f"{producer}, opset {model.opset}", files=files)
-    if spec.gym_wrapper is None:
-        return source
-    from .gym_wrapper import wire_actions, wire_inputs
+def _open_object(given: object) -> Opened:
+    if isinstance(given, onnx.ModelProto):
+        return Opened("onnx", given)
+    for module, name, form in _LIVE_FORMS:  # an object cannot be of a library's class unless that library is loaded
+        if isinstance(given, getattr(sys.modules.get(module), name, ())):
+            return Opened(form, given)
+    raise ModelError(
+        f"An object of type {quoted(type(given).__name__)} cannot be adapted.",
+        fix="Give the path of an ONNX file or a checkpoint, an onnx.ModelProto, a Stable-Baselines3 model or a "
+        "torch.nn.Module.",
+    )
 
-    spec, findings = wire_inputs(wire_actions(spec), model.inputs)
-    return source._replace(spec=spec, findings=findings)
+
+def _open_file(path: Path, held: contextlib.ExitStack) -> Opened:
+    if os.path.isdir(path):
+        return Opened("folder", None, path)
+    start = read_file(path, FileKind("a policy"), start=512)
+    if not start.startswith((_ZIP, *_PICKLES)):
+        return Opened("onnx", None, path)  # that reader also explains every file that is no policy at all
+    from ..files.archive import Archive
+    from .checkpoints.torch_file import LEGACY_MAGIC, load_torch_file, pickle_member
+
+    if start.startswith(_ZIP):
+        archive = held.enter_context(Archive(path))
+        member = None if "policy.pth" in archive.names else pickle_member(archive)
+        return Opened("torch file", load_torch_file(archive, member), path) if member else Opened("zip", archive, path)
+    if LEGACY_MAGIC in start[:32]:
+        name, fix = plain(path.name), "Load it and save it again with a newer torch."
+        raise ModelError(f"{name} is in the format that torch.save wrote before torch 1.6.", place=name, fix=fix)
+    return Opened("pickle", read_file(path, FileKind("a checkpoint")), path)
+
+
+def _unknown_zip(given: Opened) -> ModelError:
+    name, members = plain(given.path.name), sorted(given.content.names)
+    if any(member.endswith("/policy.pth") for member in members):
+        problem = f"{name} holds a Stable-Baselines3 model inside a folder, as if it was unpacked and packed again."
+        return ModelError(problem, place=name, fix="Give the zip that model.save() wrote.")
+    return ModelError(
+        f"{name} is a zip, but not a whole checkpoint of Stable-Baselines3, rl_games, rsl_rl or Brax. It holds "
+        f"{_first_names(members)}.",
+        place=name,
+        fix="If the model is one of these files, unpack it first.",
+    )
+
+
+def _unknown_torch_file(given: Opened) -> ModelError:
+    name, content = plain(given.path.name), given.content
+    found = f"the keys {_first_names(list(content))}" if isinstance(content, dict) else "no dictionary"
+    return ModelError(
+        f"{name} was saved by torch, but not by rl_games or rsl_rl: it holds {found}. Weights alone do not say what "
+        "the network does.",
+        place=name,
+        fix="Load it in Python and give the module to mlagents_bridge.adapt, or export it to ONNX.",
+    )
+
+
+def _first_names(names: list) -> str:
+    return listed((name[:80] for name in names if isinstance(name, str)), most=5)

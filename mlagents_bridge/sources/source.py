@@ -1,16 +1,19 @@
-"""What every reader hands to the compiler."""
+"""What every reader is given, and what it returns."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..errors import SpecError
 from ..graph.model import Model
-from ..report import Finding
-from ..spec.model import Spec
+from ..report import Finding, note, warning
+from ..spec.model import Checkpoint, Continuous, Discrete, Feed
+from ..spec.steps import Step
 
 # The graph's inputs for one agent (memory included, batch axes kept) -> the framework's own greedy action, flat:
 # continuous values after its clip or tanh, or one index for each branch with no mask applied beyond the graph's own.
@@ -18,12 +21,74 @@ from ..spec.model import Spec
 Predict = Callable[[Mapping[str, np.ndarray]], np.ndarray]
 
 
-class Source(NamedTuple):
-    model: Model
-    spec: Spec  # the user's, with what the checkpoint knows filled in
+class Opened(NamedTuple):
+    """What the user gave. `form` is a key of `reading.READERS`, which says what `content` is."""
+
+    form: str
+    content: Any
+    path: Path = Path()
+
+
+@dataclass
+class Notes:
+    """Gathers what a reader baked in or assumed, and the files that it read."""
+
+    findings: list[Finding] = field(default_factory=list)
+    files: list[Path] = field(default_factory=list)  # none of them may be overwritten
+    pixels: set[str] = field(default_factory=set)  # inputs that take an image just as Unity gives it
+    normalized: set[str] = field(default_factory=set)  # inputs that the graph normalises
+
+    def note(self, code: str, problem: str, *, place: str = "", fix: str = "") -> None:
+        self.findings.append(note(code, problem, place=place, fix=fix))
+
+    def warn(self, code: str, problem: str, *, place: str = "", fix: str = "") -> None:
+        self.findings.append(warning(code, problem, place=place, fix=fix))
+
+
+class TrainedActions(NamedTuple):
+    """`size` continuous actions, or `branches`. `continuous.then` holds the framework's own steps."""
+
+    continuous: Continuous | None = None
+    size: int = 0
+    discrete: Discrete | None = None
+    branches: tuple[int, ...] = ()
+
+
+class ModuleExport(NamedTuple):
+    """What a torch module was exported for, and the actions of the distributions that it returned."""
+
+    sensors: tuple[tuple[int, ...], ...]
+    feeds: Mapping[str, Feed]
+    distributions: TrainedActions
+
+
+@dataclass(frozen=True)
+class Source:
+    """A policy as a graph, with what its file or object knows besides. Inference joins that with the user's spec."""
+
+    name: str  # for messages
     description: str  # "pytorch 2.13.0, opset 18"
-    findings: tuple[Finding, ...] = ()
-    files: tuple[Path, ...] = ()  # every file that was read, so that none is overwritten
+    model: Model
+    notes: Notes
+    actions: TrainedActions | None = None  # only a checkpoint records what training did around the network
+    memory: Mapping[str, str] = field(default_factory=dict)  # each state input, and the output that feeds it
     predict: Predict | None = None
-    own_steps: int = 0  # how many of `spec.continuous.then` are the framework's, and so are in `predict` already
-    is_checkpoint: bool = False  # if not, nothing records what training did around the network
+    keeps_history: frozenset[str] = frozenset()  # inputs whose `history` step the graph carries out itself
+    module: ModuleExport | None = None
+    depends_on_agent: bool = False  # whether other sensors would have given another graph
+
+    @property
+    def findings(self) -> list[Finding]:
+        return self.notes.findings
+
+    @property
+    def own_steps(self) -> tuple[Step, ...]:
+        """What the framework does to continuous actions. `predict` includes these steps."""
+        return self.actions.continuous.then if self.actions and self.actions.continuous else ()
+
+
+def refuse_unused(checkpoint: Checkpoint, what: str, *keys: str) -> None:
+    """A setting that would be ignored is refused, because its author expects it to change the model."""
+    for key in keys:
+        if getattr(checkpoint, key) is not None:
+            raise SpecError(f"`checkpoint.{key}` has no meaning for {what}.", place=checkpoint.place, fix="Remove it.")

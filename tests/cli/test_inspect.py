@@ -62,16 +62,16 @@ def test_each_input_and_output_has_its_role_and_the_evidence(inspected):
     text = inspected(recurrent())
     expected = {
         "obs": "float32 [?, 6]  observation: the actions depend on it; the graph normalises it",
-        "s": "memory, fed by new: the output is the input, gated or shifted",
+        "s": "memory, fed by new: that output keeps a part of this input",
         "spare": "unused: no action depends on it",
-        "v": "value: one number from a head of its own",
-        "mu": "continuous action: has a spread beside it",
-        "ls": "spread: a learnt constant as wide as the action",
+        "v": "value: it is one number from layers of its own",
+        "mu": "continuous action: another output is its spread",
+        "ls": "spread: it is a constant with one value for each action",
         "new": "memory: the next s",
     }
     for name, words in expected.items():
         assert words in line_of(text, name)
-    assert "no normaliser seen" in line_of(inspected(mlp()), "obs")
+    assert "shows no normaliser" in line_of(inspected(mlp()), "obs")
 
 
 def test_what_it_prints_is_a_spec_that_adapts(inspected):

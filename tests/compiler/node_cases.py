@@ -10,9 +10,9 @@ from onnx.reference import ReferenceEvaluator
 from mlagents_bridge import BridgeError
 from mlagents_bridge.compiler.export import labelled
 from mlagents_bridge.compiler.program import compile_policy
-from mlagents_bridge.graph.loading import prepare
 from mlagents_bridge.graph.runtime import Session
 from mlagents_bridge.inference.resolve import Resolver
+from mlagents_bridge.sources.reading import read_source
 from mlagents_bridge.spec.model import Spec
 from mlagents_bridge.verify.result import check_result
 from tests.models import run
@@ -103,8 +103,8 @@ def _compile_and_run(model, observation):
         "inputs": {model.graph.input[0].name: "obs_0"},
         "actions": {"continuous": {"from": names}},
     }
-    source = prepare(model, "the case")
+    source = read_source(model, Spec())
     plan = Resolver(source, Spec.load(spec)).resolve()
-    result = labelled(compile_policy(source, plan, "any").model, "any", False)
+    result = labelled(compile_policy(source.model, plan, "any").model, "any", False)
     assert check_result(result, plan.agent, "any") == []
     return Session(result).run({"obs_0": np.repeat(observation, 3, 0)})["continuous_actions"]

@@ -4,9 +4,9 @@ import pytest
 import yaml
 
 from mlagents_bridge import Spec
-from mlagents_bridge.graph.loading import prepare
-from mlagents_bridge.inference.readings import OpenChoiceError
+from mlagents_bridge.inference.open_choices import OpenChoiceError
 from mlagents_bridge.inference.resolve import Resolver
+from mlagents_bridge.sources.reading import read_source
 from mlagents_bridge.spec.writer import spec_to_dict
 from tests.models import parse, with_literals
 
@@ -43,7 +43,7 @@ def agent(sensors=None, continuous=0, branches=()):
 
 
 def resolver(model, spec=None):
-    found = Resolver(prepare(model, "the policy"), Spec.load(spec or {}))
+    found = Resolver(read_source(model, Spec()), Spec.load(spec or {}))
     found.resolve()
     return found
 

@@ -39,7 +39,7 @@ def test_a_fault_that_no_reading_mends_is_reported_in_place_of_the_question():
 
 def test_an_input_of_unknown_size_asks_for_the_sensors():
     model = graph("obs[N,size]", "act[N,3]", "y = MatMul(obs, W(6,3))  act = Tanh(y)")
-    with pytest.raises(BridgeError, match="does not tell its sensor"):
+    with pytest.raises(BridgeError, match="does not show the size of its sensor"):
         inferred(model)
     assert inferred(model, agent([[6]], 3))["inputs"] == {"obs": "obs_0"}
 

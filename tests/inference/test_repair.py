@@ -124,7 +124,7 @@ def test_an_image_declared_channels_last_is_turned():
 
 def test_memory_without_its_output_is_refused():
     body = "m = Reshape(recurrent_in, I(-1, 8))  x = Add(h, m)  continuous_actions = MatMul(x, W(8,2))"
-    with pytest.raises(BridgeError, match="Export the policy with its next state"):
+    with pytest.raises(BridgeError, match="export the policy with its next state"):
         inferred(wrapped("continuous_actions[N,2]", body, "obs_0[N,6] recurrent_in[N,1,8]"))
 
 

@@ -4,6 +4,8 @@ import numpy as np
 import onnxruntime
 
 import mlagents_bridge
+from mlagents_bridge.inference.resolve import Resolver
+from mlagents_bridge.sources.reading import read_source
 
 
 def play(path, *sensors, noise=None, masks=None):
@@ -27,6 +29,11 @@ def play(path, *sensors, noise=None, masks=None):
 def adapted(source, folder, spec=None, **options):
     """The written file and the report."""
     return folder / "out.onnx", mlagents_bridge.adapt(source, folder / "out.onnx", spec, **options)
+
+
+def joined(source, spec):
+    """Inference as it stands once the source has been joined with the spec."""
+    return Resolver(read_source(source, spec), spec)
 
 
 def assert_plays(path, sensors, expected, **options):

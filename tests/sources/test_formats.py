@@ -139,10 +139,10 @@ def test_these_checkpoints_need_no_training_library(samples):
     assert not loaded_by(path for path, _ in samples) & {"torch", "jax", "stable_baselines3", "gymnasium"}
 
 
-def test_an_onnx_file_loads_no_reader(tmp_path):
+def test_an_onnx_file_loads_no_other_reader(tmp_path):
     (tmp_path / "a.onnx").write_bytes(linear_policy({"obs": (2,)})[0].SerializeToString())
     loaded = {name.rpartition(".")[2] for name in loaded_by([tmp_path / "a.onnx"]) if "bridge.sources." in name}
-    assert loaded == {"reading", "source"}
+    assert loaded == {"onnx_model", "reading", "source"}
 
 
 def test_a_zip_without_stable_baselines3_names_the_extra(tmp_path, monkeypatch):

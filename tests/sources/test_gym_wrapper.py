@@ -5,8 +5,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from mlagents_bridge import BridgeError, Spec
-from mlagents_bridge.sources.reading import read_source
-from tests.sources.playing import adapted, assert_plays, said
+from tests.sources.playing import adapted, assert_plays, joined, said
 
 VECTOR, CAMERA, GRID = (4,), (3, 4, 5), (2, 3, 3)
 SENSORS = [VECTOR, CAMERA, (3,), GRID]
@@ -74,7 +73,7 @@ def test_vectors_are_joined_across_a_buffer_and_flattened_branches_are_split(tmp
 
 def test_two_images_of_one_size_get_a_warning():
     spec = Spec.load({"agent": {"sensors": [GRID, GRID]}, "gym_wrapper": {"allow_multiple_obs": True}})
-    source = read_source(linear_policy({"left": GRID, "right": GRID})[0], spec)
+    source = joined(linear_policy({"left": GRID, "right": GRID})[0], spec)
     assert 'obs_0 fits both "left" and "right"' in said(source, "warning", "gym-wrapper-order")
 
 
@@ -91,4 +90,4 @@ def test_two_images_of_one_size_get_a_warning():
 )
 def test_refusals(agent, options, shape, cause):
     with pytest.raises(BridgeError, match=cause):
-        read_source(linear_policy({"obs": shape})[0], Spec.load({"agent": agent, "gym_wrapper": options}))
+        joined(linear_policy({"obs": shape})[0], Spec.load({"agent": agent, "gym_wrapper": options}))

@@ -4,7 +4,7 @@ import pytest
 from mlagents_bridge import BridgeError, Spec
 from mlagents_bridge.sources.reading import read_source
 from tests.sources import trainers
-from tests.sources.playing import adapted, assert_plays, play, said
+from tests.sources.playing import adapted, assert_plays, joined, play, said
 from tests.sources.test_gym_wrapper import linear_policy
 
 
@@ -36,21 +36,19 @@ def six_choices(tmp_path):
 )
 def test_a_spec_that_contradicts_the_checkpoint_is_refused(request, checkpoint, spec, cause):
     with pytest.raises(BridgeError, match=cause):
-        read_source(request.getfixturevalue(checkpoint), Spec.load(spec))
+        joined(request.getfixturevalue(checkpoint), Spec.load(spec))
 
 
 def test_repeating_a_baked_step_gets_a_warning(continuous):
     feed = {"from": "obs_0", "then": [{"normalize": {"mean": 0, "std": 2}}]}
-    source = read_source(
-        continuous, Spec.load({"inputs": {"obs": feed}, "actions": {"continuous": {"then": ["tanh"]}}})
-    )
+    source = joined(continuous, Spec.load({"inputs": {"obs": feed}, "actions": {"continuous": {"then": ["tanh"]}}}))
     repeated = said(source, "warning", "repeated-step")
     assert "normalised" in repeated and "tanh" in repeated
-    assert (source.own_steps, len(source.spec.continuous.then)) == (1, 2)
+    assert (len(read_source(continuous, Spec()).own_steps), len(source.spec.continuous.then)) == (1, 2)
 
 
 def test_every_file_that_was_read_is_listed(six_choices):
-    assert {file.name for file in read_source(six_choices, Spec()).files} == {"Ant.pth", "config.yaml"}
+    assert {file.name for file in read_source(six_choices, Spec()).notes.files} == {"Ant.pth", "config.yaml"}
 
 
 def test_checkpoint_settings_are_not_ignored_for_an_onnx_model():
@@ -61,7 +59,7 @@ def test_checkpoint_settings_are_not_ignored_for_an_onnx_model():
 def test_a_clip_inside_the_policys_bounds_gets_a_warning(tmp_path):
     content, settings, _ = trainers.rsl_rl()
     for limit in (1, 2):
-        source = read_source(
+        source = joined(
             trainers.save_rsl_rl(tmp_path, content, settings | {"clip_actions": limit}), Spec.load("continuous")
         )
         assert ("from -2 to 2" in said(source, "warning", "narrower-clip")) == (limit == 2)

@@ -20,7 +20,7 @@ from mlagents_bridge import BridgeError, Spec
 from mlagents_bridge.sources.reading import read_source
 from tests.sources import saving
 from tests.sources.environments import BOUNDED, IMAGE, VECTOR, environment, episode, make
-from tests.sources.playing import adapted, assert_plays, play, said
+from tests.sources.playing import adapted, assert_plays, joined, play, said
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 FOUR, BRANCHES, SWITCHES = spaces.Discrete(4), spaces.MultiDiscrete([3, 2]), spaces.MultiBinary(3)
@@ -123,10 +123,10 @@ def test_no_second_pixel_scale_is_inferred(tmp_path, spec):
 
 def test_images_find_their_sensors_by_shape_or_else_by_order():
     model = make(PPO, environment(spaces.Dict({"left": IMAGE, "right": IMAGE, "speed": VECTOR})), "MultiInputPolicy")
-    source = read_source(model, Spec.load({"agent": {"sensors": [[3], [3, 36, 40], [3, 36, 40]]}}))
+    source = joined(model, Spec.load({"agent": {"sensors": [[3], [3, 36, 40], [3, 36, 40]]}}))
     assert '"left" gets obs_1; "right" gets obs_2' in said(source, "warning", "assumed-sensor-order")
     with pytest.raises(BridgeError, match=r'"right" is \[3, 36, 40\]'):
-        read_source(model, Spec.load({"agent": {"sensors": [[3], [3, 36, 40], [1, 36, 40]]}}))
+        joined(model, Spec.load({"agent": {"sensors": [[3], [3, 36, 40], [1, 36, 40]]}}))
 
 
 def test_a_grid_with_many_channels_is_questioned_until_its_sensor_is_known(tmp_path):
@@ -139,7 +139,7 @@ def test_a_grid_with_many_channels_is_questioned_until_its_sensor_is_known(tmp_p
 
 def test_doubtful_pixels_get_a_warning():
     twice = Spec.load({"inputs": {"obs": {"from": "obs_0", "then": [{"scale": 255}]}}})
-    assert said(read_source(make(PPO, environment(IMAGE)), twice), "warning", "repeated-step")
+    assert said(joined(make(PPO, environment(IMAGE)), twice), "warning", "repeated-step")
     floats = make(PPO, environment(spaces.Box(0, 255, (6, 5, 3))))
     assert "[{scale: 255}, channels_last]" in said(read_source(floats, Spec()), "warning", "maybe-image")
 
@@ -194,7 +194,7 @@ def pickled(value):
     [
         ({"policy_class": pickled(saving.named("my_project.Policy"))}, r'"my_project".*PYTHONPATH'),
         ({"policy_kwargs": pickled(("CodeType",))}, f"Python 3.8, and this is Python 3.{sys.version_info.minor}"),
-        ({"policy_kwargs": {"net_arch": [9]}}, "weights in model.zip do not fit"),
+        ({"policy_kwargs": {"net_arch": [9]}}, "model.zip: the weights do not fit"),
         ({"policy_kwargs": {"colour": 1}}, "cannot be rebuilt.*colour"),
     ],
 )

@@ -1,4 +1,4 @@
-"""Hold the settings and the spec against the weights, so that another run's file is noticed."""
+"""Compare the settings and the spec with the weights, so that a file from another run is noticed."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from pathlib import Path
 from ...errors import SpecError
 from ...spec.model import Checkpoint
 from ...text import plain
-from ..policy import Notes
 from ..settings import Settings
+from ..source import Notes
 
 
 def check_sizes(section: Settings, key: str, sizes: list[int]) -> None:
@@ -39,29 +39,42 @@ def normalizer_wanted(stated: Checkpoint, saved: bool, notes: Notes) -> bool:
     """Whether to use a normaliser that the trainer saves only when it uses it."""
     refuse_statistics_file(stated)
     if stated.normalize and not saved:
-        raise SpecError(f"{stated.place}: checkpoint.normalize is true, but the checkpoint has no normaliser.")
+        raise SpecError(
+            "checkpoint.normalize is true, but the checkpoint has no normaliser.", place=stated.place, fix="Remove it."
+        )
     if saved and stated.normalize is False:
-        message = "The checkpoint's normaliser is left out, as checkpoint.normalize says, though training used it."
-        notes.warn("not-normalized", message)
+        problem = "training used a normaliser, but it is left out because checkpoint.normalize is false."
+        notes.warn("not-normalized", problem, place=stated.place, fix="Remove that key to act as in training.")
     return saved and stated.normalize is not False
 
 
 def refuse_statistics_file(stated: Checkpoint) -> None:
     if isinstance(stated.normalize, Path):
-        raise SpecError(
-            f"{stated.place}: this checkpoint holds its own statistics, so checkpoint.normalize must be true or false."
-        )
+        fix = "Set checkpoint.normalize to true or false, not to a file."
+        raise SpecError("this checkpoint holds its own statistics.", place=stated.place, fix=fix)
+
+
+def note_settings(path: Path, notes: Notes) -> None:
+    notes.files.append(path)
+    fix = "To use another file, set checkpoint.config."
+    notes.note("settings", f"{plain(path.name)} gives the training settings.", place=plain(path.name), fix=fix)
 
 
 def note_normalizer(name: str, formula: str, notes: Notes) -> None:
     notes.normalized.add(name)
-    message = f"Observations are normalised with the checkpoint's statistics: {formula}."
-    notes.note("normalized", f"{message} checkpoint.normalize changes that.")
+    problem = f"Observations are normalised with the checkpoint's statistics: {formula}."
+    notes.note("normalized", problem, fix="To leave that out, set checkpoint.normalize to false.")
+
+
+def note_unclipped(notes: Notes) -> None:
+    fix = "To clip them, add a `clip` step under actions.continuous.then."
+    notes.note("action-bounds", "Actions are not clipped, as in training.", fix=fix)
 
 
 def note_environment(notes: Notes) -> None:
     notes.note(
         "environment",
-        "What the environment itself did is in no checkpoint: the order and scales of the observations, and the scale "
-        'and offset of the actions. Do it in the agent, or under "then" in the spec.',
+        "A checkpoint does not record how the environment ordered and scaled the observations, or how it scaled and "
+        "offset the actions.",
+        fix="Do the same in the agent, or with steps under `then` in the spec.",
     )

@@ -8,12 +8,12 @@ from ...errors import SpecError
 from ...spec.model import Checkpoint, Continuous, Selection, Spec
 from ...spec.steps import Simple
 from ...spec.tree import shown
-from ...text import plain
-from ..policy import Actions, Notes, Policy
+from ...text import listed, plain
 from ..settings import Settings
-from . import activations, agreement, layers
-from .activations import Activation
-from .brax_files import Saved
+from ..source import Notes, Opened, Source, TrainedActions
+from . import agreement, layers
+from .brax_files import Saved, load_folder, load_pickle
+from .layers import Activation
 from .network import Network, Vector
 from .weights import Weights
 
@@ -31,7 +31,10 @@ _KEYS = (
 )
 
 
-def read(saved: Saved, spec: Spec) -> Policy:
+def read(given: Opened, spec: Spec) -> Source | None:
+    saved = load_folder(given.path) if given.form == "folder" else load_pickle(given.content, given.path)
+    if saved is None:
+        return None
     notes, net, weights = saved.notes, Network(), Weights(saved.arrays, saved.path.name)
     config = _config(saved, spec.checkpoint)
     options = config.section("network_factory_kwargs")
@@ -45,15 +48,15 @@ def read(saved: Saved, spec: Spec) -> Policy:
     if options.choice("distribution_type", ("tanh_normal", "normal"), kind) != kind:
         raise options.mismatch("distribution_type", f"is not {kind}, as the checkpoint's layers are")
     x = _observation(net, weights, size, config, spec.checkpoint, notes)
-    x, sizes = _mlp(net, weights, body, x, _activation(saved, options, spec.checkpoint), last_is_plain=squashed)
+    x, sizes = _mlp(weights, body, x, _activation(saved, options, spec.checkpoint), last_is_plain=squashed)
     for key in ("policy_hidden_layer_sizes", "hidden_layer_sizes"):
         agreement.check_sizes(options, key, sizes)
-    actions = _tanh_normal(net, weights, x, notes) if squashed else _normal(net, weights, x, options, notes)
+    actions = _tanh_normal(weights, x, notes) if squashed else _normal(weights, x, options, notes)
     if config.number("action_size") not in (None, actions.size):
         raise config.mismatch("action_size", f"is not {actions.size}, as the checkpoint's last layer has it")
     weights.finish()
     agreement.note_environment(notes)
-    return Policy(saved.path.name, "Brax checkpoint", net.finish(), actions, notes)
+    return Source(weights.name, "Brax checkpoint", net.finish(), notes, actions)
 
 
 def _config(saved: Saved, stated: Checkpoint) -> Settings:
@@ -68,22 +71,23 @@ def _config(saved: Saved, stated: Checkpoint) -> Settings:
     config = Settings.load(path)
     if config.get("normalize_observations") is None:
         raise config.refuse("normalize_observations", "is missing, so this is not Brax's network config")
-    saved.notes.files.append(path)
-    saved.notes.note("settings", f"The training settings come from {plain(path.name)}. checkpoint.config changes that.")
+    agreement.note_settings(path, saved.notes)
     return config
 
 
 def _activation(saved: Saved, options: Settings, stated: Checkpoint) -> Activation:
     if stated.activation is not None or options.get("activation") is not None:
-        return activations.choose(stated, options, activations.JAX, saved.notes)
+        return layers.activation(stated, options, layers.JAX, saved.notes)
     if not saved.has_value_network:
         raise SpecError(
-            f"{plain(saved.path.name)} does not record its activation, nor which trainer saved it. Add checkpoint: "
-            "{activation: relu} to the spec for SAC's default, or {activation: swish} for that of an older PPO."
+            f"{plain(saved.path.name)} does not record its activation, nor which trainer saved it.",
+            place=plain(saved.path.name),
+            fix="Add `checkpoint: {activation: relu}` to the spec if it used SAC's default, or `{activation: swish}` "
+            "if it used an older PPO's default.",
         )
-    message = "The activation is not recorded, so PPO's default, swish, is assumed."
-    saved.notes.warn("assumed", f"{message} checkpoint.activation changes or confirms that.")
-    return activations.JAX["swish"]
+    problem = "The checkpoint does not record its activation, so PPO's default, swish, is assumed."
+    saved.notes.warn("assumed", problem, fix="Set checkpoint.activation to the one that you used.")
+    return layers.JAX["swish"]
 
 
 def _observation(
@@ -96,15 +100,20 @@ def _observation(
     agreement.refuse_statistics_file(stated)
     wanted = config.switch("normalize_observations", True)
     if stated.normalize is None and not config.names():
-        message = "Training is assumed to have used normalize_observations=True: statistics are saved either way."
-        notes.warn("assumed", f"{message} checkpoint.normalize changes or confirms that.")
+        problem = "Brax saves statistics whether or not it uses them, so normalize_observations=True is assumed."
+        notes.warn("assumed", problem, fix="Set checkpoint.normalize to true or false, as it was in training.")
     elif config.names() and stated.normalize not in (None, wanted):
-        notes.warn("settings-overridden", f"checkpoint.normalize overrides {config.place('normalize_observations')}.")
+        place, fix = (
+            config.place("normalize_observations"),
+            "To use the trainer's setting, remove checkpoint.normalize.",
+        )
+        notes.warn("settings-overridden", f"{place} is overridden by checkpoint.normalize.", place=place, fix=fix)
     if not (wanted if stated.normalize is None else stated.normalize):
-        notes.note("not-normalized", "Observations are not normalised. checkpoint.normalize changes that.")
+        fix = "To normalise them, set checkpoint.normalize to true."
+        notes.note("not-normalized", "Observations are not normalised.", fix=fix)
         return x
     agreement.note_normalizer(x.name, "(x - mean) / std", notes)
-    return net.standardize(x, mean, layers.positive(std, weights))
+    return (x - mean) / layers.positive(std, weights)
 
 
 def _key(weights: Weights, size: int, options: Settings, stated: Checkpoint, notes: Notes) -> str | None:
@@ -112,72 +121,71 @@ def _key(weights: Weights, size: int, options: Settings, stated: Checkpoint, not
     keys = [name.removeprefix("0.mean.") for name in weights.under("0.mean.")]
     if not keys:
         if stated.observation_key is not None:
-            raise SpecError(f"{stated.place}: the observation is no dictionary. Remove checkpoint.observation_key.")
+            fix = "Remove checkpoint.observation_key."
+            raise SpecError("the policy's observation is not a dictionary.", place=stated.place, fix=fix)
         return None
     fitting = [key for key in keys if weights.shape(f"0.mean.{key}") == (size,)]
     key = stated.observation_key or options.text("policy_obs_key", "")
     guess = "state" if "state" in fitting or len(fitting) != 1 else fitting[0]
     if (key or guess) not in fitting:
         raise SpecError(
-            f"The policy in {weights.name} takes {size} values, which the observation {shown(key or guess)} does not "
-            f"have. Set checkpoint.observation_key to one that does: {', '.join(map(shown, fitting[:10])) or 'none'}."
+            f"the policy takes {size} values, and there is no observation {shown(key or guess)} of that size.",
+            place=weights.name,
+            fix=f"Set checkpoint.observation_key to one that fits: {listed(key[:80] for key in fitting)}.",
         )
     if not key:
-        message = (
-            f"The policy is taken to read the observation {shown(guess)}. checkpoint.observation_key changes that."
-        )
-        (notes.warn if len(fitting) > 1 else notes.note)("assumed", message)
+        problem = f"The policy is assumed to read the observation {shown(guess)}."
+        fix = "If it read another, set checkpoint.observation_key."
+        (notes.warn if len(fitting) > 1 else notes.note)("assumed", problem, fix=fix)
     return key or guess
 
 
-def _dense(net: Network, weights: Weights, prefix: str, x: Vector) -> Vector:
+def _dense(weights: Weights, prefix: str, x: Vector) -> Vector:
     kernel = weights.take(f"{prefix}.kernel", x.size, None)
-    return net.dense(x, np.ascontiguousarray(kernel.T), weights.take(f"{prefix}.bias", kernel.shape[1]))
+    return x.dense(np.ascontiguousarray(kernel.T), weights.take(f"{prefix}.bias", kernel.shape[1]))
 
 
 def _mlp(
-    net: Network, weights: Weights, prefix: str, x: Vector, activation: Activation, last_is_plain: bool
+    weights: Weights, prefix: str, x: Vector, activation: Activation, last_is_plain: bool
 ) -> tuple[Vector, list[int]]:
     """The result, and the sizes of the activated layers."""
     sizes: list[int] = []
     while f"{prefix}hidden_{len(sizes)}.kernel" in weights:
-        x = _dense(net, weights, f"{prefix}hidden_{len(sizes)}", x)
+        x = _dense(weights, f"{prefix}hidden_{len(sizes)}", x)
         if last_is_plain and f"{prefix}hidden_{len(sizes) + 1}.kernel" not in weights:
             break
-        x, norm = activation(net, x), f"{prefix}LayerNorm_{len(sizes)}"
+        x, norm = activation(x), f"{prefix}LayerNorm_{len(sizes)}"
         if f"{norm}.scale" in weights:
             scale, bias = weights.take(f"{norm}.scale", x.size), weights.take(f"{norm}.bias", x.size)
-            x = net.op("LayerNormalization", x, scale, bias, axis=-1, epsilon=1e-6)  # flax's epsilon
+            x = x.op("LayerNormalization", scale, bias, axis=-1, epsilon=1e-6)  # flax's epsilon
         sizes.append(x.size)
     return x, sizes
 
 
-def _tanh_normal(net: Network, weights: Weights, x: Vector, notes: Notes) -> Actions:
-    if x.size % 2:
-        raise weights.unknown("its last layer cannot be halved into a mean and a spread")
-    mean, spread = net.split(x, 2)
-    outputs = (Selection(net.output("mean", mean)),)
-    std = Selection(net.output("std", net.op("Add", net.op("Softplus", spread), 0.001)))
+def _tanh_normal(weights: Weights, x: Vector, notes: Notes) -> TrainedActions:
+    mean, spread = layers.mean_and_spread(weights, x)
+    outputs = (Selection(mean.output("mean")),)
+    std = Selection((layers.softplus(spread) + 0.001).output("std"))
     notes.note("action-bounds", "Actions go through tanh, as in Brax, and so lie in -1..1.")
-    return Actions(Continuous(outputs, std=std, then=(Simple("tanh"),)), mean.size)
+    return TrainedActions(Continuous(outputs, std=std, then=(Simple("tanh"),)), mean.size)
 
 
-def _normal(net: Network, weights: Weights, x: Vector, options: Settings, notes: Notes) -> Actions:
-    mean = _dense(net, weights, f"{_POLICY}Dense_0", x)
+def _normal(weights: Weights, x: Vector, options: Settings, notes: Notes) -> TrainedActions:
+    mean = _dense(weights, f"{_POLICY}Dense_0", x)
     if not options.names():
-        message = "mean_clip_scale and noise_std_type are not recorded, so Brax's defaults are assumed."
-        notes.warn("assumed", f"{message} checkpoint.config names a network config that has them.")
+        problem = "The checkpoint does not record mean_clip_scale or noise_std_type, so Brax's defaults are assumed."
+        notes.warn("assumed", problem, fix="Set checkpoint.config to the run's network config.")
     if scale := options.number("mean_clip_scale"):
-        mean = net.op("Mul", activations.JAX["soft_sign"](net, mean), scale)
-    outputs = (Selection(net.output("mean", mean)),)
-    notes.note("action-bounds", "Actions are not bounded, as in training. A clip step in continuous.then does that.")
+        mean = layers.JAX["soft_sign"](mean) * scale
+    outputs = (Selection(mean.output("mean")),)
+    agreement.note_unclipped(notes)
     if (key := f"{_POLICY}std_param.value") in weights:
-        return Actions(Continuous(outputs, std=tuple(np.abs(weights.take(key, mean.size)).tolist())), mean.size)
+        return TrainedActions(Continuous(outputs, std=tuple(np.abs(weights.take(key, mean.size)).tolist())), mean.size)
     if (key := f"{_POLICY}std_logparam.log_value") in weights:
-        return Actions(Continuous(outputs, log_std=tuple(weights.take(key, mean.size).tolist())), mean.size)
-    spread = _dense(net, weights, f"{_POLICY}Dense_1", x)
+        return TrainedActions(Continuous(outputs, log_std=tuple(weights.take(key, mean.size).tolist())), mean.size)
+    spread = _dense(weights, f"{_POLICY}Dense_1", x)
     if spread.size != mean.size:
         raise weights.unknown("its mean and spread differ in size")
     as_log = options.choice("noise_std_type", ("scalar", "log"), "scalar") == "log"
-    std = Selection(net.output("std", net.op("Exp" if as_log else "Abs", spread)))
-    return Actions(Continuous(outputs, std=std), mean.size)
+    std = Selection(spread.op("Exp" if as_log else "Abs").output("std"))
+    return TrainedActions(Continuous(outputs, std=std), mean.size)

@@ -11,7 +11,7 @@ from ...errors import ModelError
 from ...files.pickles import StandIn, read_pickle
 from ...spec.tree import shown
 from ...text import plain
-from ..policy import Notes
+from ..source import Notes
 from .orbax import METADATA, read_arrays
 
 _PARTS = ("normalizer_params", "policy_params", "value_params")

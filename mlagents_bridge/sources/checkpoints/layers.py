@@ -1,41 +1,103 @@
-"""torch's layers in evaluation mode, built from their saved weights."""
+"""torch's layers in evaluation mode, built from their saved weights, and activations by the trainers' names."""
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable, Mapping
+from operator import methodcaller
+
 import numpy as np
 
-from ...errors import ModelError
-from .network import Network, Vector
+from ...errors import ModelError, SpecError
+from ...spec.model import Checkpoint
+from ...spec.tree import shown, suggest
+from ..settings import Settings
+from ..source import Notes
+from .network import Vector
 from .weights import Weights
+
+Activation = Callable[[Vector], Vector]
 
 _EPSILON = 1e-5  # of torch's LayerNorm and BatchNorm
 
+tanh, sigmoid, softplus, erf = (methodcaller("op", kind) for kind in ("Tanh", "Sigmoid", "Softplus", "Erf"))
 
-def linear(net: Network, weights: Weights, prefix: str, x: Vector) -> Vector:
+TORCH: dict[str, Activation] = {
+    "relu": lambda x: x.op("Relu"),
+    "elu": lambda x: x.op("Elu"),
+    "selu": lambda x: x.op("Selu"),
+    "tanh": tanh,
+    "sigmoid": sigmoid,
+    "softplus": softplus,
+    **dict.fromkeys(("swish", "silu"), lambda x: x * sigmoid(x)),
+    "gelu": lambda x: x * (erf(x / math.sqrt(2)) + 1) * 0.5,
+    "mish": lambda x: x * tanh(softplus(x)),
+    **dict.fromkeys(("leaky_relu", "lrelu"), lambda x: x.op("LeakyRelu", alpha=0.01)),
+    **dict.fromkeys(("celu", "crelu"), lambda x: x.op("Elu")),  # rsl_rl's crelu is CELU, which is ELU when alpha is 1
+    **dict.fromkeys(("identity", "linear", "none"), lambda x: x),
+}
+JAX: dict[str, Activation] = {
+    **TORCH,
+    "gelu": lambda x: x * (tanh((x + x * x * x * 0.044715) * math.sqrt(2 / math.pi)) + 1) * 0.5,
+    "relu6": lambda x: x.clip(0, 6),
+    "hard_tanh": lambda x: x.clip(-1, 1),
+    "soft_sign": lambda x: x / (x.op("Abs") + 1),
+}
+
+
+def saved_activation(
+    section: Settings, key: str, known: Mapping[str, Activation], default: str | None = None
+) -> Activation:
+    word = section.text(key, default)
+    if word.lower() not in known:
+        raise section.unsupported(key, f"is {shown(word)}, which is not one of {', '.join(known)}")
+    return known[word.lower()]
+
+
+def activation(stated: Checkpoint, section: Settings, known: Mapping[str, Activation], notes: Notes) -> Activation:
+    """The spec's activation, or else the one in the settings."""
+    if stated.activation is None:
+        return saved_activation(section, "activation", known)
+    word, saved = stated.activation.lower(), section.get("activation")
+    if word not in known:
+        raise SpecError(f"checkpoint.activation cannot be {shown(word)}.", place=stated.place, fix=suggest(word, known))
+    if isinstance(saved, str) and known.get(saved.lower()) is not known[word]:
+        place, fix = section.place("activation"), "To use the trainer's setting, remove checkpoint.activation."
+        problem = f"{place} is {shown(saved)}, but {word} is used, as the spec says."
+        notes.warn("settings-overridden", problem, place=place, fix=fix)
+    return known[word]
+
+
+def linear(weights: Weights, prefix: str, x: Vector) -> Vector:
     weight = weights.take(f"{prefix}.weight", None, x.size)
-    return net.dense(x, weight, weights.take(f"{prefix}.bias", len(weight)))
+    return x.dense(weight, weights.take(f"{prefix}.bias", len(weight)))
 
 
-def norm(net: Network, weights: Weights, prefix: str, x: Vector) -> Vector:
+def norm(weights: Weights, prefix: str, x: Vector) -> Vector:
     """BatchNorm1d if there are running statistics, and otherwise LayerNorm."""
     scale, bias = weights.take(f"{prefix}.weight", x.size), weights.take(f"{prefix}.bias", x.size)
     if f"{prefix}.running_mean" not in weights:
-        return net.op("LayerNormalization", x, scale, bias, axis=-1, epsilon=_EPSILON)
-    x = running_norm(net, weights, prefix, x)
+        return x.op("LayerNormalization", scale, bias, axis=-1, epsilon=_EPSILON)
     weights.discard(f"{prefix}.num_batches_tracked")
-    return net.op("Add", net.op("Mul", x, scale), bias)
+    return running_norm(weights, prefix, x) * scale + bias
 
 
-def running_norm(net: Network, weights: Weights, prefix: str, x: Vector) -> Vector:
-    """(x - running_mean) / sqrt(running_var + 1e-5)"""
+def running_norm(weights: Weights, prefix: str, x: Vector) -> Vector:
     mean, var = weights.take(f"{prefix}.running_mean", x.size), weights.take(f"{prefix}.running_var", x.size)
-    return net.standardize(x, mean, np.sqrt(positive(var + np.float32(_EPSILON), weights)))
+    return (x - mean) / np.sqrt(positive(var + np.float32(_EPSILON), weights))
 
 
 def positive(spread: np.ndarray, weights: Weights) -> np.ndarray:
     if spread.min() <= 0:
-        raise ModelError(f"{weights.name} holds a normaliser whose spread is not above zero. Use another checkpoint.")
+        problem = f"{weights.name} holds a normaliser whose spread is not above zero."
+        raise ModelError(problem, place=weights.name, fix="Use another checkpoint.")
     return spread
+
+
+def mean_and_spread(weights: Weights, x: Vector) -> list[Vector]:
+    if x.size % 2:
+        raise weights.unknown("its last layer cannot be halved into a mean and a spread")
+    return x.split(2)
 
 
 def recurrent_kind(weights: Weights, prefix: str) -> tuple[str, int, int]:
@@ -46,37 +108,34 @@ def recurrent_kind(weights: Weights, prefix: str) -> tuple[str, int, int]:
     return "lstm" if rows == 4 * size else "gru", size, len(weights.under(f"{prefix}.weight_hh_l"))
 
 
-def recurrent(net: Network, weights: Weights, prefix: str, x: Vector) -> Vector:
+def recurrent(weights: Weights, prefix: str, x: Vector) -> Vector:
     """One step of torch's LSTM or GRU, with each layer's state as memory."""
     kind, size, layers = recurrent_kind(weights, prefix)
     rows = size * (4 if kind == "lstm" else 3)
     for layer in range(layers):
-        h = net.input(f"h{layer}", size)
+        h = x.net.input(f"h{layer}", size)
         from_x, from_h = (
-            net.dense(
-                part,
+            part.dense(
                 weights.take(f"{prefix}.weight_{side}_l{layer}", rows, part.size),
                 weights.take(f"{prefix}.bias_{side}_l{layer}", rows),
             )
             for side, part in (("ih", x), ("hh", h))
         )
-        x = _lstm(net, net.op("Add", from_x, from_h), layer) if kind == "lstm" else _gru(net, from_x, from_h, h)
-        net.remember(h, x)
+        x = _lstm(from_x + from_h, layer) if kind == "lstm" else _gru(from_x, from_h, h)
+        x.net.remember(h, x)
     return x
 
 
-def _lstm(net: Network, gates: Vector, layer: int) -> Vector:
-    admit, forget, candidate, emit = net.split(gates, 4)
-    c = net.input(f"c{layer}", admit.size)
-    kept = net.op("Mul", net.op("Sigmoid", forget), c)
-    cell = net.op("Add", kept, net.op("Mul", net.op("Sigmoid", admit), net.op("Tanh", candidate)))
-    net.remember(c, cell)
-    return net.op("Mul", net.op("Sigmoid", emit), net.op("Tanh", cell))
+def _lstm(gates: Vector, layer: int) -> Vector:
+    admit, forget, candidate, emit = gates.split(4)
+    c = gates.net.input(f"c{layer}", admit.size)
+    cell = sigmoid(forget) * c + sigmoid(admit) * tanh(candidate)
+    gates.net.remember(c, cell)
+    return sigmoid(emit) * tanh(cell)
 
 
-def _gru(net: Network, from_x: Vector, from_h: Vector, h: Vector) -> Vector:
-    (reset_x, update_x, new_x), (reset_h, update_h, new_h) = net.split(from_x, 3), net.split(from_h, 3)
-    reset = net.op("Sigmoid", net.op("Add", reset_x, reset_h))
-    update = net.op("Sigmoid", net.op("Add", update_x, update_h))
-    new = net.op("Tanh", net.op("Add", new_x, net.op("Mul", reset, new_h)))
-    return net.op("Add", new, net.op("Mul", update, net.op("Sub", h, new)))
+def _gru(from_x: Vector, from_h: Vector, h: Vector) -> Vector:
+    (reset_x, update_x, new_x), (reset_h, update_h, new_h) = from_x.split(3), from_h.split(3)
+    reset, update = sigmoid(reset_x + reset_h), sigmoid(update_x + update_h)
+    new = tanh(new_x + reset * new_h)
+    return new + update * (h - new)

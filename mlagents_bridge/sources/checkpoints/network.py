@@ -5,80 +5,94 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-import onnx
-from onnx import helper, numpy_helper
 
 from ... import limits
 from ...errors import LimitError
+from ...graph.builder import GraphBuilder
+from ...graph.model import Model
 
 _OPSET, _IR_VERSION = 17, 8
 
 
 @dataclass(frozen=True)
 class Vector:
-    """A tensor of shape [agents, size]."""
+    """A tensor of shape [agents, size]. Arithmetic on it adds nodes to its network."""
 
+    net: Network
     name: str
     size: int
+
+    def op(self, kind: str, *others: Operand, size: int = 0, **attributes: object) -> Vector:
+        """One node, with this as its first input. The result has the same size unless `size` is given."""
+        return Vector(self.net, self.net.node(kind, (self, *others), attributes), size or self.size)
+
+    def __add__(self, other: Operand) -> Vector:
+        return self.op("Add", other)
+
+    def __sub__(self, other: Operand) -> Vector:
+        return self.op("Sub", other)
+
+    def __mul__(self, other: Operand) -> Vector:
+        return self.op("Mul", other)
+
+    def __truediv__(self, other: Operand) -> Vector:
+        return self.op("Div", other)
+
+    def dense(self, weight: np.ndarray, bias: np.ndarray) -> Vector:
+        """`weight` is [out, in], as torch keeps it."""
+        return self.op("Gemm", weight, bias, size=len(bias), transB=1)
+
+    def clip(self, low: float, high: float) -> Vector:
+        return self.op("Clip", low, high)
+
+    def join(self, *others: Vector) -> Vector:
+        return self.op("Concat", *others, size=sum(part.size for part in (self, *others)), axis=1)
+
+    def split(self, count: int) -> list[Vector]:
+        size = self.size // count
+        ends = [np.array([i * size], np.int64) for i in range(count + 1)]
+        return [self.op("Slice", ends[i], ends[i + 1], np.array([1], np.int64), size=size) for i in range(count)]
+
+    def output(self, name: str) -> str:
+        """Make this an output of the network. Returns the name, changed if an input has it."""
+        while name in self.net.inputs:
+            name += "_"
+        self.net.graph.node("Identity", [self.name], name, {})
+        self.net.graph.output(name, np.float32, ["batch", self.size])
+        return name
+
+
+Operand = Vector | np.ndarray | float
 
 
 class Network:
     def __init__(self) -> None:
-        self._graph = helper.make_graph([], "policy", [], [])
+        self.graph = GraphBuilder()
+        self.inputs: set[str] = set()
         self.memory: dict[str, str] = {}
+        self._nodes = 0
 
     def input(self, name: str, size: int) -> Vector:
-        self._graph.input.append(_declaration(name, size))
-        return Vector(name, size)
-
-    def output(self, name: str, x: Vector) -> str:
-        """Returns the name, changed if an input has it."""
-        while any(value.name == name for value in self._graph.input):
-            name += "_"
-        self._graph.node.append(helper.make_node("Identity", [x.name], [name]))
-        self._graph.output.append(_declaration(name, x.size))
-        return name
+        self.graph.input(name, ["batch", size])
+        self.inputs.add(name)
+        return Vector(self, name, size)
 
     def remember(self, state: Vector, x: Vector) -> None:
         """`x` feeds the input `state` at the next decision."""
-        self.memory[state.name] = self.output(f"{state.name}_next", x)
+        self.memory[state.name] = x.output(f"{state.name}_next")
 
-    def op(self, kind: str, x: Vector, *others: Vector | np.ndarray | float, size: int = 0, **at: object) -> Vector:
-        """One node. The result has the size of `x` unless `size` is given."""
-        if len(self._graph.node) >= limits.NODES:
-            raise LimitError(f"The network has more than {limits.NODES:,} operations, which is the limit.")
-        names = [other.name if isinstance(other, Vector) else self._constant(other) for other in others]
-        result = Vector(f"/{kind}_{len(self._graph.node)}", size or x.size)
-        self._graph.node.append(helper.make_node(kind, [x.name, *names], [result.name], **at))  # type: ignore[arg-type]
+    def node(self, kind: str, operands: tuple[Operand, ...], attributes: dict[str, object]) -> str:
+        self._nodes += 1
+        if self._nodes > limits.NODES:
+            problem = f"The network has more than {limits.NODES:,} operations, which is the limit."
+            raise LimitError(problem, fix="Check that this file is a policy's checkpoint.")
+        result = f"/{kind}_{self._nodes}"
+        names = [x.name if isinstance(x, Vector) else f"{result}/{i}" for i, x in enumerate(operands)]
+        for name, x in zip(names, operands, strict=True):
+            if not isinstance(x, Vector):
+                self.graph.constant(name, x if isinstance(x, np.ndarray) else np.array(x, np.float32))
+        self.graph.node(kind, names, result, attributes)
         return result
 
-    def dense(self, x: Vector, weight: np.ndarray, bias: np.ndarray) -> Vector:
-        """`weight` is [out, in], as torch keeps it."""
-        return self.op("Gemm", x, weight, bias, size=len(bias), transB=1)
-
-    def clip(self, x: Vector, low: float, high: float) -> Vector:
-        return self.op("Clip", x, low, high)
-
-    def standardize(self, x: Vector, mean: np.ndarray, std: np.ndarray) -> Vector:
-        return self.op("Div", self.op("Sub", x, mean), std)
-
-    def join(self, *parts: Vector) -> Vector:
-        return self.op("Concat", *parts, size=sum(part.size for part in parts), axis=1)
-
-    def split(self, x: Vector, count: int) -> list[Vector]:
-        size = x.size // count
-        ends = [np.array([i * size], np.int64) for i in range(count + 1)]
-        return [self.op("Slice", x, ends[i], ends[i + 1], np.array([1], np.int64), size=size) for i in range(count)]
-
-    def finish(self) -> onnx.ModelProto:
-        return helper.make_model(self._graph, opset_imports=[helper.make_opsetid("", _OPSET)], ir_version=_IR_VERSION)
-
-    def _constant(self, value: np.ndarray | float) -> str:
-        name = f"/constant_{len(self._graph.initializer)}"
-        array = value if isinstance(value, np.ndarray) else np.array(value, np.float32)
-        self._graph.initializer.append(numpy_helper.from_array(array, name))
-        return name
-
-
-def _declaration(name: str, size: int) -> onnx.ValueInfoProto:
-    return helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["batch", size])
+    def finish(self) -> Model:
+        return self.graph.model(_OPSET, _IR_VERSION)

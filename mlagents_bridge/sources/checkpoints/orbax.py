@@ -36,8 +36,11 @@ def read_arrays(folder: Path, parts: tuple[str, ...]) -> tuple[dict[str, np.ndar
     except BridgeError:
         raise
     except Exception as error:
+        name = plain(folder.name)
         cause = reason(error).partition(" [")[0]  # tensorstore adds its own source locations
-        raise ModelError(f"{plain(folder.name)} is damaged or incomplete ({cause}). Copy the whole folder.") from None
+        raise ModelError(
+            f"{name} is damaged or incomplete ({cause}).", place=name, fix="Copy the whole folder."
+        ) from None
     return arrays, {name.partition(".")[0] for name in names}
 
 

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ...spec.model import Spec
+from ...spec.model import Continuous, Selection, Spec
+from ...spec.steps import Clip, Rescale, Simple, Step
 from ...text import plain, quoted
-from ..policy import Notes, Policy, refuse_unused
 from ..settings import Settings, find_settings, settings_missing
-from . import activations, agreement, layers
-from .activations import Activation
+from ..source import Notes, Opened, Source, TrainedActions, refuse_unused
+from . import agreement, layers
+from .layers import Activation
 from .network import Network, Vector
-from .rsl_rl_actions import actions_of
 from .weights import Weights
 
 _CLASSES = ("ActorCritic", "ActorCriticRecurrent", "StudentTeacher", "StudentTeacherRecurrent", "MLPModel", "RNNModel")
@@ -30,6 +31,14 @@ _KEYS = (
         for key in ("hidden_dims", "obs_normalization")
     ),
 )
+_STDS = ("std", "distribution.std_param")
+_LOG_STDS = ("log_std", "distribution.log_std_param")
+_GAUSSIAN, _BY_STATE, _SQUASHED = _KINDS = (
+    "GaussianDistribution",
+    "HeteroscedasticGaussianDistribution",
+    "SquashedGaussianDistribution",
+)
+_SMALLEST_STD = 1e-6
 
 
 @dataclass(frozen=True)
@@ -54,12 +63,8 @@ _LAYOUTS = (
 )
 
 
-def recognises(content: dict[Any, Any]) -> bool:
-    return _layout(content) is not None
-
-
-def _layout(content: dict[Any, Any]) -> _Layout | None:
-    for layout in _LAYOUTS:
+def _version_of(content: Any) -> _Layout | None:
+    for layout in _LAYOUTS if isinstance(content, dict) else ():
         arrays = content.get(layout.entry)
         keys = [key for key in arrays if isinstance(key, str)] if isinstance(arrays, dict) else []
         if "iter" in content and any(key.removeprefix("_orig_mod.").startswith(f"{layout.mlp}.") for key in keys):
@@ -67,28 +72,30 @@ def _layout(content: dict[Any, Any]) -> _Layout | None:
     return None
 
 
-def read(content: dict[Any, Any], path: Path, spec: Spec) -> Policy:
-    stated, notes, net, layout = spec.checkpoint, Notes(files=[path]), Network(), _layout(content)
-    assert layout is not None
+def read(given: Opened, spec: Spec) -> Source | None:
+    content, path = given.content, given.path
+    if (layout := _version_of(content)) is None:
+        return None
+    stated, notes, net = spec.checkpoint, Notes(files=[path]), Network()
     refuse_unused(stated, "an rsl_rl checkpoint", "observation_key")
     weights = _weights(content, layout, path)
     settings = _settings(path, layout, spec, notes)
     actor = settings.section(layout.section)
-    activation = activations.choose(stated, actor, activations.TORCH, notes)
+    activation = layers.activation(stated, actor, layers.TORCH, notes)
     recurrent = f"{layout.rnn}.weight_ih_l0" in weights
     x = net.input("obs", weights.shape(f"{layout.rnn}.weight_ih_l0" if recurrent else f"{layout.mlp}.0.weight", 2)[1])
-    x = _normalize(net, weights, x, layout, settings, spec, notes)
+    x = _normalize(weights, x, layout, settings, spec, notes)
     if (kind := actor.get("class_name")) and kind.endswith(("Recurrent", "RNNModel")) != recurrent:
         raise actor.mismatch("class_name", f"is {kind}, but the checkpoint has {'an' if recurrent else 'no'} RNN")
     if recurrent:
         keys = ("rnn_type", "rnn_hidden_dim", "rnn_num_layers")
         agreement.check_recurrent(actor, keys, layers.recurrent_kind(weights, layout.rnn))
-        x = layers.recurrent(net, weights, layout.rnn, x)
-    x = _mlp(net, weights, x, layout, actor, activation)
-    actions = actions_of(net, weights, x, settings, actor, notes)
+        x = layers.recurrent(weights, layout.rnn, x)
+    x = _mlp(weights, x, layout, actor, activation)
+    actions = _actions(weights, x, settings, actor, notes)
     weights.finish()
     agreement.note_environment(notes)
-    return Policy(path.name, "rsl_rl checkpoint", net.finish(), actions, notes, net.memory)
+    return Source(plain(path.name), "rsl_rl checkpoint", net.finish(), notes, actions, net.memory)
 
 
 def _weights(content: dict[Any, Any], layout: _Layout, path: Path) -> Weights:
@@ -111,11 +118,10 @@ def _settings(path: Path, layout: _Layout, spec: Spec, notes: Notes) -> Settings
         if spec.checkpoint.activation is None:
             way_out = ", or checkpoint: {activation: elu} with the activation that you used (legged_gym's is elu)"
             raise settings_missing(path, "rsl_rl", way_out)
-        message = "With no training YAML, the actions are taken to be Gaussian and are not clipped."
-        notes.warn("assumed", f"{message} checkpoint.config names the file.")
+        problem = "No training YAML was found, so the actions are assumed to be Gaussian and are not clipped."
+        notes.warn("assumed", problem, fix="Set checkpoint.config to the run's YAML file.")
         return Settings(path, {})
-    notes.files.append(found.path)
-    notes.note("settings", f"The training settings come from {plain(found.path.name)}. checkpoint.config changes that.")
+    agreement.note_settings(found.path, notes)
     actor = found.section(layout.section)
     if not actor.names():
         raise found.mismatch(layout.section, "is missing, though this version of rsl_rl describes its actor there")
@@ -132,9 +138,7 @@ def _settings(path: Path, layout: _Layout, spec: Spec, notes: Notes) -> Settings
     return found
 
 
-def _normalize(
-    net: Network, weights: Weights, x: Vector, layout: _Layout, settings: Settings, spec: Spec, notes: Notes
-) -> Vector:
+def _normalize(weights: Weights, x: Vector, layout: _Layout, settings: Settings, spec: Spec, notes: Notes) -> Vector:
     prefix, actor = f"{layout.role}obs_normalizer", settings.section(layout.section)
     saved, key = bool(weights.under(f"{prefix}.")), f"{layout.role}obs_normalization"
     if actor.get(key) is None:
@@ -146,14 +150,84 @@ def _normalize(
         return x
     agreement.note_normalizer("obs", "(x - mean) / (std + 0.01)", notes)
     mean, std = weights.take(f"{prefix}._mean", 1, x.size), weights.take(f"{prefix}._std", 1, x.size)
-    return net.standardize(x, mean[0], layers.positive(std[0] + np.float32(0.01), weights))
+    return (x - mean[0]) / layers.positive(std[0] + np.float32(0.01), weights)
 
 
-def _mlp(net: Network, weights: Weights, x: Vector, layout: _Layout, actor: Settings, activation: Activation) -> Vector:
+def _mlp(weights: Weights, x: Vector, layout: _Layout, actor: Settings, activation: Activation) -> Vector:
     sizes: list[int] = []
-    x = layers.linear(net, weights, f"{layout.mlp}.0", x)
+    x = layers.linear(weights, f"{layout.mlp}.0", x)
     while f"{layout.mlp}.{2 * len(sizes) + 2}.weight" in weights:
         sizes.append(x.size)
-        x = layers.linear(net, weights, f"{layout.mlp}.{2 * len(sizes)}", activation(net, x))
+        x = layers.linear(weights, f"{layout.mlp}.{2 * len(sizes)}", activation(x))
     agreement.check_sizes(actor, f"{layout.role}hidden_dims", sizes)
     return x
+
+
+def _actions(weights: Weights, x: Vector, settings: Settings, actor: Settings, notes: Notes) -> TrainedActions:
+    options, clip = actor.section("distribution_cfg"), _clip(settings, notes)
+    kind = _kind(actor, options)
+    fixed = next((key for key in (*_STDS, *_LOG_STDS) if key in weights), None)
+    if fixed is None and not settings.names():
+        raise weights.unknown("it has no std, and only the training YAML says what its outputs are")
+    if kind is not None and (kind == _GAUSSIAN) != (fixed is not None):
+        raise actor.mismatch("distribution_cfg", f"means a {kind}, which the checkpoint's weights are not")
+    if kind in (None, _GAUSSIAN):
+        std = None if fixed is None else _fixed_std(weights, fixed, x.size, options)
+        return TrainedActions(Continuous((Selection(x.output("mean")),), std=std, then=clip), x.size)
+    mean, spread = layers.mean_and_spread(weights, x)
+    outputs = (Selection(mean.output("mean")),)
+    if kind == _SQUASHED:
+        low, high = (math.log(end) for end in _range(options, math.exp(-5), math.exp(2)))
+        spread = layers.tanh(spread) * ((high - low) / 2) + (high + low) / 2
+        steps = (Simple("tanh"), _bounds(weights, mean.size), *clip)
+        return TrainedActions(Continuous(outputs, log_std=Selection(spread.output("log_std")), then=steps), mean.size)
+    section, key = (options, "std_type") if options.names() else (actor, "noise_std_type")
+    low, high = _range(options, _SMALLEST_STD, 1e6)
+    if section.choice(key, ("scalar", "log"), "scalar") == "log":
+        spread = spread.clip(math.log(low), math.log(high)).op("Exp")
+    else:
+        spread = spread.clip(low, high)
+    return TrainedActions(Continuous(outputs, std=Selection(spread.output("std")), then=clip), mean.size)
+
+
+def _kind(actor: Settings, options: Settings) -> str | None:
+    """None if the settings do not say."""
+    if not options.names():
+        return _BY_STATE if actor.switch("state_dependent_std") else None
+    name = options.text("class_name").replace(":", ".").split(".")[-1]
+    kind = name if name in _KINDS else options.choice("class_name", _KINDS)
+    options.only("class_name", "init_std", "std_range", "std_type", "learn_std", "action_range")
+    return kind
+
+
+def _range(options: Settings, low: float, high: float) -> tuple[float, float]:
+    ends = options.numbers("std_range") or [low, high]
+    if len(ends) != 2 or not max(ends[0], _SMALLEST_STD) <= min(ends[1], 1e30):
+        raise options.refuse("std_range", "must be a low and a high number")
+    return max(ends[0], _SMALLEST_STD), min(ends[1], 1e30)
+
+
+def _fixed_std(weights: Weights, key: str, size: int, options: Settings) -> tuple[float, ...]:
+    values = weights.take(key, size).astype(np.float64)
+    if key in _LOG_STDS:
+        values = np.exp(np.minimum(values, 80))
+    elif not options.names():  # older versions do not clamp, and a negative std draws like a positive one
+        values = np.abs(values)
+    return tuple(np.clip(values, *_range(options, _SMALLEST_STD, 1e6)).tolist())
+
+
+def _bounds(weights: Weights, size: int) -> Rescale:
+    scale, offset = (
+        weights.take(key, *[size] * len(weights.shape(key)[:1])).astype(np.float64) + np.zeros(size)
+        for key in ("distribution.range_scale", "distribution.range_offset")
+    )
+    return Rescale(tuple((offset - scale).tolist()), tuple((offset + scale).tolist()))
+
+
+def _clip(settings: Settings, notes: Notes) -> tuple[Step, ...]:
+    limit = settings.number("clip_actions") or math.inf
+    if limit == math.inf:
+        agreement.note_unclipped(notes)
+        return ()
+    notes.note("action-bounds", f"actions are clipped to -{limit:g}..{limit:g}.", place=settings.place("clip_actions"))
+    return (Clip((-limit,), (limit,)),)

@@ -11,14 +11,18 @@ import numpy as np
 from ...errors import ModelError
 from ...files.reading import check_size
 from ...spec.tree import shown
-from ...text import plain
+from ...text import listed, plain
 
 
 class Weights:
     def __init__(self, arrays: object, name: str) -> None:
         self.name = plain(name)
         if not isinstance(arrays, Mapping) or not all(isinstance(key, str) for key in arrays):
-            raise ModelError(f"{self.name} does not hold its weights by name, as the trainer saves them.")
+            raise ModelError(
+                f"{self.name} does not hold its weights by name.",
+                place=self.name,
+                fix="Give the checkpoint as the trainer saved it.",
+            )
         self._left: dict[str, Any] = {key.replace("_orig_mod.", ""): value for key, value in arrays.items()}
         self._taken = 0
 
@@ -54,9 +58,8 @@ class Weights:
         with np.errstate(all="ignore"):
             array = self._left.pop(key).astype(np.float32)
         if not np.isfinite(array).all():
-            raise ModelError(
-                f"{self.name}: {shown(key)} holds NaN or infinity, so training diverged. Use an earlier checkpoint."
-            )
+            problem = f"{shown(key)} holds NaN or infinity, so training diverged."
+            raise ModelError(problem, place=self.name, fix="Use an earlier checkpoint.")
         return array
 
     def discard(self, *prefixes: str) -> None:
@@ -65,12 +68,13 @@ class Weights:
 
     def finish(self) -> None:
         if self._left:
-            names = ", ".join(shown(key) for key in list(self._left)[:4]) + (", ..." if len(self._left) > 4 else "")
-            raise self.unknown(f"these weights are left over: {names}")
+            raise self.unknown(f"these weights are left over: {listed((key[:80] for key in self._left), most=4)}")
 
     def unknown(self, problem: str) -> ModelError:
         return ModelError(
-            f"{self.name} holds a network that this reader does not know, or that its settings do not describe: "
-            f"{problem}. Check checkpoint.config, or export the policy to ONNX with the trainer and adapt that file.",
+            f"{self.name} holds a network that cannot be rebuilt: {problem}.",
             "unknown-architecture",
+            place=self.name,
+            fix="Check that the training settings (checkpoint.config) are this run's. If they are, export the policy "
+            "to ONNX with the trainer, and adapt that file.",
         )

@@ -1,17 +1,20 @@
-"""Call a module with the graph's flat list of inputs, and flatten what it returns."""
+"""Call a module with the graph's flat list of inputs, and flatten and name what it returns."""
 
 from __future__ import annotations
 
 import dataclasses
 import inspect
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import torch
 
 from ...errors import ModelError, SpecError
-from ...text import quoted
+from ...spec.model import Continuous, Discrete, Selection, Spec
+from ...text import listed, quoted
+from ..source import Notes, TrainedActions
 
 _NO_DEFAULT = inspect.Parameter.empty
 
@@ -30,7 +33,7 @@ def required(module: Any) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Call:
+class ForwardCall:
     """For each parameter of `forward`, the input that it gets, or a tuple of them, or a list for a dictionary."""
 
     arguments: Mapping[str, str | tuple[str, ...] | list[str]]
@@ -38,11 +41,11 @@ class Call:
     switches: frozenset[str] = frozenset()  # inputs that the module wants as booleans
 
     @staticmethod
-    def plan(module: Any, fed: list[str], state: list[str], name: str) -> Call:
+    def plan(module: Any, fed: list[str], state: list[str], name: str) -> ForwardCall:
         """Inputs go to the parameters of their name. The rest fill the other parameters: observations, then state."""
         known = parameters(module)
         if not known:
-            return Call({key: key for key in (*fed, *state)}, by_position=True)
+            return ForwardCall({key: key for key in (*fed, *state)}, by_position=True)
         arguments: dict[str, Any] = {key: key for key in (*fed, *state) if key in known}
         fed, state = [key for key in fed if key not in known], [key for key in state if key not in known]
         free = [key for key in known if key not in arguments]
@@ -59,11 +62,9 @@ class Call:
         if fed or state:
             raise _unmatched(name, fed + state, known)
         if missing := [key for key in needed if key not in arguments]:
-            raise SpecError(
-                f"Nothing feeds the parameter {quoted(missing[0])} of {name}.forward. Name it in the spec: under "
-                '"inputs", or under "memory" if it is a recurrent state.'
-            )
-        return Call(arguments)
+            fix = "Name it in the spec: under `inputs`, or under `memory` if it is a recurrent state."
+            raise SpecError(f"nothing feeds the parameter {quoted(missing[0])}.", place=f"{name}.forward", fix=fix)
+        return ForwardCall(arguments)
 
     def __call__(self, module: Any, values: Mapping[str, Any]) -> Any:
         values = {key: value > 0.5 if key in self.switches else value for key, value in values.items()}
@@ -91,10 +92,8 @@ def _gather(wanted: str | tuple[str, ...] | list[str], values: Mapping[str, Any]
 
 
 def _unmatched(name: str, keys: list[str], known: Mapping[str, Any]) -> SpecError:
-    return SpecError(
-        f"{name}.forward has no parameter {quoted(keys[0])}. In the spec, use the names of its parameters: "
-        f"{', '.join(map(quoted, known))}."
-    )
+    place, fix = f"{name}.forward", f"In the spec, use the names of its parameters: {listed(known)}."
+    return SpecError(f"{place} has no parameter {quoted(keys[0])}.", place=place, fix=fix)
 
 
 class Returned(NamedTuple):
@@ -105,8 +104,8 @@ class Returned(NamedTuple):
     role: str | None = None
 
 
-class Flat(torch.nn.Module):
-    def __init__(self, module: Any, call: Call, inputs: Sequence[str]) -> None:
+class FlatModule(torch.nn.Module):
+    def __init__(self, module: Any, call: ForwardCall, inputs: Sequence[str]) -> None:
         super().__init__()
         self.module, self.call, self.input_names = module, call, list(inputs)
 
@@ -114,7 +113,8 @@ class Flat(torch.nn.Module):
         """Every tensor that the module returns, with its name if it has one."""
         result = self.call(self.module, dict(zip(self.input_names, values, strict=True)))
         if not (found := list(_tensors(result, None))):
-            raise ModelError(f"The module returns a {quoted(type(result).__name__)}, which holds no tensor.")
+            problem = f"The module returns a {quoted(type(result).__name__)}, which holds no tensor."
+            raise ModelError(problem, fix="Return the actions as a tensor.")
         return found
 
     def forward(self, *values: Any) -> tuple:
@@ -143,10 +143,59 @@ def _distribution(result: Any) -> dict[str, Any]:
         return {"mean": result.loc, "std": result.scale}
     if type(result) is kinds.Categorical:
         return {"logits": result.logits}
-    raise ModelError(f"The module returns a {quoted(type(result).__name__)}. Return its parameters as tensors.")
+    raise ModelError(f"The module returns a {quoted(type(result).__name__)}.", fix="Return its parameters as tensors.")
 
 
 def _fields(result: Any) -> Mapping[Any, Any]:
     if dataclasses.is_dataclass(result):
         return {field.name: getattr(result, field.name) for field in dataclasses.fields(result)}
     return result._asdict() if hasattr(result, "_asdict") else result if isinstance(result, Mapping) else {}
+
+
+def output_names(returned: list[Returned], inputs: Collection[str], spec: Spec, name: str, notes: Notes) -> list[str]:
+    """A tuple has no names, so they come from the spec or from the positions."""
+    wanted = _mentioned(spec)
+    names = [one.label or (str(i) if str(i) in wanted else f"output_{i}") for i, one in enumerate(returned)]
+    names = [f"{key}_{i}" if returned[i].role and names.count(key) > 1 else key for i, key in enumerate(names)]
+    unnamed = [i for i, one in enumerate(returned) if one.label is None and names[i] not in wanted]
+    unknown = [key for key in wanted if key not in names]
+    if unknown and set(unknown) <= {part.name for part in spec.memory.values()} and len(unnamed) >= len(unknown):
+        unnamed = unnamed[-len(unknown) :]  # by custom the state comes last
+    if unknown and (len(unknown) != len(unnamed) or any(key.removeprefix("output_").isdigit() for key in unknown)):
+        found = ", ".join(f"{quoted(key)} {list(one.tensor.shape)}" for key, one in zip(names, returned, strict=True))
+        fix = "Use these names in the spec, or return a dictionary from forward."
+        raise SpecError(f"{name} has no output {quoted(unknown[0])}. It returns {found}.", place=name, fix=fix)
+    for index, key in zip(unnamed, unknown, strict=False):
+        names[index] = key
+    if unknown and len(names) > 1:
+        problem = f"{name} does not name its outputs, so they are taken to be {listed(names)}."
+        notes.warn("assumed", problem, place=name, fix="To be sure, name them by position: output_0, output_1, ...")
+    if clash := next((key for i, key in enumerate(names) if key in inputs or key in names[:i]), None):
+        raise SpecError(f"{name} has two inputs or outputs named {quoted(clash)}.", place=name, fix="Rename one.")
+    return names
+
+
+def distribution_actions(returned: list[Returned], names: list[str]) -> TrainedActions:
+    """The actions of the distributions that the module returns. With several Normals, the spec must choose."""
+    means, stds, logits = (
+        tuple(Selection(key) for key, one in zip(names, returned, strict=True) if one.role == role)
+        for role in ("mean", "std", "logits")
+    )
+    if len(means) > 1:
+        return TrainedActions()
+    shapes = [one.tensor.shape for one in returned if one.role == "logits"]
+    return TrainedActions(
+        continuous=Continuous(means, std=stds[0]) if means else None,
+        discrete=Discrete(logits, "logits") if logits else None,
+        branches=tuple(shape[-1] for shape in shapes for _ in range(math.prod(shape[:-1]))),
+    )
+
+
+def _mentioned(spec: Spec) -> list[str]:
+    """The outputs that the spec names: actions first, then state."""
+    parts: list[Any] = []
+    if spec.continuous:
+        parts += [*spec.continuous.outputs, spec.continuous.std, spec.continuous.log_std]
+        parts += spec.continuous.deterministic
+    parts += [*(spec.discrete.outputs if spec.discrete else ()), *spec.memory.values()]
+    return list(dict.fromkeys(part.name for part in parts if isinstance(part, Selection)))

@@ -13,7 +13,7 @@ import torch
 from ...errors import ModelError, ProofError
 from ...graph.model import Model
 from ...graph.runtime import RunError, Session
-from ...report import Finding
+from ...report import Finding, warning
 from ...text import plain, quoted
 
 _READS = {"__bool__", "__float__", "__int__", "__index__", "__array__", "item", "tolist", "numpy"}
@@ -27,11 +27,9 @@ def python_reads(module: Any, examples: Mapping[str, Any], name: str) -> list[Fi
         module(*(example.clone() for example in examples.values()))
     if not watch.places:
         return []
-    message = (
-        f"{name} reads a tensor's value in Python at {plain(watch.places[0])}. The export keeps only what happened for "
-        "one example. If that value depends on the observation, use torch.where and tensor operations instead."
-    )
-    return [Finding("warning", "traced-value", message)]
+    problem = f"{name} reads a tensor's value in Python. The export keeps only what happened for one example input."
+    fix = "If that value depends on the observation, use torch.where and other tensor operations instead."
+    return [warning("traced-value", problem, place=plain(watch.places[0]), fix=fix)]
 
 
 class _Watch(torch.overrides.TorchFunctionMode):
@@ -56,8 +54,10 @@ def refuse_hidden_state(module: Any, examples: Mapping[str, Any], name: str) -> 
     first, second = run(module, examples), run(module, examples)
     if not all(np.array_equal(a, b, equal_nan=True) for a, b in zip(first, second, strict=True)):
         raise ModelError(
-            f"{name} answers the same input differently the second time, so it keeps state in itself or draws numbers "
-            'outside torch. Pass the state in and out of forward, and name it under "memory" in the spec.'
+            f"{name} answers the same input differently the second time. So it keeps state in itself, or it draws "
+            "random numbers outside torch.",
+            place=name,
+            fix="Pass the state in and out of forward, and name it under `memory` in the spec.",
         )
 
 
@@ -83,7 +83,9 @@ def compare(module: Any, model: Model, examples: Mapping[str, Any], varied: Sequ
             if np.array_equal(want, again) and not _is_random(model, key) and not _close(value, want):
                 raise ProofError(
                     f"torch's export of {name} differs from the module itself in the output {quoted(key)}. The usual "
-                    "cause is an if, .item() or numpy on a value that depends on the input: use tensor operations."
+                    "cause is an `if`, `.item()` or numpy call on a value that depends on the input.",
+                    place=name,
+                    fix="Use tensor operations there instead.",
                 )
 
 

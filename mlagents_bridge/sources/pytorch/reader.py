@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -9,59 +10,56 @@ import torch
 
 from ...errors import BridgeError, ModelError, SpecError
 from ...graph.loading import prepare
-from ...spec.model import Checkpoint, Spec
-from ...text import plain, reason
-from ..gym_wrapper import wire_actions
-from ..policy import Notes
-from ..source import Source
+from ...spec import pairing
+from ...spec.model import PREVIOUS_ACTION, Checkpoint, Feed, Spec
+from ...spec.shapes import Shape, feed_shape
+from ...text import plain, quoted, reason
+from ...unity import contract
+from ..source import ModuleExport, Notes, Opened, Source
 from . import probing
-from .calling import Call, Flat
+from .calling import FlatModule, ForwardCall, distribution_actions, output_names, parameters, required
 from .export import export
-from .inputs import input_shapes, with_inputs
 from .isolation import private_copy, undisturbed
-from .memory import check_memory, state_guesses
-from .outputs import output_names, with_distributions
 
 
-def read_module(given: Any, spec: Spec) -> Source:
+def read(given: Opened, spec: Spec) -> Source:
     if spec.checkpoint != Checkpoint():
-        raise SpecError(f'{spec.checkpoint.place}: "checkpoint" has no effect on a torch module. Remove it.')
-    if any(map(torch.nn.parameter.is_lazy, given.parameters())):
-        raise ModelError("The module has a lazy layer that has no weights yet. Load its trained weights first.")
+        raise SpecError("`checkpoint` has no effect on a torch module.", place=spec.checkpoint.place, fix="Remove it.")
+    if any(map(torch.nn.parameter.is_lazy, given.content.parameters())):
+        raise ModelError("The module has a lazy layer that has no weights yet.", fix="Load its trained weights first.")
     notes = Notes()
     with undisturbed():
-        module = private_copy(given)
+        module = private_copy(given.content)
         name = plain(type(module).__name__)
-        stated, spec = spec, with_inputs(module, wire_actions(spec), name, notes)
-        check_memory(module, spec, name, notes)
-        flat, examples = _first_that_runs(module, spec, name)
+        sensors = spec.agent.sensors or _own_sensors(module, spec, name, notes)
+        paired = _paired(module, spec, sensors, name, notes)
+        feeds = {**spec.inputs, **paired}
+        _check_memory(module, spec, feeds, name, notes)
+        fed = {key: _example(feed, spec, sensors) for key, feed in feeds.items()}
+        flat, examples = _first_that_runs(module, spec, feeds, fed, name)
         returned = flat.labelled(*examples.values())
-        outputs = output_names(returned, spec, name, notes)
-        spec = with_distributions(spec, returned, outputs)
+        outputs = output_names(returned, examples, spec, name, notes)
         probing.refuse_hidden_state(flat, examples, name)
         notes.findings += probing.python_reads(flat, examples, name)
         model = prepare(export(flat, examples, outputs, name), name)
-        varied = [key for key in examples if key in spec.memory or spec.inputs[key].constant is None]
+        varied = [key for key in examples if key in spec.memory or feeds[key].constant is None]
         probing.compare(flat, model, examples, varied, name)
-    description = f"torch {torch.__version__}, {name}"
     # An image that the user did not wire is left open: the graph may show that it wants pixels in 0..255.
-    settled = {key for key in spec.inputs if key in stated.inputs or spec.gym_wrapper or examples[key].ndim != 4}
-    spec = replace(spec, gym_wrapper=None, inputs={key: feed for key, feed in spec.inputs.items() if key in settled})
-    return Source(model, spec, description, tuple(notes.findings))
+    settled = {key: feed for key, feed in paired.items() if spec.gym_wrapper or examples[key].ndim != 4}
+    exported = ModuleExport(sensors, settled, distribution_actions(returned, outputs))
+    return Source(name, f"torch {torch.__version__}, {name}", model, notes, module=exported, depends_on_agent=True)
 
 
-def _first_that_runs(module: Any, spec: Spec, name: str) -> tuple[Flat, dict[str, Any]]:
+def _first_that_runs(
+    module: Any, spec: Spec, feeds: Mapping[str, Feed], fed: dict[str, Any], name: str
+) -> tuple[FlatModule, dict[str, Any]]:
     """The spec gives neither the shape of the state nor the type of a mask, so the likely ones are tried."""
-    fed = {key: torch.ones(1, *shape) for key, shape in input_shapes(spec).items()}
-    for key, feed in spec.inputs.items():
-        if feed.constant is not None:
-            fed[key] = torch.tensor(feed.constant).reshape(fed[key].shape)
-    call = Call.plan(module, list(fed), list(spec.memory), name)
-    masks = {key for key, feed in spec.inputs.items() if [str(part) for part in feed.selections()] == ["action_masks"]}
+    call = ForwardCall.plan(module, list(fed), list(spec.memory), name)
+    masks = {key for key, feed in feeds.items() if list(map(str, feed.selections())) == [contract.ACTION_MASKS]}
     failures = []
     for attempt in [call, *([replace(call, switches=frozenset(masks))] if masks else [])]:
-        for state in state_guesses(module, attempt, fed, spec):
-            flat, examples = Flat(module, attempt, [*fed, *state]).eval(), {**fed, **state}
+        for state in _state_guesses(module, attempt, fed, spec):
+            flat, examples = FlatModule(module, attempt, [*fed, *state]).eval(), {**fed, **state}
             try:
                 flat(*(example.clone() for example in examples.values()))
             except BridgeError:
@@ -73,6 +71,100 @@ def _first_that_runs(module: Any, spec: Spec, name: str) -> tuple[Flat, dict[str
     examples, cause = failures[0]
     shapes = ", ".join(f"{plain(key)} {list(example.shape)}" for key, example in examples.items())
     raise SpecError(
-        f"{name} fails on float32 inputs for one agent ({shapes}): {reason(cause)}. Check agent.sensors and inputs, "
-        "or wrap it in a module whose forward takes these."
+        f"{name} fails on float32 inputs for one agent ({shapes}): {reason(cause)}.",
+        place=name,
+        fix="Check `agent.sensors` and `inputs`, or wrap it in a module whose forward takes these inputs.",
     ) from cause
+
+
+def _paired(module: Any, spec: Spec, sensors: tuple[Shape, ...], name: str, notes: Notes) -> dict[str, Feed]:
+    """Feeds for the parameters of `forward`, unless the spec says where the sensors go."""
+    if pairing.fed_sensors(spec.inputs.values()):
+        return {}
+    free = [key for key in required(module) if key not in spec.inputs and key not in spec.memory]
+    known = parameters(module)
+    if len(free) > 1 and not set(spec.memory) <= set(known) and None not in known.values():
+        free.pop()  # it takes the state, under other names
+    feeds = pairing.by_position(spec, sensors, free or ["obs"], f"{name}.forward")
+    notes.note("assumed", f"{pairing.describe_feeds(feeds)}.", place=f"{name}.forward", fix=pairing.SAY_WHAT_FEEDS)
+    return feeds
+
+
+def _own_sensors(module: Any, spec: Spec, name: str, notes: Notes) -> tuple[Shape, ...]:
+    """Only a plain stack of layers is sure to hand its input to its first."""
+    first = module
+    while type(first) is torch.nn.Sequential and len(first):
+        first = first[0]
+    if type(first) is not torch.nn.Linear or spec.inputs or spec.gym_wrapper:
+        fix = 'Give the agent\'s sensors, as in spec={"agent": {"sensors": [[8]]}}, or pass agent= with its prefab.'
+        raise SpecError(f"{name} does not say what it takes.", place=name, fix=fix)
+    problem = f"the first layer takes {first.in_features} values, so the agent is assumed to have one such sensor."
+    notes.note("assumed", problem, place=name, fix="If it has several sensors, give them in `agent.sensors`.")
+    return ((first.in_features,),)
+
+
+def _example(feed: Feed, spec: Spec, sensors: tuple[Shape, ...]) -> Any:
+    """What the module is traced on, for one agent."""
+    if feed.constant:
+        return torch.tensor(feed.constant).reshape(1, -1)
+    shapes = {contract.sensor_name(i): shape for i, shape in enumerate(sensors)}
+    if spec.agent.branches:
+        shapes[contract.ACTION_MASKS] = (sum(spec.agent.branches),)
+    if spec.agent.continuous:
+        shapes[PREVIOUS_ACTION] = shapes[contract.EPSILON] = (spec.agent.continuous,)
+    for part in feed.selections():
+        if part.name not in shapes:
+            fix = "Give the agent's `sensors`, `continuous` and `branches` under `agent`."
+            raise SpecError(f"the size of {quoted(part.name)} is not known.", place=part.place, fix=fix)
+    return torch.ones(1, *feed_shape(feed, lambda part: shapes[part.name]))
+
+
+def _layers(module: Any) -> list[Any]:
+    return [part for part in module.modules() if isinstance(part, (torch.nn.RNNBase, torch.nn.RNNCellBase))]
+
+
+def _check_memory(module: Any, spec: Spec, feeds: Mapping[str, Feed], name: str, notes: Notes) -> None:
+    """A state that defaults to None would start afresh at every decision, and nothing would fail."""
+    if spec.memory or not _layers(module):
+        return
+    if idle := [key for key, default in parameters(module).items() if default is None and key not in feeds]:
+        raise SpecError(
+            f"{name} has a recurrent layer, and nothing feeds its parameter {quoted(idle[0])}.",
+            place=name,
+            fix=f"If that is its state, add `memory: {{{idle[0]}: output_1}}` to the spec, naming the output that "
+            "holds the next state. An LSTM needs two such entries. If it is not, wrap the module in one that leaves "
+            "the parameter out.",
+        )
+    problem = f"{name} has a recurrent layer but the spec has no memory, so it starts afresh at every decision."
+    fix = "To keep its state, pass the state in and out of forward, and name it under `memory`."
+    notes.warn("no-memory", problem, place=name, fix=fix)
+
+
+def _state_guesses(module: Any, call: ForwardCall, fed: Mapping[str, Any], spec: Spec) -> Iterator[dict[str, Any]]:
+    """Zeros for each memory input: shaped as the module returns them if it runs without, or else as its layers are."""
+    if not spec.memory:
+        yield {}
+        return
+    try:
+        returned = FlatModule(module, call, list(fed)).labelled(*(value.clone() for value in fed.values()))
+        named = dict(zip(output_names(returned, [*fed, *spec.memory], spec, "", Notes()), returned, strict=True))
+        own = {key: torch.zeros(named[part.name].tensor.shape) for key, part in spec.memory.items()}
+    except Exception:  # most modules need a state to run at all
+        pass
+    else:
+        yield own
+    by_layer = [shape for layer in _layers(module) for shape in _state_shapes(layer)]
+    if len(by_layer) >= len(spec.memory):
+        yield {key: torch.zeros(shape) for key, shape in zip(spec.memory, by_layer, strict=False)}
+    widths = [part.out_features for part in module.modules() if isinstance(part, torch.nn.Linear)]
+    sizes = [shape[-1] for shape in by_layer] + [2 * shape[-1] for shape in by_layer] + widths + [1]
+    for shape in dict.fromkeys([*by_layer, *((1, size) for size in sizes)]):
+        yield {key: torch.zeros(shape) for key in spec.memory}
+
+
+def _state_shapes(layer: Any) -> list[tuple[int, ...]]:
+    if isinstance(layer, torch.nn.RNNCellBase):
+        return [(1, layer.hidden_size)] * (2 if isinstance(layer, torch.nn.LSTMCell) else 1)
+    rows = layer.num_layers * (2 if layer.bidirectional else 1)
+    hidden = (rows, 1, layer.proj_size or layer.hidden_size)
+    return [hidden, (rows, 1, layer.hidden_size)] if isinstance(layer, torch.nn.LSTM) else [hidden]

@@ -10,19 +10,20 @@ import stable_baselines3
 import torch
 
 from ...errors import BridgeError, ModelError
+from ...graph.loading import prepare
 from ...spec.model import Spec
 from ...spec.steps import History
 from ...text import plain, reason
-from ..policy import Notes, Policy
 from ..pytorch.export import export
 from ..pytorch.probing import python_reads
-from .heads import Head, actions_of, head_of
+from ..source import Notes, Source
+from .heads import PolicyHead, actions_of, head_of
 from .observations import Observation, describe
-from .reference import Reference
-from .training import Training
+from .reference import OwnPredict
+from .training import TrainingWrappers
 
 
-def convert(policy: Any, predict: Any, training: Training, spec: Spec, notes: Notes, name: str) -> Policy:
+def convert(policy: Any, predict: Any, training: TrainingWrappers, spec: Spec, notes: Notes, name: str) -> Source:
     """`policy` is ours to change. Call this inside `undisturbed`."""
     observations = describe(policy.observation_space, training, spec, notes)
     head = head_of(policy)
@@ -40,22 +41,24 @@ def convert(policy: Any, predict: Any, training: Training, spec: Spec, notes: No
     except BridgeError:
         raise
     except Exception as error:
-        raise ModelError(f"The policy in {plain(name)} fails on an observation of its own: {reason(error)}.") from None
-    proto = export(actor, examples, [*outputs, *memory.values()], plain(name))
+        problem = f"the policy fails on an observation from its own observation space: {reason(error)}."
+        raise ModelError(problem, place=name, fix="Check that the model's predict works in Python.") from None
+    proto = export(actor, examples, [*outputs, *memory.values()], name)
     taken_over = frozenset(
         seen.name
         for seen in observations
         if seen.frames > 1 and seen.name in spec.inputs and spec.inputs[seen.name].then[-1:] == (History(seen.frames),)
     )
-    return Policy(
+    return Source(
         name,
         f"Stable-Baselines3 {stable_baselines3.__version__}, {plain(type(policy).__name__)}",
-        proto,
-        actions_of(policy, head, outputs, notes),
+        prepare(proto, name),
         notes,
+        actions_of(policy, head, outputs, notes),
         memory,
-        Reference(predict, observations, training.statistics, list(state)),
+        OwnPredict(predict, observations, training.statistics, list(state)),
         taken_over,
+        depends_on_agent=training.frames > 1 or any(len(seen.input_shape) == 3 for seen in observations),
     )
 
 
@@ -68,7 +71,13 @@ def _free(name: str, taken: Mapping[str, Any]) -> str:
 
 class _Actor(torch.nn.Module):
     def __init__(
-        self, policy: Any, head: Head, observations: list[Observation], training: Training, inputs: list, state: list
+        self,
+        policy: Any,
+        head: PolicyHead,
+        observations: list[Observation],
+        training: TrainingWrappers,
+        inputs: list,
+        state: list,
     ) -> None:
         super().__init__()
         self.policy, self.head, self.observations = policy, head, observations

@@ -16,7 +16,7 @@ from ...errors import ModelError
 from ...spec.model import Continuous, Discrete, Selection
 from ...spec.steps import Clip, Rescale, Simple, Step
 from ...text import plain
-from ..policy import Actions, Notes
+from ..source import Notes, TrainedActions
 
 _CATEGORICAL = {"CategoricalDistribution", "MultiCategoricalDistribution", "MaskableCategoricalDistribution"}
 _CATEGORICAL |= {"MaskableMultiCategoricalDistribution", "MaskableBernoulliDistribution"}
@@ -24,7 +24,7 @@ _GAUSSIAN = {"DiagGaussianDistribution", "SquashedDiagGaussianDistribution", "St
 
 
 @dataclass(frozen=True)
-class Head:
+class PolicyHead:
     """`compute(observation, lstm_state)` gives a tensor for each of `outputs`, followed by the next state."""
 
     outputs: tuple[str, ...]
@@ -32,22 +32,22 @@ class Head:
     squashed: bool = False  # by a tanh that `compute` leaves out
 
 
-def head_of(policy: Any) -> Head:
+def head_of(policy: Any) -> PolicyHead:
     actor = policy if hasattr(policy, "action_dist") else getattr(policy, "actor", None)
     distribution = getattr(actor, "action_dist", None)
     kind = type(distribution).__name__
     if kind in _GAUSSIAN:
         spread = "std" if kind == "StateDependentNoiseDistribution" else "log_std"
         squashed = kind.startswith("Squashed") or getattr(distribution, "bijector", None) is not None
-        return Head(("mean", spread), lambda *given: _gaussian(actor, *given), squashed)
+        return PolicyHead(("mean", spread), lambda *given: _gaussian(actor, *given), squashed)
     if kind in _CATEGORICAL or kind == "BernoulliDistribution":
-        return Head(("logits",), lambda *given: _logits(policy, kind == "BernoulliDistribution", *given))
+        return PolicyHead(("logits",), lambda *given: _logits(policy, kind == "BernoulliDistribution", *given))
     if hasattr(policy, "q_net"):
-        return Head(("q_values",), lambda observation, _: (policy.q_net(observation),))
+        return PolicyHead(("q_values",), lambda observation, _: (policy.q_net(observation),))
     if hasattr(policy, "quantile_net"):
-        return Head(("q_values",), lambda observation, _: (policy.quantile_net(observation).mean(dim=1),))
+        return PolicyHead(("q_values",), lambda observation, _: (policy.quantile_net(observation).mean(dim=1),))
     name = "action" if isinstance(policy.action_space, spaces.Box) else "indices"
-    return Head((name,), lambda observation, state: _greedy(policy, observation, state))
+    return PolicyHead((name,), lambda observation, state: _greedy(policy, observation, state))
 
 
 def _parameters(actor: Any, observation: Any, state: tuple) -> tuple[list[Any], tuple]:
@@ -98,14 +98,14 @@ def _greedy(policy: Any, observation: Any, state: tuple) -> tuple:
     return action.reshape(1, -1), *state
 
 
-def actions_of(policy: Any, head: Head, names: list[str], notes: Notes) -> Actions:
+def actions_of(policy: Any, head: PolicyHead, names: list[str], notes: Notes) -> TrainedActions:
     """`names` are the graph's names for the head's outputs."""
     space, scores = policy.action_space, (Selection(names[0]),)
     if isinstance(space, spaces.Box):
         spread = {head.outputs[1]: Selection(names[1])} if len(head.outputs) > 1 else {}
         steps = _steps(policy, head, notes)
         continuous = Continuous(scores, spread.get("std"), spread.get("log_std"), steps)
-        return Actions(continuous, math.prod(space.shape))
+        return TrainedActions(continuous, math.prod(space.shape))
     if isinstance(space, spaces.Discrete):
         branches = [space.n]
     elif isinstance(space, spaces.MultiDiscrete):
@@ -114,11 +114,12 @@ def actions_of(policy: Any, head: Head, names: list[str], notes: Notes) -> Actio
         branches = [2] * math.prod(space.shape)
         notes.note("switches", f"Each of the {len(branches)} switches is a branch of size 2: 0 is off and 1 is on.")
     else:
-        raise ModelError(f"Unity has no actions like the policy's {plain(type(space).__name__)} space.")
-    return Actions(discrete=Discrete(scores, head.outputs[0]), branches=tuple(int(size) for size in branches))
+        problem = f"Unity has no actions like those of the policy's {plain(type(space).__name__)} space."
+        raise ModelError(problem, fix="Train with a Box, Discrete, MultiDiscrete or MultiBinary action space.")
+    return TrainedActions(discrete=Discrete(scores, head.outputs[0]), branches=tuple(int(size) for size in branches))
 
 
-def _steps(policy: Any, head: Head, notes: Notes) -> tuple[Step, ...]:
+def _steps(policy: Any, head: PolicyHead, notes: Notes) -> tuple[Step, ...]:
     low, high = (
         tuple(np.ravel(bound).astype(float).tolist()) for bound in (policy.action_space.low, policy.action_space.high)
     )

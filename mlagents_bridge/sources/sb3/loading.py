@@ -25,6 +25,7 @@ from ...files.archive import Archive
 from ...text import plain, quoted, reason
 
 _NEEDED = ("policy_class", "policy_kwargs", "observation_space", "action_space")
+_SAME_VERSIONS = "Adapt it with the versions of Python, numpy and Stable-Baselines3 that trained it."
 
 
 def load_policy(saved: bytes, weights: bytes, archive: Archive) -> tuple[Any, dict[str, Any]]:
@@ -40,10 +41,7 @@ def load_policy(saved: bytes, weights: bytes, archive: Archive) -> tuple[Any, di
     try:
         policy = _build(**parts, use_sde=bool(attributes.get("use_sde")))
     except Exception as error:
-        raise ModelError(
-            f"The policy in {name} cannot be rebuilt: {reason(error)}. Adapt it with the versions of Python and "
-            "Stable-Baselines3 that trained it."
-        ) from None
+        raise ModelError(f"the policy cannot be rebuilt: {reason(error)}.", place=name, fix=_SAME_VERSIONS) from None
     _fill(policy, state, name)
     policy.set_training_mode(False)
     return policy, attributes
@@ -59,15 +57,15 @@ def _unpickle(entry: Any, key: str, archive: Archive) -> Any:
     except ModelError:
         raise
     except Exception as error:
+        name = plain(archive.path.name)
         if isinstance(error, ModuleNotFoundError) and str(error.name).partition(".")[0] not in sys.modules:
             raise ModelError(
-                f"{plain(archive.path.name)} needs the module {quoted(error.name)} for its {key}. Install it, put the "
-                "folder of your own code on PYTHONPATH, or call mlagents_bridge.adapt(model, ...) where it was trained."
+                f"{name} needs the module {quoted(error.name)} for its {key}.",
+                place=name,
+                fix="Install that module. If it is your own code, put its folder on PYTHONPATH, or call "
+                "mlagents_bridge.adapt(model, ...) in your training script.",
             ) from None
-        raise ModelError(
-            f"The {key} in {plain(archive.path.name)} cannot be loaded: {reason(error)}. Adapt it with the versions "
-            "of Python, numpy and Stable-Baselines3 that trained it."
-        ) from None
+        raise ModelError(f"its {key} cannot be loaded: {reason(error)}.", place=name, fix=_SAME_VERSIONS) from None
 
 
 def _refuse_foreign_bytecode(data: bytes, key: str, archive: Archive) -> None:
@@ -77,10 +75,8 @@ def _refuse_foreign_bytecode(data: bytes, key: str, archive: Archive) -> None:
     trained = re.search(rb"Python: (\d+\.\d+)", archive.read("system_info.txt"))
     running = f"{sys.version_info.major}.{sys.version_info.minor}"
     if trained and (version := trained[1].decode()) != running:
-        raise ModelError(
-            f"{plain(archive.path.name)} holds code in its {key} that was compiled by Python {version}, and this is "
-            f"Python {running}. Adapt it with Python {version}."
-        )
+        problem = f"its {key} holds code that was compiled by Python {version}, and this is Python {running}."
+        raise ModelError(problem, place=plain(archive.path.name), fix=f"Adapt it with Python {version}.")
 
 
 def _build(policy_class: Any, policy_kwargs: Any, observation_space: Any, action_space: Any, use_sde: bool) -> Any:
@@ -116,6 +112,8 @@ def _fill(policy: Any, state: Any, name: str) -> None:
             return
         problem = f"{quoted(missing[0])} is missing" if missing else f"{quoted(extra[0])} is left over"
     raise ModelError(
-        f"The weights in {name} do not fit its policy: {problem}. If the network was changed after the model was "
-        "made, call mlagents_bridge.adapt(model, ...) on the live model."
+        f"the weights do not fit its policy: {problem}.",
+        place=name,
+        fix="If you changed the network after making the model, call mlagents_bridge.adapt(model, ...) in your "
+        "training script.",
     )

@@ -14,15 +14,18 @@ from ...errors import ModelError
 from ...spec.model import Spec
 from ...spec.steps import History, Scale, Simple
 from ...spec.vecnormalize import VecNormalize
-from ...text import quoted
-from ..policy import Notes
-from .training import Training
+from ...text import listed, quoted
+from ..source import Notes
+from .training import TrainingWrappers
 
 
 @dataclass(frozen=True)
 class Observation:
-    """In order: pixels are scaled and turned, frames are stacked, and indices are rounded. Normalising comes before
-    the stacking if `moments` have the shape of one frame, and after it otherwise."""
+    """One entry of the policy's observation, and how the graph makes it from what Unity gives.
+
+    Pixels are scaled and turned first, then frames are stacked, and indices are rounded last. Normalising comes before
+    the stacking if `moments` have the shape of one frame, and after it otherwise.
+    """
 
     key: str | None
     space: Any
@@ -77,11 +80,13 @@ def _channels_first(shape: tuple[int, ...]) -> bool:
     return int(np.argmin(shape)) == 0
 
 
-def describe(space: Any, training: Training, spec: Spec, notes: Notes) -> list[Observation]:
+def describe(space: Any, training: TrainingWrappers, spec: Spec, notes: Notes) -> list[Observation]:
     parts = dict(space.spaces) if isinstance(space, spaces.Dict) else {None: space}
     statistics = training.statistics
     if statistics and set(statistics.statistics) != set(parts):
-        raise _foreign(statistics, f"its observation has {_keys(statistics.statistics)}, the policy's {_keys(parts)}")
+        raise _foreign(
+            statistics, f"its observation has {_keys(statistics.statistics)}, and the policy's has {_keys(parts)}"
+        )
     stacked_by_unity = _sensors_fill(spec, [math.prod(part.shape or ()) for part in parts.values()])
     found = [_describe(key, part, training, spec, stacked_by_unity, notes) for key, part in parts.items()]
     for observation in found:
@@ -89,7 +94,9 @@ def describe(space: Any, training: Training, spec: Spec, notes: Notes) -> list[O
     return found
 
 
-def _describe(key: Any, space: Any, training: Training, spec: Spec, by_unity: bool, notes: Notes) -> Observation:
+def _describe(
+    key: Any, space: Any, training: TrainingWrappers, spec: Spec, by_unity: bool, notes: Notes
+) -> Observation:
     statistics = training.statistics
     moments = statistics.statistics[key] if statistics else None
     pixels = is_image_space(space)
@@ -102,7 +109,8 @@ def _describe(key: Any, space: Any, training: Training, spec: Spec, by_unity: bo
     frames = history.frames if history and training.frames == 1 else training.frames
     divisible = bool(space.shape) and space.shape[seen.axis] % frames == 0
     if training.frames > 1 and not divisible:
-        raise ModelError(f"{frames} stacked frames do not fit the policy's observation {list(space.shape or ())}.")
+        problem = f"{frames} stacked frames do not fit the policy's observation of shape {list(space.shape or ())}."
+        raise ModelError(problem, fix="Check that frame_stack in the training settings belongs to this model.")
     own = replace(seen, frames=training.frames if not history and not by_unity else 1)
     if not statistics or not moments:
         return own
@@ -110,16 +118,19 @@ def _describe(key: Any, space: Any, training: Training, spec: Spec, by_unity: bo
     if moments[0].size == math.prod(space.shape):
         return replace(own, moments=(moments[0].reshape(space.shape), moments[1].reshape(space.shape)))
     if not divisible or moments[0].size != math.prod(frame := seen.frame_shape(frames)):
-        raise _foreign(statistics, f"it has {moments[0].size} values for {quoted(seen.name)}, and the policy "
-                       f"{math.prod(space.shape)}. If frames were stacked afterwards, add a history step")  # fmt: skip
+        problem = (
+            f"it has {moments[0].size} values for {quoted(seen.name)}, and the policy has {math.prod(space.shape)}"
+        )
+        raise _foreign(statistics, problem, " If frames were stacked after normalising, add a `history` step.")
     mean, var = (values.reshape(frame) for values in moments)
     if own.frames > 1 or (feed and feed.then[-1:] == (History(frames),)):
         return replace(seen, frames=frames, moments=(mean, var))
     notes.warn(
         "stacked-after-normalizing",
-        f"Training filled the missing frames of {quoted(seen.name)} with zeros after normalising, which cannot be done "
-        f"to frames that come stacked. The first {frames - 1} decisions of an episode will differ. For an exact model, "
-        "give it single frames (Stacked Vectors = 1).",
+        f"training normalised each frame before stacking, and filled the missing frames with zeros. The model cannot "
+        f"do that to frames that Unity has stacked, so the first {frames - 1} decisions of an episode will differ.",
+        place=quoted(seen.name),
+        fix="For an exact model, give it single frames: set Stacked Vectors to 1.",
     )
     return replace(
         seen, moments=(np.concatenate([mean] * frames, seen.axis), np.concatenate([var] * frames, seen.axis))
@@ -137,21 +148,24 @@ def _report(seen: Observation, statistics: VecNormalize | None, spec: Spec, note
     if seen.pixels:
         notes.pixels.add(seen.name)
         turned = ", and its channels are moved last" if seen.turned else ""
-        notes.note("pixels", f"{name} is an image: Unity's 0..1 is scaled to the 0..255 of training{turned}.")
+        notes.note(
+            "pixels", f"{name} is an image: Unity's 0..1 is scaled to the 0..255 of training{turned}.", place=name
+        )
         _question_layout(seen, spec, notes)
     elif len(seen.space.shape or ()) == 3 and isinstance(seen.space, spaces.Box) and spec.gym_wrapper is None:
         _question_image(seen, spec, notes)
     if seen.counts is not None:
-        notes.note("index-observation", f"{name} takes whole numbers below {seen.counts.tolist()}, not a one-hot.")
+        problem = f"{name} takes whole numbers below {seen.counts.tolist()}, not a one-hot vector."
+        notes.note("index-observation", problem, place=name)
     if seen.moments is not None and statistics:
         notes.normalized.add(seen.name)
-        message = (
-            f"{name} is normalised with {statistics.name} and limited to -{statistics.clip:g}..{statistics.clip:g}."
-        )
-        notes.note("normalized", f"{message} checkpoint.normalize changes that.")
+        limit, fix = f"{statistics.clip:g}", "To use other statistics or none, set checkpoint.normalize."
+        problem = f"{name} is normalised with {statistics.name} and limited to -{limit}..{limit}."
+        notes.note("normalized", problem, place=name, fix=fix)
     if seen.frames > 1:
-        message = f"The model keeps the last {seen.frames} frames of {name} in its memory, as VecFrameStack did."
-        notes.note("frames", f"{message} If the sensor stacks them itself, say so in agent.sensors.")
+        problem = f"the model keeps the last {seen.frames} frames in its memory, as VecFrameStack did."
+        fix = "If the sensor stacks frames itself, give its stacked size in `agent.sensors`."
+        notes.note("frames", problem, place=name, fix=fix)
 
 
 def _question_layout(seen: Observation, spec: Spec, notes: Notes) -> None:
@@ -160,8 +174,10 @@ def _question_layout(seen: Observation, spec: Spec, notes: Notes) -> None:
     if 4 < first == second < last and spec.agent.sensors is None and seen.name not in spec.inputs:
         notes.warn(
             "maybe-image",
-            f"{quoted(seen.name)} is taken to have {first} channels, as Stable-Baselines3 takes it. If it is a grid of "
-            f"{first} x {first} with {last} channels, say so: agent: {{sensors: [[{last}, {first}, {first}]]}}.",
+            f"{quoted(seen.name)} is taken to have {first} channels, as in Stable-Baselines3.",
+            place=quoted(seen.name),
+            fix=f"If it is a grid of {first} x {first} with {last} channels, add "
+            f"`agent: {{sensors: [[{last}, {first}, {first}]]}}` to the spec.",
         )
 
 
@@ -177,18 +193,18 @@ def _question_image(seen: Observation, spec: Spec, notes: Notes) -> None:
     if missing:
         notes.warn(
             "maybe-image",
-            f"{quoted(seen.name)} {list(shape)} is not a uint8 image, so the model does not record it as one. Unity's "
-            f"cameras give channels first in 0..1, so for one this input needs then: [{', '.join(missing)}].",
+            f"{quoted(seen.name)} has the shape {list(shape)} and may be an image, but only a uint8 image is recorded "
+            "as one. Unity's cameras give the channels first, with pixels in 0..1.",
+            place=quoted(seen.name),
+            fix=f"If a camera feeds this input, give it `then: [{', '.join(missing)}]`.",
         )
 
 
 def _keys(parts: dict[Any, Any]) -> str:
-    return "no keys" if None in parts else "the keys " + ", ".join(quoted(key) for key in list(parts)[:10])
+    return "no keys" if None in parts else f"the keys {listed(parts)}"
 
 
-def _foreign(statistics: VecNormalize, problem: str) -> ModelError:
-    return ModelError(
-        f"{statistics.name} does not belong to this model: {problem}. Set checkpoint.normalize to the right file, "
-        "or to false.",
-        "mismatched-settings",
-    )
+def _foreign(statistics: VecNormalize, problem: str, advice: str = "") -> ModelError:
+    problem = f"{statistics.name} does not belong to this model: {problem}."
+    fix = f"Set checkpoint.normalize to the right file, or to false.{advice}"
+    return ModelError(problem, "mismatched-settings", place=statistics.name, fix=fix)

@@ -3,39 +3,46 @@
 from __future__ import annotations
 
 import importlib
-from pathlib import Path
 from typing import Any
 
 from ...errors import MissingExtraError, ModelError
 from ...files.archive import Archive
 from ...spec.model import Spec
-from ...text import reason
-from ..policy import Notes, Policy, refuse_unused
-from .training import Training, beside_zip, of_live_model
+from ...text import plain, reason
+from ..source import Notes, Opened, Source, refuse_unused
+from .training import beside_zip, of_live_model
 
-_CPU_TORCH = "On Linux, install a CPU build of torch first, or pip fetches several gigabytes of CUDA libraries."
+_CPU_TORCH = "On Linux, install a CPU build of torch first, or pip will fetch several gigabytes of CUDA libraries."
 
 
-def read_zip(archive: Archive, spec: Spec) -> Policy:
+def read(given: Opened, spec: Spec) -> Source | None:
+    if given.form != "zip":
+        return _read_live(given.content, spec)
+    return _read_zip(given.content, spec) if {"data", "policy.pth"} <= given.content.names else None
+
+
+def _read_zip(archive: Archive, spec: Spec) -> Source:
     refuse_unused(spec.checkpoint, "a Stable-Baselines3 model", "activation", "observation_key")
     saved, weights = archive.read("data"), archive.read("policy.pth")
     _require("stable_baselines3")
     if b'"sb3_contrib.' in saved:
         _require("sb3_contrib")
     from ..pytorch.isolation import undisturbed
+    from .actor import convert
     from .loading import load_policy
 
     notes = Notes(files=[archive.path])
     with undisturbed():
         policy, attributes = load_policy(saved, weights, archive)
         training = beside_zip(archive.path, attributes, spec, notes)
-        return _convert(policy, policy.predict, training, spec, notes, archive.path)
+        return convert(policy, policy.predict, training, spec, notes, plain(archive.path.name))
 
 
-def read_live(model: Any, spec: Spec) -> Policy:
+def _read_live(model: Any, spec: Spec) -> Source:
     """`model` is an algorithm, or its policy alone."""
     refuse_unused(spec.checkpoint, "a live Stable-Baselines3 model", "activation", "observation_key", "config")
     from ..pytorch.isolation import private_copy, undisturbed
+    from .actor import convert
 
     notes = Notes()
     with undisturbed():
@@ -45,13 +52,7 @@ def read_live(model: Any, spec: Spec) -> Policy:
             stand_in = object.__new__(type(model))
             vars(stand_in).update(vars(model), policy=policy)
             predict = stand_in.predict
-        return _convert(policy, predict, of_live_model(model, spec, notes), spec, notes, None)
-
-
-def _convert(policy: Any, predict: Any, training: Training, spec: Spec, notes: Notes, path: Path | None) -> Policy:
-    from .actor import convert
-
-    return convert(policy, predict, training, spec, notes, path.name if path else "the model")
+        return convert(policy, predict, of_live_model(model, spec, notes), spec, notes, "the model")
 
 
 def _require(package: str) -> None:
@@ -61,4 +62,6 @@ def _require(package: str) -> None:
         missing = (error.name or package).replace("_", "-")
         raise MissingExtraError("Reading a Stable-Baselines3 zip", missing, "sb3", _CPU_TORCH) from None
     except Exception as error:
-        raise ModelError(f"{package} is installed, but cannot be imported: {reason(error)}. Reinstall it.") from None
+        raise ModelError(
+            f"{package} is installed, but cannot be imported: {reason(error)}.", fix="Reinstall it."
+        ) from None

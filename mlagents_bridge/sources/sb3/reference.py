@@ -18,8 +18,8 @@ from .observations import Observation
 
 
 @dataclass(frozen=True)
-class Reference:
-    """A `Predict`."""
+class OwnPredict:
+    """Turns the graph's inputs into the observation of training, and calls `predict` on it."""
 
     predict: Any
     observations: list[Observation]
@@ -33,7 +33,8 @@ class Reference:
             with undisturbed():
                 action, _ = self.predict(observation.get(None, observation), state=state, deterministic=True)
         except Exception as error:
-            raise ProofError(f"The model's own predict fails, so nothing can be compared: {reason(error)}.") from None
+            problem = f"The model's own predict fails, so the result cannot be compared with it: {reason(error)}."
+            raise ProofError(problem, fix="Check that predict works in Python.") from None
         return np.ravel(action)
 
     def _as_trained(self, seen: Observation, feeds: Mapping[str, np.ndarray]) -> np.ndarray:

@@ -15,25 +15,29 @@ from ...spec.model import Spec
 from ...spec.steps import Normalize
 from ...spec.vecnormalize import VecNormalize, read_vecnormalize
 from ...text import plain
-from ..policy import Notes
 from ..settings import Settings
+from ..source import Notes
 
 _USUAL_NAMES = ("vecnormalize.pkl", "vec_normalize.pkl")
 _SET_IT = "Set checkpoint.normalize to the file that VecNormalize.save wrote, or to false if only rewards were scaled."
+_IF_USED = "If training used VecNormalize, set checkpoint.normalize to the file that it saved."
 _HANDLED = {"VecNormalize", "VecFrameStack", "VecTransposeImage", "VecMonitor", "VecCheckNan", "VecVideoRecorder"}
 
 
 @dataclass(frozen=True)
-class Training:
-    """`frames` is VecFrameStack's count. `axes` has, where it is known, the axis of the policy's observation that
-    holds the frames, by key (None for no dictionary)."""
+class TrainingWrappers:
+    """`frames` is VecFrameStack's count.
+
+    `axes` gives the axis that holds the frames, for each key of the observation where that is known. An observation
+    that is not a dictionary has the key None.
+    """
 
     statistics: VecNormalize | None = None
     frames: int = 1
     axes: Mapping[str | None, int] = field(default_factory=dict)
 
 
-def beside_zip(path: Path, attributes: dict[str, Any], spec: Spec, notes: Notes) -> Training:
+def beside_zip(path: Path, attributes: dict[str, Any], spec: Spec, notes: Notes) -> TrainingWrappers:
     folders = _folders(path)
     zoo = _zoo_settings(folders, spec, notes)
     used = _used_normalizer(attributes)
@@ -46,10 +50,10 @@ def beside_zip(path: Path, attributes: dict[str, Any], spec: Spec, notes: Notes)
     statistics = _statistics(next(candidates, None), used, path.name, spec, notes)
     if statistics is None and spec.checkpoint.normalize is None and used is None:
         _mention_others(path, notes)
-    return Training(statistics, _zoo_frames(zoo) if zoo else 1)
+    return TrainingWrappers(statistics, _zoo_frames(zoo) if zoo else 1)
 
 
-def of_live_model(model: Any, spec: Spec, notes: Notes) -> Training:
+def of_live_model(model: Any, spec: Spec, notes: Notes) -> TrainingWrappers:
     wrappers: dict[str | None, Any] = {}
     env: Any = getattr(model, "env", None)
     while hasattr(env, "venv"):
@@ -65,12 +69,12 @@ def of_live_model(model: Any, spec: Spec, notes: Notes) -> Training:
         used = _used_normalizer(vars(model))  # it may have been loaded into an environment that lacks the wrapper
         statistics = _statistics(None, used, "the model", spec, notes)
         if env is None and used is None and spec.checkpoint.normalize is None:
-            message = "The model has no environment, so observations are taken as they are."
-            notes.note("not-normalized", f"{message} checkpoint.normalize names a file of VecNormalize statistics.")
+            problem = "The model has no environment, so observations are not normalised."
+            notes.note("not-normalized", problem, fix=_IF_USED)
     if "VecFrameStack" not in wrappers:
-        return Training(statistics)
+        return TrainingWrappers(statistics)
     stack = wrappers["VecFrameStack"].stacked_obs
-    return Training(statistics, stack.n_stack, _frame_axes(stack, model.observation_space))
+    return TrainingWrappers(statistics, stack.n_stack, _frame_axes(stack, model.observation_space))
 
 
 def _frame_axes(stack: Any, space: Any) -> dict[str | None, int]:
@@ -80,8 +84,9 @@ def _frame_axes(stack: Any, space: Any) -> dict[str | None, int]:
         transposed = part.stacked_shape != (space if key is None else space[key]).shape
         if transposed and part.channels_first:
             raise ModelError(
-                f"Stacked images of shape {list(part.stacked_shape)} were taken for channels last and transposed, so "
-                "the frames lie on the wrong axis. Save the model, and adapt the zip with a sensor for the whole stack."
+                f"Stable-Baselines3 took the stacked images of shape {list(part.stacked_shape)} for channels last and "
+                "transposed them, so the frames lie on the wrong axis.",
+                fix="Save the model, and adapt the zip with one sensor for the whole stack.",
             )
         axes[key] = 0 if transposed or part.channels_first else -1
     return axes
@@ -98,20 +103,23 @@ def _statistics(found: Path | None, used: bool | None, name: str, spec: Spec, no
     """`used` is what the model or its settings say about VecNormalize, if anything."""
     stated, name = spec.checkpoint.normalize, plain(name)
     if stated is False:
-        notes.note("not-normalized", "Observations are not normalised, as checkpoint.normalize says.")
+        notes.note("not-normalized", "Observations are not normalised, because checkpoint.normalize is false.")
         return None
     if isinstance(stated, Path):
         found = stated
     elif found is None and stated:
-        raise SpecError(f"{spec.checkpoint.place}: no VecNormalize statistics were found for {name}. {_SET_IT}")
+        raise SpecError(f"no VecNormalize statistics were found for {name}.", place=spec.checkpoint.place, fix=_SET_IT)
     elif found is None:
         by_hand = any(isinstance(step, Normalize) for feed in spec.inputs.values() for step in feed.steps())
         if used and not by_hand:
-            raise ModelError(f"{name} was trained under VecNormalize, but its statistics were not found. {_SET_IT}")
+            problem = f"{name} was trained under VecNormalize, but its statistics were not found."
+            raise ModelError(problem, place=name, fix=_SET_IT)
         return None
     elif used is False and not stated and any(read_vecnormalize(found).statistics.values()):
-        message = f"{plain(found.name)} is not used, because {name} was trained without it."
-        notes.warn("not-normalized", f"{message} checkpoint: {{normalize: true}} uses it all the same.")
+        place, fix = plain(found.name), "To use it anyway, set checkpoint.normalize to true."
+        notes.warn(
+            "not-normalized", f"{place} is not used, because {name} was trained without it.", place=place, fix=fix
+        )
         return None
     notes.files.append(found)
     return read_vecnormalize(found)
@@ -137,11 +145,12 @@ def _statistics_files(path: Path, folders: list[Path]) -> Iterator[Path]:
 def _mention_others(path: Path, notes: Notes) -> None:
     others = sorted(file.name for file in path.absolute().parent.glob("*.pkl") if "norm" in file.name.lower())
     if others:
-        message = f"{plain(others[0])} is not used, since its name does not tie it to {plain(path.name)}."
-        notes.warn("not-normalized", f"{message} If it belongs to it, set checkpoint.normalize to its path.")
+        place, fix = plain(others[0]), "If it belongs to this model, set checkpoint.normalize to its path."
+        problem = f"{place} is not used, because its name does not show that it belongs to {plain(path.name)}."
+        notes.warn("not-normalized", problem, place=place, fix=fix)
     else:
-        message = "No VecNormalize statistics lie beside the zip, so observations are taken as they are."
-        notes.note("not-normalized", f"{message} checkpoint.normalize names such a file.")
+        problem = "There are no VecNormalize statistics beside the zip, so observations are not normalised."
+        notes.note("not-normalized", problem, fix=_IF_USED)
 
 
 def _zoo_settings(folders: list[Path], spec: Spec, notes: Notes) -> Settings | None:
@@ -190,6 +199,6 @@ def _gym_wrappers(vec_env: Any) -> Iterator[str]:
 def _warn_of_wrapper(name: str, notes: Notes) -> None:
     notes.warn(
         "unknown-wrapper",
-        f"Training ran through {plain(name)}, which is not part of the model. If it changes observations or actions, "
-        'the agent must do the same, or the spec under "then".',
+        f"Training used the wrapper {plain(name)}, which is not part of the model.",
+        fix="If it changes observations or actions, do the same in the agent, or with steps under `then` in the spec.",
     )
