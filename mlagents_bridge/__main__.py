@@ -26,6 +26,8 @@ def run() -> None:
     if stdout.failure and stdout.failure.errno not in _READER_GONE:
         problem = f"The command ran, but its report could not be printed: {reason(stdout.failure)}."
         console.refuse(OutputError(problem, place="standard output", fix="Send the output to another place."), False)
+    if "gymnasium" not in sys.modules:  # environments and SB3 zips run the user's code, which may have left files open
+        gc.freeze()  # the last collection takes a fifth of a short run, and our own objects need no clean-up
     sys.exit(status or int(stdout.failure is not None))
 
 
