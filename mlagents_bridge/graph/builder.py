@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -54,8 +54,11 @@ class GraphBuilder:
         return Model(proto, self._weights)
 
 
-def serialize(model: Model) -> Iterator[bytes | memoryview]:
-    """One self-contained file, piece by piece. Large weights are never copied, which keeps the peak memory low."""
+def serialize(model: Model) -> bytes:
+    """One self-contained file. The large weights go straight from their arrays into it.
+
+    A single SerializeToString would hold three more copies of them, and take a run past five times the file's size.
+    """
     outer = onnx.ModelProto()
     outer.CopyFrom(model.proto)
     inputs = [value for value in model.proto.graph.input if value.name not in model.weights]
@@ -73,9 +76,9 @@ def serialize(model: Model) -> Iterator[bytes | memoryview]:
     tail = onnx.ModelProto(opset_import=outer.opset_import, metadata_props=outer.metadata_props)
     outer.ClearField("opset_import")
     outer.ClearField("metadata_props")
-    yield outer.SerializeToString() + _field(_GRAPH, sum(map(len, pieces)))
-    yield from pieces
-    yield tail.SerializeToString()
+    return b"".join(
+        [outer.SerializeToString(), _field(_GRAPH, sum(map(len, pieces))), *pieces, tail.SerializeToString()]
+    )
 
 
 def _field(number: int, length: int) -> bytes:

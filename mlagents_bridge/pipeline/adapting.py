@@ -1,12 +1,15 @@
-"""Read, resolve the spec, compile, prove, write."""
+"""Read the source, infer a plan, compile it, verify the very bytes of the result, and write them."""
 
 from __future__ import annotations
 
+import gc
 import os
 from pathlib import Path
 
+import onnx
+
 from ..compiler.export import labelled
-from ..compiler.program import compile_policy
+from ..compiler.program import Compiled, compile_policy
 from ..errors import ProofError, SpecError
 from ..files.writing import check_destination, write_atomically
 from ..graph.builder import serialize
@@ -24,6 +27,8 @@ from ..verify.proof import Comparison, prove
 from ..verify.result import check_result
 from .options import Options, SpecLike, choose_target, read_options
 from .summary import summarize
+
+_LARGE_FILE = 10_000_000  # bytes
 
 
 def adapt(
@@ -59,22 +64,18 @@ def run_adapt(
     del resolver  # its trace may hold copies of the weights
 
     compiled = compile_policy(source.model, plan, target, progress)
-    model = source.model if _is_finished(source, options.spec, plan, target) else compiled.model
-    resets = plan.episode_start is not None or contract.EPISODE_START_KEY in source.model.metadata
-    model = labelled(model, target, resets)
-    if faults := check_result(model, plan.agent, target):
-        listing = "".join(f"\n- {fault.message}" for fault in faults)
-        raise ProofError(
-            f"The result breaks a rule of Unity's engines. Nothing was written. Please report this:{listing}"
-        )
+    data = _to_bytes(source, compiled, options.spec, plan, target)
+    compiled = compiled._replace(model=Model(onnx.ModelProto(), {}))  # from here on, only `data` counts
+    written = _read_back(data)
+    _check_rules(written, plan, target)
     recorded = options.behavior.observations if options.behavior and options.behavior.shapes == plan.sensors else ()
     comparison = Comparison(
-        source.model, compiled.model, plan, compiled.hints, target, recorded, source.predict, len(source.own_steps)
+        source.model, written, plan, compiled.hints, target, recorded, source.predict, len(source.own_steps)
     )
     proof = prove(comparison, progress)
 
     report = summarize(out, target, source, plan, compiled, proof, options.behavior, roles, findings)
-    write_atomically(out, serialize(model))
+    write_atomically(out, [data])
     return report
 
 
@@ -92,8 +93,25 @@ def _resolve(given: object, options: Options, progress: Progress | None) -> tupl
     raise refusal
 
 
-def _is_finished(source: Source, asked: Spec, plan: Plan, target: Target) -> bool:
-    """Whether the source is our own result, which needs no change. Keeping its graph keeps it from growing."""
-    model: Model = source.model
+def _to_bytes(source: Source, compiled: Compiled, asked: Spec, plan: Plan, target: Target) -> bytes:
+    """Our own result keeps its graph if it needs no change, so that adapting it again does not make it grow."""
     no_change = Spec(target=asked.target, agent=asked.agent, agent_file=asked.agent_file) == asked
-    return is_ours(model) and no_change and not check_result(model, plan.agent, target)
+    is_finished = is_ours(source.model) and no_change and not check_result(source.model, plan.agent, target)
+    resets = plan.episode_start is not None or contract.EPISODE_START_KEY in source.model.metadata
+    return serialize(labelled(source.model if is_finished else compiled.model, target, resets))
+
+
+def _read_back(data: bytes) -> Model:
+    if len(data) > _LARGE_FILE:
+        gc.collect()  # the traces are cycles that hold two more copies of the weights
+    return Model.of(onnx.ModelProto.FromString(data))
+
+
+def _check_rules(written: Model, plan: Plan, target: Target) -> None:
+    if faults := check_result(written, plan.agent, target):
+        raise ProofError(
+            "The result breaks a rule of Unity's engines, so nothing was written."
+            + "".join(f"\n- {fault.message}" for fault in faults),
+            fix="This is a fault in mlagents_bridge. Please send this message, the command, the spec and the policy "
+            "file to the project's issue tracker.",
+        )

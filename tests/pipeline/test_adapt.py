@@ -2,14 +2,16 @@
 
 import copy
 import json
+from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 
 from mlagents_bridge import BridgeError, Spec, adapt, check
+from mlagents_bridge.pipeline import adapting
 from tests.compiler.test_memory import COUNTER
-from tests.models import mlp, parse
+from tests.models import echo, mlp, parse
 
 CONTINUOUS = {"actions": {"continuous": {"from": "action"}}}
 CAMERA = """(float[N,3,4,4] obs) => (float[N,2] action) {
@@ -146,3 +148,41 @@ def test_an_output_of_another_name_gets_a_warning_and_never_replaces_another_kin
     with pytest.raises(BridgeError, match="something other than a model"):
         adapt(mlp(), tmp_path / "Ball.prefab", CONTINUOUS)
     assert (tmp_path / "Ball.prefab").read_text() == "%YAML 1.1"
+
+
+@pytest.mark.parametrize("adapted_before", [False, True])
+def test_the_proof_plays_the_bytes_that_are_written(tmp_path, monkeypatch, adapted_before):
+    source = Path(__file__).parents[2] / "examples" / "ppo.onnx"
+    if adapted_before:
+        source = adapt(source, tmp_path / "first.onnx").out
+    real = adapting.serialize
+
+    def with_the_weights_negated(model):
+        proto = onnx.ModelProto.FromString(real(model))
+        largest = max(proto.graph.initializer, key=lambda tensor: len(tensor.raw_data))
+        largest.raw_data = (-onnx.numpy_helper.to_array(largest)).tobytes()
+        return proto.SerializeToString()
+
+    monkeypatch.setattr(adapting, "serialize", with_the_weights_negated)
+    with pytest.raises(BridgeError, match="does not act like the source"):
+        adapt(source, tmp_path / "out.onnx")
+    assert not (tmp_path / "out.onnx").exists()
+
+
+@pytest.mark.parametrize("sensors", [None, [[2]]])
+@pytest.mark.parametrize("name", ["obs_10000", "obs_999999", "obs_1000000"])
+def test_a_sensor_that_the_agent_lacks_is_refused_whatever_its_number(tmp_path, name, sensors):
+    with pytest.raises(BridgeError) as refusal:
+        adapt(echo(2), tmp_path / "out.onnx", {"agent": {"sensors": sensors}, "inputs": {"obs": name}})
+    assert refusal.value.code == "bad-spec" and "obs_" in refusal.value.problem
+
+
+def test_findings_and_refusals_keep_their_place_and_fix(tmp_path):
+    (finding,) = [one for one in adapt(echo(2), tmp_path / "out.bin").findings if one.code == "not-named-onnx"]
+    assert (finding.to_dict()["place"], finding.to_dict()["fix"]) == ("out.bin", "Rename the file.")
+    assert finding.message.startswith("out.bin: ") and finding.message.endswith(" Rename the file.")
+    (tmp_path / "ball.yaml").write_text("version: 1\ninputs: {obs: obs_1}\nagent: {sensors: [[2]]}")
+    with pytest.raises(BridgeError) as refusal:
+        adapt(echo(2), tmp_path / "out.onnx", tmp_path / "ball.yaml")
+    assert refusal.value.place == "ball.yaml:2" and "agent.sensors" in refusal.value.fix
+    assert str(refusal.value) == f"ball.yaml:2: {refusal.value.problem} {refusal.value.fix}"
