@@ -173,12 +173,14 @@ def test_the_proof_plays_the_bytes_that_are_written(tmp_path, monkeypatch, adapt
 @pytest.mark.parametrize("name", ["obs_10000", "obs_999999", "obs_1000000"])
 def test_a_sensor_that_the_agent_lacks_is_refused_whatever_its_number(tmp_path, name, sensors):
     with pytest.raises(BridgeError) as refusal:
-        adapt(echo(2), tmp_path / "out.onnx", {"agent": {"sensors": sensors}, "inputs": {"obs": name}})
+        adapt(echo(2), tmp_path / "out.onnx", {"agent": {"sensors": sensors, "continuous": 2}, "inputs": {"obs": name}})
     assert refusal.value.code == "bad-spec" and "obs_" in refusal.value.problem
 
 
 def test_findings_and_refusals_keep_their_place_and_fix(tmp_path):
-    (finding,) = [one for one in adapt(echo(2), tmp_path / "out.bin").findings if one.code == "not-named-onnx"]
+    (finding,) = [
+        one for one in adapt(echo(2), tmp_path / "out.bin", "continuous").findings if one.code == "not-named-onnx"
+    ]
     assert (finding.to_dict()["place"], finding.to_dict()["fix"]) == ("out.bin", "Rename the file.")
     assert finding.message.startswith("out.bin: ") and finding.message.endswith(" Rename the file.")
     (tmp_path / "ball.yaml").write_text("version: 1\ninputs: {obs: obs_1}\nagent: {sensors: [[2]]}")
