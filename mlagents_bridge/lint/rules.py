@@ -5,17 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
-from .faults import ALL, Fault, may
-from .interface import actions, behaviour, constants, inputs, memory, sensors
+from .faults import ALL, EXPORT_AGAIN, Fault, may
+from .interface import actions, constants, inputs, memory, trial_run
 from .model_view.graph import Graph
-from .model_view.nodes import Node
+from .model_view.nodes import OnnxNode
 from .model_view.ports import Ports
 from .traps import (
     attributes,
     barracuda_axes,
     barracuda_layout,
     barracuda_weights,
-    batch,
     numbers,
     sentis_operators,
     sentis_optimiser,
@@ -25,9 +24,9 @@ from .traps import (
 
 T = TypeVar("T")
 
-_OF_PORTS = (*constants.RULES, *inputs.RULES, *sensors.RULES, *actions.RULES, *memory.RULES, *behaviour.RULES)
-_OF_GRAPH = (*structure.RULES, *storage.RULES, *batch.RULES)
-_OF_NEIGHBOURS = (*numbers.SWEEPS, *barracuda_layout.SWEEPS, *sentis_optimiser.SWEEPS)
+_OF_PORTS = (*constants.RULES, *inputs.RULES, *actions.RULES, *memory.RULES, *trial_run.RULES)
+_OF_GRAPH = (*structure.RULES, *storage.RULES, *structure.BATCH_RULES)
+_OF_NEIGHBOURS = (*numbers.PATTERN_RULES, *barracuda_layout.PATTERN_RULES, *sentis_optimiser.PATTERN_RULES)
 _OF_ONE_NODE = (
     storage.rules,
     attributes.rules,
@@ -39,7 +38,7 @@ _OF_ONE_NODE = (
 
 
 def interface_faults(ports: Ports) -> list[Fault]:
-    """How the model meets ML-Agents and the agent."""
+    """Where the model's inputs and outputs do not fit ML-Agents or the agent."""
     faults: list[Fault] = []
     for rule in _OF_PORTS:
         faults += _guarded(faults, "", rule, ports)
@@ -47,7 +46,7 @@ def interface_faults(ports: Ports) -> list[Fault]:
 
 
 def engine_faults(ports: Ports) -> list[Fault]:
-    """What the engines make of the graph. A node counts only if its effect can reach what ML-Agents reads."""
+    """What the engines get wrong in the graph. A node counts only if its effect can reach what ML-Agents reads."""
     graph = ports.graph
     acting = graph.needed_by(ports.outputs[name] for name in ports.played) if ports.wrapped else graph.live
     faults: list[Fault] = []
@@ -59,7 +58,7 @@ def engine_faults(ports: Ports) -> list[Fault]:
     return faults
 
 
-def _node_faults(graph: Graph, failures: list[Fault]) -> Iterator[tuple[Node, Fault]]:
+def _node_faults(graph: Graph, failures: list[Fault]) -> Iterator[tuple[OnnxNode, Fault]]:
     for node in graph.nodes:
         for rules in _OF_ONE_NODE:
             for rule in rules.by_operator.get(node.op, ()):
@@ -69,11 +68,11 @@ def _node_faults(graph: Graph, failures: list[Fault]) -> Iterator[tuple[Node, Fa
 
 
 def _guarded(failures: list[Fault], place: str, rule: Callable[..., Iterable[T]], *arguments: Any) -> list[T]:
-    """A rule reads a node as ONNX defines it, and a file can hold anything. What a rule cannot read is reported."""
+    """Run a rule. Rules expect valid ONNX, so one that fails on this file adds a fault to `failures`."""
     found: list[T] = []
     try:
         found.extend(rule(*arguments))
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
-        what = f"it is too far from valid ONNX for the rule {rule.__name__.replace('_', ' ')!r} to read."
-        failures.append(Fault("not-checked", ALL, may("it may not load."), what, place, "Export the policy again."))
+        what = f"it is not valid ONNX, so the rule {rule.__name__.replace('_', ' ')!r} could not check it."
+        failures.append(Fault("not-checked", ALL, may("the model may not load."), what, place, EXPORT_AGAIN))
     return found

@@ -1,8 +1,9 @@
-"""Unity's verdict on any ONNX file, without Unity."""
+"""Check a model, and turn the faults that the rules find into findings for the user's engines."""
 
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,18 +13,26 @@ import onnx
 
 from ..errors import LimitError, ModelError
 from ..graph.loading import read_proto
-from ..report import Report
+from ..report import Finding, Level, Report
 from ..spec.model import Agent
+from ..text import plain, quoted
 from ..unity import contract
-from ..unity.engines import Engine, engines_of, engines_of_release
+from ..unity.engines import Engine, describe, engines_of, engines_of_release
 from ..unity.targets import RELEASES, Target, parse_target
-from .findings import Commands, to_findings
+from .faults import Engines, Fault
 from .model_view.graph import Graph
 from .model_view.ports import Ports
 from .rules import engine_faults, interface_faults
 from .traps.storage import side_files
 
 Given = onnx.ModelProto | str | os.PathLike[str]
+
+_NAMED = 3  # places that one finding names
+_PER_CODE = 20  # findings with one code; more would only be noise
+_ORDER: tuple[Level, ...] = ("error", "warning", "note")
+_ONLY_THERE = (
+    "This is an error only on those engines. Give your ML-Agents version as --target to see if it affects you."
+)
 
 
 @dataclass(frozen=True)
@@ -37,23 +46,23 @@ class Verdict(Report):
         return {**super().to_dict(), "target": self.target, "engines": list(self.engines)}
 
 
-class _File(NamedTuple):
+class _ModelFile(NamedTuple):
     name: str
     saved: onnx.ModelProto
     whole: onnx.ModelProto  # with the weights of its side files, if they could be read
     unreadable: str = ""  # why they could not
 
 
-class Examination:
-    """Every fault of a model on every engine. Make it once, and ask for as many verdicts as are wanted."""
+class ModelFaults:
+    """Every fault of a model on every engine. One instance can give verdicts for several targets."""
 
     def __init__(self, model: Given, agent: Agent | None = None) -> None:
         file = _read(model)
         self._name = file.name
         self._ports = Ports(Graph(file.whole), agent or Agent())
         self.interface = interface_faults(self._ports)
-        strangers = [fault for fault in self.interface if fault.code == "input-unknown" and fault.fix == "{inspect}"]
-        self._near_form = self._ports.wrapped and not strangers
+        needs_wiring = any(fault.code == "input-unknown" and fault.fix == "{inspect}" for fault in self.interface)
+        self._needs_spec = needs_wiring or not self._ports.wrapped
         self.engine = [*side_files(file.saved, file.unreadable), *engine_faults(self._ports)]
 
     @property
@@ -61,35 +70,82 @@ class Examination:
         return next((target for target in RELEASES if target == self._ports.metadata.get(contract.TARGET_KEY)), None)
 
     def verdict(self, target: Target, engines: Iterable[Engine], promised: bool = True) -> Verdict:
-        """`promised` is false when the user's engine is not known: then only what fails everywhere is an error."""
+        """`promised` is false when the user's engine is not known. Errors then need every engine to fail."""
         chosen = tuple(engines)
-        commands = Commands.on(self._name, target, self._near_form, bool(self._ports.buffers))
-        findings = to_findings([*self.interface, *self.engine], frozenset(chosen), promised, commands)
-        return Verdict(findings, target, tuple(engine.name for engine in chosen))
+        commands = self._commands(target)
+        folded = _fold([*self.interface, *self.engine], frozenset(chosen))
+        failing = {engine for fault in folded if fault.effect.level == "error" for engine in fault.engines}
+        is_certain = promised or failing == set(chosen)
+        by_code: dict[str, list[Finding]] = {}
+        for fault, places in folded.items():
+            place = _named(list(places)) or plain(self._name)
+            by_code.setdefault(fault.code, []).append(_finding(fault, place, commands, is_certain))
+        kept = [finding for same in by_code.values() for finding in sorted(same, key=_rank)[:_PER_CODE]]
+        return Verdict(tuple(sorted(kept, key=_rank)), target, tuple(engine.name for engine in chosen))
+
+    def _commands(self, target: Target) -> dict[str, str]:
+        """The sentences that {repair} and {inspect} stand for in a fault's fix."""
+        file = plain(self._name) if re.fullmatch(r"[\w./\\:-]+", self._name) else quoted(self._name)
+        adapt = f"mla-adapt {file} fixed.onnx" + ("" if target == "any" else f" --target {target}")
+        end = ""
+        if target == "any" and self._ports.buffers:
+            end = " Add --target barracuda for ML-Agents 2.x, or --target sentis for 3.0 and later."
+        inspect = f"Save the output of `mla-adapt inspect {file}` as a spec, and then run `{adapt} --spec SPEC`.{end}"
+        return {"inspect": inspect, "repair": inspect if self._needs_spec else f"Run `{adapt}`.{end}"}
 
 
 def check_model(model: Given, agent: Agent | None = None, target: str | None = None) -> Verdict:
-    """`target` is a target's name or, for a verdict on that release alone, a version of com.unity.ml-agents.
+    """`target` is a target's name, or a version of com.unity.ml-agents for a verdict on that release alone.
 
-    Without it, an adapted model is held to the target that it records, and any other to whichever engine can play it.
+    Without a target, an adapted model is checked for the target that it records. Any other model passes if one
+    engine can play it.
     A file that is not ONNX at all raises ModelError.
     """
     engines = None if target is None else engines_of_release(target)  # refuse a bad target before any work
-    examination = Examination(model, agent)
+    faults = ModelFaults(model, agent)
     if target is not None and engines is not None:
-        return examination.verdict(parse_target(target), engines)
-    recorded = examination.recorded_target
-    return examination.verdict(recorded or "any", engines_of(recorded or "any"), promised=recorded is not None)
+        return faults.verdict(parse_target(target), engines)
+    recorded = faults.recorded_target
+    return faults.verdict(recorded or "any", engines_of(recorded or "any"), promised=recorded is not None)
 
 
-def _read(model: Given) -> _File:
+def _read(model: Given) -> _ModelFile:
     if isinstance(model, onnx.ModelProto):
-        return _File("MODEL", model, model)
+        return _ModelFile("MODEL", model, model)
     path = Path(model)
     saved = read_proto(path, side_files=False)
     if not any(tensor.data_location == onnx.TensorProto.EXTERNAL for tensor in saved.graph.initializer):
-        return _File(str(path), saved, saved)
+        return _ModelFile(str(path), saved, saved)
     try:
-        return _File(str(path), saved, read_proto(path))
+        return _ModelFile(str(path), saved, read_proto(path))
     except (ModelError, LimitError) as error:
-        return _File(str(path), saved, saved, " ".join(str(error).split()))
+        return _ModelFile(str(path), saved, saved, " ".join(error.problem.split()))
+
+
+def _fold(faults: Iterable[Fault], engines: Engines) -> dict[Fault, dict[str, None]]:
+    """Each distinct fault of these engines, with the places where it occurs."""
+    folded: dict[Fault, dict[str, None]] = {}
+    for fault in faults:
+        if fault.engines & engines:
+            folded.setdefault(fault._replace(place="", engines=fault.engines & engines), {})[fault.place] = None
+    return folded
+
+
+def _named(places: list[str]) -> str:
+    return ", ".join(places[:_NAMED]) + (f" and {len(places) - _NAMED} more" if len(places) > _NAMED else "")
+
+
+def _finding(fault: Fault, place: str, commands: dict[str, str], is_certain: bool) -> Finding:
+    level, lines = fault.effect.level, [f"{place}: {fault.problem}"]
+    if fault.effect.text:
+        lines += [f"Engines: {describe(fault.engines)}.", f"In Play mode: {fault.effect.text}"]
+    if level == "error" and not is_certain:
+        level = "warning"
+        lines.append(_ONLY_THERE)
+    if fix := re.sub(r"\{(repair|inspect)\}", lambda key: commands[key[1]], fault.fix):
+        lines.append(f"Fix: {fix}")
+    return Finding(level, fault.code, "\n".join(lines), place, fix)
+
+
+def _rank(finding: Finding) -> int:
+    return _ORDER.index(finding.level)

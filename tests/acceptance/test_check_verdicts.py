@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from mlagents_bridge import check
-from mlagents_bridge.lint.verdict import Examination, check_model
+from mlagents_bridge.lint.verdict import ModelFaults, check_model
 from mlagents_bridge.spec.model import Agent
 from tests.acceptance.recorded import FAMILIES, probes, wrappers
 
@@ -28,10 +28,10 @@ def levels(faults, engine, without=()):
 def test_wrappers(shared, family):
     records, missed, false_errors = list(wrappers(shared, family)), [], []
     for record in records:
-        examination = Examination(record.path, record.agent)
+        faults = ModelFaults(record.path, record.agent)
         common = COMMON - {"deterministic-missing"} if "no_deterministic" in record.name else COMMON
         for engine, outcome in record.outcomes.items():
-            findings = examination.verdict(family, [engine]).findings
+            findings = faults.verdict(family, [engine]).findings
             said = {finding.level for finding in findings if finding.code not in common} - {"note"}
             if outcome != "worked" and not said and record.name not in EPISODE_END:
                 missed.append((record.name, engine))
@@ -52,7 +52,7 @@ def test_probes(shared):
     """A probe is not in ML-Agents' form, so only the rules about engines count."""
     failing, working, missed, false_errors, false_warnings = [], [], [], [], []
     for record in (record for family in FAMILIES for record in probes(shared, family)):
-        faults = Examination(record.path).engine
+        faults = ModelFaults(record.path).engine
         for engine, outcome in record.outcomes.items():
             said = levels(faults, engine)
             {"failed": failing, "worked": working}.get(outcome, []).append(record.name)

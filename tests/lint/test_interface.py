@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from mlagents_bridge.lint.verdict import Examination, check_model
+from mlagents_bridge.lint.verdict import ModelFaults, check_model
 from mlagents_bridge.spec.model import Agent
 from tests.lint.models import BARRACUDA, EVERY, SENTIS, build, engines, policy
 
@@ -128,18 +128,18 @@ FAULTS = [
 ]
 
 
-def flagged(examination, code, level):
-    faults = [fault for fault in examination.interface if (fault.code, fault.effect.level) == (code, level)]
+def flagged(faults, code, level):
+    faults = [fault for fault in faults.interface if (fault.code, fault.effect.level) == (code, level)]
     return {engine for fault in faults for engine in fault.engines}
 
 
 @pytest.mark.parametrize("row", FAULTS, ids=lambda row: row[0])
 def test_a_fault_is_flagged_for_its_engines_at_its_level(row):
     code, errors, warnings, proto, agent = (*row, None)[:5]
-    examination = Examination(proto, agent)
-    assert flagged(examination, code, "error") == engines(errors)
-    assert flagged(examination, code, "warning") - engines(errors) == engines(warnings)
-    assert not flagged(examination, "not-checked", "warning")
+    faults = ModelFaults(proto, agent)
+    assert flagged(faults, code, "error") == engines(errors)
+    assert flagged(faults, code, "warning") - engines(errors) == engines(warnings)
+    assert not flagged(faults, "not-checked", "warning")
 
 
 @pytest.mark.parametrize("agent", [None, AGENT, sensors((4,)), Agent(continuous=2), Agent(branches=(3, 2))])
@@ -167,7 +167,7 @@ def test_a_wrong_memory_size_is_only_a_note():
 def test_tensorflows_suffix_is_cut_by_some_engines(producer, expected):
     proto = policy(producer=producer)
     proto.graph.input[0].name = proto.graph.node[1].input[0] = "obs_0:0"
-    assert flagged(Examination(proto), "name-suffix", "error") == engines(expected)
+    assert flagged(ModelFaults(proto), "name-suffix", "error") == engines(expected)
 
 
 def test_our_own_buffer_model_is_an_error_on_the_other_family():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto
 
-from mlagents_bridge.lint.verdict import Examination
+from mlagents_bridge.lint.verdict import ModelFaults
 from tests.lint.models import BARRACUDA, EVERY, SENTIS, build, engines, listed
 
 TO_2_2 = "s1 s2 i2"
@@ -193,7 +193,7 @@ SAFE = [
 
 
 def flagged(proto, code):
-    faults = Examination(proto).engine
+    faults = ModelFaults(proto).engine
     assert "not-checked" not in [fault.code for fault in faults]
     return {engine for fault in faults if fault.code == code for engine in fault.engines}
 
@@ -207,7 +207,7 @@ def test_a_trap_is_flagged_for_its_engines_alone(row):
 @pytest.mark.parametrize("row", SAFE, ids=lambda row: row[0][-60:])
 def test_a_safe_form_is_left_alone(row):
     body, options = (*row, {})[:2]
-    assert [fault for fault in Examination(build(body, **options)).engine if fault.engines] == []
+    assert [fault for fault in ModelFaults(build(body, **options)).engine if fault.engines] == []
 
 
 def test_repeated_metadata():
@@ -237,6 +237,6 @@ def test_a_sparse_constant():
 
 def test_a_baked_batch_is_blamed_on_the_reshape():
     proto = build("lost = Reshape(x, i1_m1) t = Tanh(lost) y = Gemm(t, w4x2, w2)")
-    assert [fault.place for fault in Examination(proto).engine if fault.code == "batch-baked"] == [
+    assert [fault.place for fault in ModelFaults(proto).engine if fault.code == "batch-baked"] == [
         'Reshape node "lost"'
     ]

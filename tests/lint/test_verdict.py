@@ -58,6 +58,8 @@ def test_a_finding_names_the_node_the_engines_the_effect_and_the_fix(tmp_path, m
         "In Play mode: the file does not import, so the agent has no model that it can run.",
         'Fix: Run `mla-adapt "my ball.onnx" fixed.onnx --target barracuda`.',
     ]
+    assert report.findings[0].place == 'Erf node "hidden"'
+    assert report.findings[0].fix == 'Run `mla-adapt "my ball.onnx" fixed.onnx --target barracuda`.'
     assert report.to_dict()["engines"] == ["Barracuda 2.0", "Barracuda 3.0"]
 
 
@@ -70,6 +72,15 @@ def test_a_raw_policy_gets_every_problem_at_once_and_is_sent_to_inspect():
         "operator-missing",
     }
     assert all("mla-adapt inspect MODEL" in finding.message for finding in report.findings)
+
+
+@pytest.mark.parametrize("proto", [build("y = LpNormalization(x)"), policy(*ERF)], ids=["errors", "softened"])
+def test_a_message_starts_with_its_place_and_ends_with_its_fix(proto):
+    findings = check_model(proto).findings
+    assert findings
+    for finding in findings:
+        assert finding.place and finding.message.startswith(f"{finding.place}: ")
+        assert finding.fix and finding.message.endswith(f"\nFix: {finding.fix}")
 
 
 def test_repeats_are_folded():

@@ -1,1 +1,1 @@
-"""Rules about how a model meets ML-Agents: what the Inspector checks, and what it leaves out."""
+"""Rules about a model's inputs and outputs. They cover what the Inspector checks, and what it overlooks."""

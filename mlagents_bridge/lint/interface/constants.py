@@ -9,9 +9,9 @@ from ..faults import ALL, BARRACUDA, SENTIS, SENTIS_1_2, SENTIS_FROM_2_1, Fault,
 from ..model_view.ports import Ports, at_output
 
 _NULL = will("a NullReferenceException or a UnityAgentsException is thrown before the first decision.")
-_NO_ACTIONS = will("the agent gets no actions of this kind, or a NullReferenceException is thrown.")
+_NO_ACTIONS = will("the agent gets no actions of this kind, or ML-Agents throws a NullReferenceException.")
 _REFUSED = will("ML-Agents refuses the model with a UnityAgentsException.")
-_CAST = will("an InvalidCastException is thrown, as it is in the Inspector.")
+_CAST = will("ML-Agents throws an InvalidCastException. So does the Inspector.")
 _PASSED_ON = ("Identity", "Cast", "Reshape", "Squeeze", "Unsqueeze")
 
 
@@ -46,7 +46,7 @@ def computed(ports: Ports) -> Iterator[Fault]:
         actual = ports.outputs.get(name)
         if actual is not None and (actual not in plain or actual in worked_out):
             engines = BARRACUDA if graph.is_constant(actual) else BARRACUDA | SENTIS_1_2
-            what = "it is computed, and the engine finds only a constant that is stored as it is."
+            what = "a node computes it, but the engine finds only constants that are stored in the file."
             yield Fault("constant-computed", engines, _NULL, what, at_output(name))
 
 
@@ -57,7 +57,7 @@ def types(ports: Ports) -> Iterator[Fault]:
     if ports.one_action:
         for name in (contract.OLD_IS_CONTINUOUS, contract.OLD_ACTION_SHAPE):
             if ports.graph.is_float(ports.outputs.get(name, "")):
-                what = 'with the one output "action" of ML-Agents 1.x, these releases read it as an integer.'
+                what = "it holds floats, but in a model from ML-Agents 1.x these releases read it as an integer."
                 yield Fault("constant-type", SENTIS, _CAST, what, at_output(name), "{inspect}")
 
 
@@ -68,7 +68,14 @@ def version(ports: Ports) -> Iterator[Fault]:
         yield Fault("version", ALL, _REFUSED, what, place)
     elif ports.is_old and (ports.number(contract.MEMORY_SIZE) or 0) > 0:
         what = f"it is {contract.OLD_VERSION}, and a model of that version (ML-Agents 1.x) cannot have memory."
-        yield Fault("version", ALL, _REFUSED, what, place, "Export it again with mlagents 0.26 or later. Or: {inspect}")
+        yield Fault(
+            "version",
+            ALL,
+            _REFUSED,
+            what,
+            place,
+            "Export the model again with mlagents 0.26 or later, or adapt it. {inspect}",
+        )
 
 
 RULES = (missing, computed, types, version)

@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
+from ...text import counted
 from ...unity.contract import EPISODE_START_KEY, MEMORY_SIZE, RECURRENT_IN, RECURRENT_OUT
 from ..faults import ALL, BARRACUDA, Effect, Fault, may, will
-from ..model_view.graph import SEVERAL
 from ..model_view.ports import Ports, at_input, at_output, shown
 
-_FORGETS = "the memory is not carried from one decision to the next, with no message."
+_FORGETS = "the memory is not carried from one decision to the next, and Unity shows no message."
 _COPIES = ("Identity", "Reshape", "Squeeze", "Unsqueeze", "Flatten", "Cast", "Constant")
 
 
@@ -23,19 +23,18 @@ def presence(ports: Ports) -> Iterator[Fault]:
     if size is not None and size > 0:
         what = f"memory_size is {size}, but the model does not have this tensor."
         if RECURRENT_OUT not in ports.outputs:
-            effect = will("the first decision throws, although the Inspector may show nothing.")
+            effect = will("the first decision fails, although the Inspector may show nothing.")
             yield Fault("memory-missing", ALL, effect, what, at_output(RECURRENT_OUT), "{inspect}")
         if RECURRENT_IN not in ports.inputs:
             effect = may("the Inspector warns, and nothing is remembered.")
             yield Fault("memory-missing", ALL, effect, what, at_input(RECURRENT_IN), "{inspect}")
     elif _has_both(ports) and (size is not None or MEMORY_SIZE not in ports.outputs):
-        what = "the model has memory tensors, and ML-Agents uses them only if this is above 0."
+        what = "the model has memory tensors, but ML-Agents uses them only if this constant is above 0."
         yield Fault("memory-off", ALL, will(_FORGETS), what, at_output(MEMORY_SIZE))
     elif RECURRENT_IN in ports.inputs and RECURRENT_OUT not in ports.outputs and _is_read(ports):
         what = "the actions depend on recurrent_in, but the model does not have this tensor."
-        yield Fault(
-            "memory-missing", ALL, may("the memory is always zero."), what, at_output(RECURRENT_OUT), "{inspect}"
-        )
+        effect = may("the memory is always zero.")
+        yield Fault("memory-missing", ALL, effect, what, at_output(RECURRENT_OUT), "{inspect}")
 
 
 def _is_read(ports: Ports) -> bool:
@@ -53,13 +52,12 @@ def shapes(ports: Ports) -> Iterator[Fault]:
         what = f"it is declared as {shown(declared)}, and must be [agents, 1, size]."
         yield Fault("memory-shape", ALL, will(_FORGETS), what, at_input(RECURRENT_IN))
     size, actual = math.prod(size or 1 for size in declared[1:]), ports.outputs[RECURRENT_OUT]
-    agents = SEVERAL if actual in graph.several.tensors else 1
-    shape = (graph.several if agents > 1 else graph.one).shape(actual)
+    agents, shape = graph.batched_shape(actual)
     if shape not in (None, (agents, 1, size)):
-        what = f"for {agents} agent{'s' * (agents > 1)} its shape is {shown(shape or ())}, not [{agents}, 1, {size}]."
+        what = f"for {counted(agents, 'agent')} its shape is {shown(shape or ())}, not [{agents}, 1, {size}]."
         yield Fault("memory-shape", ALL, will(_FORGETS), what, at_output(RECURRENT_OUT))
     elif shape and (ports.number(MEMORY_SIZE) or size) != size:
-        what = f"it is {ports.number(MEMORY_SIZE)} and the memory has {size} values. ML-Agents goes by the tensors."
+        what = f"it is {ports.number(MEMORY_SIZE)} but the memory has {size} values. ML-Agents uses {size}."
         yield Fault("memory-size", ALL, Effect("note", ""), what, at_output(MEMORY_SIZE), fix="")
 
 
@@ -68,30 +66,19 @@ def use(ports: Ports) -> Iterator[Fault]:
         return
     graph, written = ports.graph, ports.outputs[RECURRENT_OUT]
     copied = graph.spread([ports.inputs[RECURRENT_IN]], lambda node: node.op in _COPIES)
+    useless = may("the agent acts as if it had no memory.")
     if not _is_read(ports):
-        what = "no action depends on it."
-        yield Fault(
-            "memory-unused",
-            ALL,
-            may("the agent acts as if it had no memory."),
-            what,
-            at_input(RECURRENT_IN),
-            "{inspect}",
-        )
+        yield Fault("memory-unused", ALL, useless, "no action depends on it.", at_input(RECURRENT_IN), "{inspect}")
     elif written in copied or written not in graph.varying:
         what = "it is a constant or a copy of recurrent_in, so nothing new is ever stored."
-        yield Fault(
-            "memory-unused",
-            ALL,
-            may("the agent acts as if it had no memory."),
-            what,
-            at_output(RECURRENT_OUT),
-            "{inspect}",
-        )
+        yield Fault("memory-unused", ALL, useless, what, at_output(RECURRENT_OUT), "{inspect}")
     elif EPISODE_START_KEY not in ports.metadata:
         what = "ML-Agents runs the model once more as an episode ends, and keeps that memory."
         effect = may("with a Decision Period above 1, an episode may start with memory that is not zero.")
-        fix = "Call RequestDecision() in OnEpisodeBegin(), or observe a start flag and adapt with `episode_start`."
+        fix = (
+            "Call RequestDecision() in OnEpisodeBegin(). "
+            "Or add an observation that marks the first step, and name it as `episode_start` in the spec."
+        )
         yield Fault("memory-leak", ALL, effect, what, at_output(RECURRENT_OUT), fix)
 
 
@@ -101,7 +88,7 @@ def old_importer(ports: Ports) -> Iterator[Fault]:
     operands = next((node.inputs for node in graph.nodes if node.op == "LSTM"), [])
     sliced = any(RECURRENT_IN in maker.inputs for name in operands if (maker := graph.made_by(name, "Slice")))
     if _has_both(ports) and (producer == "tf2onnx" or (producer == "pytorch" and sliced)):
-        what = f"its memory and its producer name, {producer}, make Barracuda use an older importer."
+        what = f"it has memory and was made by {producer}, so Barracuda uses an older importer."
         yield Fault("old-importer", BARRACUDA, may("the import warns, and the model may compute other values."), what)
 
 

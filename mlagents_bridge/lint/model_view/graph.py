@@ -11,8 +11,8 @@ import onnx
 from onnx import TensorProto, numpy_helper
 
 from ...graph.model import Port
-from .nodes import Node, in_order
-from .sizes import Shape, Sizes, Tensor, stored
+from .nodes import OnnxNode, in_order
+from .sizes import InferredShapes, Shape, TensorInfo, stored
 
 SEVERAL = 3  # agents, for what shows only with more than one
 FLOATS = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16, TensorProto.BFLOAT16)
@@ -28,16 +28,16 @@ class Graph:
         self.declared = {str(value.name): value for value in proto.graph.input if str(value.name) not in self.stored}
         self.inputs = {name: Port.of(value) for name, value in self.declared.items()}
         self.outputs = dict.fromkeys(str(value.name) for value in proto.graph.output)
-        self.all_nodes = [Node(node) for node in proto.graph.node]
+        self.all_nodes = [OnnxNode(node) for node in proto.graph.node]
         self.nodes, self.stranded = in_order(self.all_nodes, self.stored.keys() | self.inputs.keys())
-        self.makers: dict[str, Node] = {}
+        self.makers: dict[str, OnnxNode] = {}
         for node in self.nodes:
             for name in node.outputs:
                 if name and not self.has(name):  # a name that is made twice must not close a loop
                     self.makers[name] = node
         self.stored.update((node.output, tensor) for node in self.nodes if (tensor := _constant_of(node)) is not None)
         self.live = self.needed_by(self.outputs)
-        self.readers: dict[str, list[Node]] = defaultdict(list)
+        self.readers: dict[str, list[OnnxNode]] = defaultdict(list)
         for node in self.nodes:
             if node in self.live:
                 for name in dict.fromkeys(node.inputs):
@@ -45,7 +45,7 @@ class Graph:
         self.opset = max((entry.version for entry in proto.opset_import if entry.domain in ("", "ai.onnx")), default=13)
         self.one = self.sizes(1)
 
-    def sizes(self, agents: int, shapes_from: Sizes | None = None) -> Sizes:
+    def sizes(self, agents: int, shapes_from: InferredShapes | None = None) -> InferredShapes:
         """Inputs are shaped as ML-Agents shapes them: agents on the first axis, and 1 for any other open size."""
         given = {name: stored(tensor) for name, tensor in self.stored.items()}
         for name, port in self.inputs.items():
@@ -53,11 +53,11 @@ class Graph:
                 shape = tuple(size or 1 for size in port.shape)
                 batched = len(shape) > 1 or port.shape == (None,)
                 dtype = self.declared[name].type.tensor_type.elem_type
-                given[name] = Tensor(dtype, (agents, *shape[1:]) if batched else shape)
-        return Sizes(self.nodes, given, self.opset, shapes_from)
+                given[name] = TensorInfo(dtype, (agents, *shape[1:]) if batched else shape)
+        return InferredShapes(self.nodes, given, self.opset, shapes_from)
 
     @cached_property
-    def several(self) -> Sizes:
+    def several(self) -> InferredShapes:
         return self.sizes(SEVERAL)
 
     def has(self, name: str) -> bool:
@@ -65,6 +65,10 @@ class Graph:
 
     def shape(self, name: str) -> Shape | None:
         return self.one.shape(name)
+
+    def batched_shape(self, name: str) -> tuple[int, Shape | None]:
+        """A number of agents, and the tensor's shape for that many. The number is 1 only if the graph takes no more."""
+        return (SEVERAL, self.several.shape(name)) if name in self.several.tensors else (1, self.shape(name))
 
     def rank(self, name: str) -> int | None:
         shape = self.shape(name)
@@ -85,16 +89,16 @@ class Graph:
         """Whether a tensor is a small constant that holds nothing but this number."""
         return set(self.numbers(name) or ()) == {number}
 
-    def setting(self, node: Node, attribute: str, index: int) -> list | None:
+    def setting(self, node: OnnxNode, attribute: str, index: int) -> list | None:
         """A list that older opsets give as an attribute, and newer ones as an input."""
         return node.get(attribute) if attribute in node.attributes else self.numbers(node.input(index))
 
-    def made_by(self, name: str, *ops: str) -> Node | None:
+    def made_by(self, name: str, *ops: str) -> OnnxNode | None:
         maker = self.makers.get(name)
         return maker if maker and maker.op in ops else None
 
-    def needed_by(self, names: Iterable[str]) -> set[Node]:
-        needed: set[Node] = set()
+    def needed_by(self, names: Iterable[str]) -> set[OnnxNode]:
+        needed: set[OnnxNode] = set()
         pending = list(names)
         while pending:
             maker = self.makers.get(pending.pop())
@@ -103,8 +107,8 @@ class Graph:
                 pending += maker.inputs
         return needed
 
-    def spread(self, seeds: Iterable[str], passes: Callable[[Node], object] = bool) -> set[str]:
-        """The seeds, and whatever is computed from them by nodes that pass."""
+    def spread(self, seeds: Iterable[str], passes: Callable[[OnnxNode], object] = bool) -> set[str]:
+        """The seeds, and whatever is computed from them by nodes for which `passes` is true."""
         reached = set(seeds)
         for node in self.nodes:
             if not reached.isdisjoint(node.inputs) and passes(node):
@@ -133,7 +137,7 @@ class Graph:
         return self.has(name) and name not in self._dynamic
 
 
-def _constant_of(node: Node) -> TensorProto | None:
+def _constant_of(node: OnnxNode) -> TensorProto | None:
     if node.op != "Constant" or not node.output:
         return None
     for name, value in node.attributes.items():

@@ -10,9 +10,12 @@ from onnx import AttributeProto, NodeProto, helper
 from ...graph.order import run_order
 from ...text import plain, quoted
 
+REDUCTIONS = ("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "ReduceProd")
+POOLS = ("MaxPool", "AveragePool")
 
-class Node:
-    """`inputs` and `outputs` keep their "" for what is left out. `attributes` has text as str, and lists as lists."""
+
+class OnnxNode:
+    """An input or output that is left out has the name "". `attributes` holds plain Python values."""
 
     def __init__(self, proto: NodeProto) -> None:
         self.proto = proto
@@ -28,6 +31,9 @@ class Node:
     def get(self, attribute: str, default: Any = None) -> Any:
         return self.attributes.get(attribute, default)
 
+    def is_padded(self) -> bool:
+        return any(self.get("pads", ())) or self.get("auto_pad", "").startswith("SAME")
+
     def __str__(self) -> str:
         return f"{plain(self.op)} node {quoted(self.proto.name or self.output)}"
 
@@ -40,8 +46,8 @@ def _value(attribute: AttributeProto) -> Any:
     return value.decode(errors="replace") if isinstance(value, bytes) else value
 
 
-def in_order(nodes: Sequence[Node], given: Collection[str]) -> tuple[list[Node], list[Node]]:
-    """The nodes that can run, keeping the file's order where it is valid; and those whose inputs nothing makes."""
+def in_order(nodes: Sequence[OnnxNode], given: Collection[str]) -> tuple[list[OnnxNode], list[OnnxNode]]:
+    """The nodes that can run, in the file's order where that is valid, and the nodes that must wait for ever."""
     makers = {name: index for index, node in reversed(list(enumerate(nodes))) for name in node.outputs}
     waiting = [{makers.get(name, -1) for name in node.inputs if name and name not in given} for node in nodes]
     ordered = [nodes[index] for index in run_order(waiting)]

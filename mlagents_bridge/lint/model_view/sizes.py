@@ -6,16 +6,16 @@ whether the model is safe to run at all.
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Hashable, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from .folding import fold
-from .nodes import Node
+from .nodes import OnnxNode
 
 Shape = tuple[int, ...]
 
@@ -25,13 +25,13 @@ _POSITIVE = ("strides", "dilations", "kernel_shape", "blocksize", "group", "num_
 _SHAPED_LIKE = {"GreaterOrEqual": "Greater", "LessOrEqual": "Less"}  # these have no inference before opset 16
 
 
-class Tensor(NamedTuple):
+class TensorInfo(NamedTuple):
     dtype: int
     shape: Shape
     value: np.ndarray | None = None
 
 
-class Misfit(Exception):
+class OperandMismatch(Exception):
     """A node cannot take its operands."""
 
 
@@ -46,30 +46,34 @@ def array_of(proto: TensorProto) -> np.ndarray | None:
     return array if array.dtype.kind in "biuf" else None
 
 
-def stored(proto: TensorProto) -> Tensor:
+def stored(proto: TensorProto) -> TensorInfo:
     shape = tuple(proto.dims)
-    return Tensor(proto.data_type, shape, array_of(proto) if math.prod(shape) <= _SMALL else None)
+    return TensorInfo(proto.data_type, shape, array_of(proto) if math.prod(shape) <= _SMALL else None)
 
 
-class Sizes:
-    """`tensors` lacks whatever could not be worked out; `misfits` has the nodes that refuse their operands.
+class InferredShapes:
+    """`tensors` holds the tensors whose shapes could be worked out. `misfits` holds the nodes with bad operands.
 
-    With `shapes_from`, Shape nodes answer as they did there, which is how Barracuda treats them.
+    With `shapes_from`, each Shape node keeps the answer that it gave there, as it does in Barracuda.
     """
 
     def __init__(
-        self, nodes: Sequence[Node], given: Mapping[str, Tensor], opset: int, shapes_from: Sizes | None = None
+        self,
+        nodes: Sequence[OnnxNode],
+        given: Mapping[str, TensorInfo],
+        opset: int,
+        shapes_from: InferredShapes | None = None,
     ) -> None:
         self.tensors = dict(given)
-        self.misfits: dict[Node, str] = {}
+        self.misfits: dict[OnnxNode, str] = {}
         self._opset = opset
-        self._inferred: dict[Hashable, list[Tensor | None]] = {}
+        self._inferred: dict[Hashable, list[TensorInfo | None]] = {}
         self._shapes_from = shapes_from or self
         for node in nodes:
             if node.output not in given and all(name in self.tensors for name in node.inputs if name):
                 try:
                     self.tensors.update(self._results(node))
-                except Misfit as reason:
+                except OperandMismatch as reason:
                     self.misfits[node] = str(reason)
 
     def shape(self, name: str) -> Shape | None:
@@ -78,7 +82,7 @@ class Sizes:
     def value(self, name: str) -> np.ndarray | None:
         return self.tensors[name].value if name in self.tensors else None
 
-    def _recall(self, node: Node, operands: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    def _recall(self, node: OnnxNode, operands: Mapping[str, TensorInfo]) -> dict[str, TensorInfo]:
         """Inference is the slow part of a check, and a long graph repeats a few kinds of node."""
         given = [operands.get(name) for name in node.inputs]
         kinds = [(each.dtype, each.shape, each.value is not None and each.value.tobytes()) for each in given if each]
@@ -89,7 +93,7 @@ class Sizes:
             self._inferred[key] = [results.get(name) for name in node.outputs]
         return {name: tensor for name, tensor in zip(node.outputs, self._inferred[key], strict=True) if tensor}
 
-    def _results(self, node: Node) -> dict[str, Tensor]:
+    def _results(self, node: OnnxNode) -> dict[str, TensorInfo]:
         if node.proto.domain not in ("", "ai.onnx") or any(entry.HasField("g") for entry in node.proto.attribute):
             return {}
         operands = {name: self.tensors[name] for name in node.inputs if name}
@@ -107,11 +111,11 @@ class Sizes:
             results[node.output] = operands[node.inputs[0]]
         elif 0 < math.prod(first.shape) <= _SMALL and all(tensor.value is not None for tensor in operands.values()):
             values = [self.value(name) for name in node.inputs]
-            results[node.output] = first._replace(value=fold(node, values, first.dtype, first.shape))
+            results[node.output] = first._replace(value=_fold(node, values, first.dtype, first.shape))
         return results
 
 
-def _infer(node: Node, operands: Mapping[str, Tensor], declared: int) -> dict[str, Tensor]:
+def _infer(node: OnnxNode, operands: Mapping[str, TensorInfo], declared: int) -> dict[str, TensorInfo]:
     """The engines go by a node's form and not by the declared opset, so other opsets' readings are tried as well."""
     _refuse_fatal(node, operands)
     types = {name: helper.make_tensor_type_proto(tensor.dtype, tensor.shape) for name, tensor in operands.items()}
@@ -136,44 +140,111 @@ def _infer(node: Node, operands: Mapping[str, Tensor], declared: int) -> dict[st
             return results
         understood = True
     if reasons and not understood:
-        raise Misfit(reasons[0])
+        raise OperandMismatch(reasons[0])
     return {}
 
 
-def _refuse_fatal(node: Node, operands: Mapping[str, Tensor]) -> None:
+def _refuse_fatal(node: OnnxNode, operands: Mapping[str, TensorInfo]) -> None:
     """Malformed nodes on which some releases of onnx or onnxruntime crash the process instead of raising."""
     for name in _POSITIVE:
         sizes = np.ravel(node.get(name, 1))
         if sizes.dtype.kind == "i" and not ((sizes > 0) & (sizes < 2**31)).all():
-            raise Misfit(f"{name} must be positive")
+            raise OperandMismatch(f"{name} must be positive")
     if any(size < 0 for tensor in operands.values() for size in tensor.shape):
-        raise Misfit("an operand has a negative size")
+        raise OperandMismatch("an operand has a negative size")
     ranks = {len(operands[name].shape) for name in node.inputs[:2] if name}
     if node.op in ("Conv", "ConvTranspose") and (len(ranks) != 1 or min(ranks) < 3):
-        raise Misfit("its input and its weight must have the same number of axes, three or more")
+        raise OperandMismatch("its input and its weight must have the same number of axes, three or more")
     if node.op == "Split" and ("" in node.outputs or node.get("num_outputs", len(node.outputs)) != len(node.outputs)):
-        raise Misfit("it must name each of its parts")
+        raise OperandMismatch("it must name each of its parts")
 
 
-def _check_fit(node: Node, shapes: Sequence[Shape], result: Shape) -> None:
-    """What ONNX's inference lets pass."""
+def _check_fit(node: OnnxNode, shapes: Sequence[Shape], result: Shape) -> None:
+    """Refuse the mismatches that ONNX's shape inference overlooks."""
     has_state = node.input(5) and not node.get("layout")
     if node.op == "Reshape" and math.prod(result) != math.prod(shapes[0]):
-        raise Misfit(f"{list(shapes[0])} cannot be reshaped to {list(result)}")
+        raise OperandMismatch(f"{list(shapes[0])} cannot be reshaped to {list(result)}")
     if node.op == "Gemm" and len(shapes[0]) == len(shapes[1]) == 2:
         given, taken = shapes[0][not node.get("transA")], shapes[1][bool(node.get("transB"))]
         if given != taken:
-            raise Misfit(f"it is given {given} columns, and its weight takes {taken}")
+            raise OperandMismatch(f"it is given {given} columns, and its weight takes {taken}")
     if node.op in ("LSTM", "GRU", "RNN") and shapes[0][-1:] != shapes[1][-1:]:
-        raise Misfit("its input is not as wide as its weight")
+        raise OperandMismatch("its input is not as wide as its weight")
     if node.op in ("LSTM", "GRU", "RNN") and has_state and shapes[-1][1:2] != shapes[0][1:2]:
-        raise Misfit("its input and its initial state hold different numbers of agents")
+        raise OperandMismatch("its input and its initial state hold different numbers of agents")
 
 
-def _known(kind: onnx.TypeProto) -> Tensor | None:
+def _known(kind: onnx.TypeProto) -> TensorInfo | None:
     dims = kind.tensor_type.shape.dim
     if not kind.tensor_type.HasField("shape") or not all(dim.HasField("dim_value") for dim in dims):
         return None
     if len(dims) > _RANK or any(dim.dim_value < 0 for dim in dims):
         return None
-    return Tensor(kind.tensor_type.elem_type, tuple(dim.dim_value for dim in dims))
+    return TensorInfo(kind.tensor_type.elem_type, tuple(dim.dim_value for dim in dims))
+
+
+_Operands = Sequence[Any]  # arrays, and None for an input that is left out
+
+
+def _slice(node: OnnxNode, x: _Operands, shape: tuple[int, ...]) -> Any:
+    given: _Operands = (
+        [*x[1:], None, None] if len(x) > 1 else [node.get("starts"), node.get("ends"), node.get("axes"), None]
+    )
+    starts, ends, axes, steps = given[:4]
+    index = [slice(None)] * x[0].ndim
+    for i, axis in enumerate(range(len(starts)) if axes is None else axes):
+        index[axis] = slice(int(starts[i]), int(ends[i]), 1 if steps is None else int(steps[i]))
+    return x[0][tuple(index)]
+
+
+def _filled(node: OnnxNode, x: _Operands, shape: tuple[int, ...]) -> Any:
+    return np.full(shape, numpy_helper.to_array(node.get("value")).item() if node.get("value") else 0)
+
+
+_ELEMENTWISE: dict[str, Callable[..., Any]] = {
+    "Abs": np.abs,
+    "Add": np.add,
+    "And": np.logical_and,
+    "Cast": np.asarray,
+    "Ceil": np.ceil,
+    "Div": np.divide,  # the cast to the result's type cuts off the fraction
+    "Equal": np.equal,
+    "Floor": np.floor,
+    "Greater": np.greater,
+    "Less": np.less,
+    "Max": lambda *x: functools.reduce(np.maximum, x),
+    "Min": lambda *x: functools.reduce(np.minimum, x),
+    "Mod": np.mod,
+    "Mul": np.multiply,
+    "Neg": np.negative,
+    "Not": np.logical_not,
+    "Or": np.logical_or,
+    "Sub": np.subtract,
+    "Where": np.where,
+}
+_ARRANGING: dict[str, Callable[[OnnxNode, _Operands, tuple[int, ...]], Any]] = {
+    **dict.fromkeys(("Reshape", "Squeeze", "Unsqueeze", "Flatten"), lambda node, x, shape: x[0].reshape(shape)),
+    "Concat": lambda node, x, shape: np.concatenate(x, node.get("axis")),
+    "ConstantOfShape": _filled,
+    "Expand": lambda node, x, shape: np.broadcast_to(x[0], shape),
+    "Gather": lambda node, x, shape: np.take(x[0], x[1], node.get("axis", 0)),
+    "Range": lambda node, x, shape: x[0] + x[2] * np.arange(shape[0]),
+    "ReduceProd": lambda node, x, shape: np.prod(x[0]).reshape(shape),
+    "Slice": _slice,
+    "Tile": lambda node, x, shape: np.tile(x[0], x[1]),
+    "Transpose": lambda node, x, shape: np.transpose(x[0], node.get("perm")),
+}
+
+
+def _fold(node: OnnxNode, operands: _Operands, dtype: int, shape: tuple[int, ...]) -> np.ndarray | None:
+    """Compute the arithmetic that exporters do on shapes. Other operators, and bad operands, give None."""
+    try:
+        with np.errstate(all="ignore"):
+            if node.op in _ELEMENTWISE:
+                result = _ELEMENTWISE[node.op](*operands)
+            else:
+                result = _ARRANGING[node.op](node, operands, shape)
+            array = np.asarray(result).astype(helper.tensor_dtype_to_np_dtype(dtype))
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
+        return None
+    return array if array.shape == shape and array.dtype.kind in "biuf" else None

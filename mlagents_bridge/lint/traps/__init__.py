@@ -1,1 +1,1 @@
-"""Rules about what the engines make of a graph, whether or not it is in ML-Agents form."""
+"""Rules about graphs that an engine rejects or computes wrongly. They apply to any ONNX file."""

@@ -18,15 +18,15 @@ from ..faults import (
     Effect,
     Engines,
     Fault,
+    NodeRules,
 )
 from ..model_view.graph import Graph
-from ..model_view.nodes import Node
-from .rules import POOLS, NodeRules, is_padded
+from ..model_view.nodes import POOLS, OnnxNode
 
 rules = NodeRules()
 
 
-class Ignored(NamedTuple):
+class IgnoredAttribute(NamedTuple):
     """The engines act as if `attribute` had one of the `harmless` values."""
 
     operators: tuple[str, ...]
@@ -38,47 +38,46 @@ class Ignored(NamedTuple):
 
 _ONES = ([1], [1, 1], [1, 1, 1])
 _TABLE = (
-    Ignored(("Gemm",), "alpha", (1,), BARRACUDA | SENTIS_1_2),
-    Ignored(("Gemm",), "beta", (1,), BARRACUDA | SENTIS_1_2, MAY_BE_WRONG),
-    Ignored(("Gemm",), "transA", (0,), BARRACUDA_2_0, WRONG_OR_FAILS),
-    Ignored(("Swish",), "alpha", (1,), ALL),
-    Ignored(("Gelu",), "approximate", ("none",), SENTIS_1_2 | SENTIS_2_1, MAY_BE_WRONG),
-    Ignored(("ArgMax", "ArgMin"), "select_last_index", (0,), BARRACUDA, MAY_BE_WRONG),
-    Ignored(POOLS, "dilations", _ONES, ALL, WRONG_OR_FAILS),
-    Ignored(("ConvTranspose",), "dilations", _ONES, ALL, MAY_BE_WRONG),
-    Ignored(("ConvTranspose",), "group", (1,), ALL, MAY_BE_WRONG),
-    Ignored(("ConvTranspose",), "output_shape", (), ALL, MAY_BE_WRONG),
-    Ignored(("Resize",), "mode", ("nearest", "linear"), ALL),
-    Ignored(("Resize",), "antialias", (0,), ALL, MAY_BE_WRONG),
-    Ignored(("Pad",), "mode", ("constant", "reflect", "edge"), BARRACUDA | SENTIS_1_2, WRONG_OR_FAILS),
-    Ignored(("LSTM",), "direction", ("forward",), BARRACUDA, WRONG_OR_FAILS),
-    Ignored(("LSTM",), "activations", (["Sigmoid", "Tanh", "Tanh"], [b"Sigmoid", b"Tanh", b"Tanh"]), BARRACUDA),
-    Ignored(("LSTM",), "clip", (), BARRACUDA, MAY_BE_WRONG),
-    Ignored(("LSTM",), "input_forget", (0,), BARRACUDA),
-    Ignored(("LSTM",), "layout", (0,), BARRACUDA, WRONG_OR_FAILS),
-    Ignored(("Shape",), "start", (0,), BARRACUDA, WRONG_OR_FAILS),
-    Ignored(("Shape",), "end", (), BARRACUDA, WRONG_OR_FAILS),
+    IgnoredAttribute(("Gemm",), "alpha", (1,), BARRACUDA | SENTIS_1_2),
+    IgnoredAttribute(("Gemm",), "beta", (1,), BARRACUDA | SENTIS_1_2, MAY_BE_WRONG),
+    IgnoredAttribute(("Gemm",), "transA", (0,), BARRACUDA_2_0, WRONG_OR_FAILS),
+    IgnoredAttribute(("Swish",), "alpha", (1,), ALL),
+    IgnoredAttribute(("Gelu",), "approximate", ("none",), SENTIS_1_2 | SENTIS_2_1, MAY_BE_WRONG),
+    IgnoredAttribute(("ArgMax", "ArgMin"), "select_last_index", (0,), BARRACUDA, MAY_BE_WRONG),
+    IgnoredAttribute(POOLS, "dilations", _ONES, ALL, WRONG_OR_FAILS),
+    IgnoredAttribute(("ConvTranspose",), "dilations", _ONES, ALL, MAY_BE_WRONG),
+    IgnoredAttribute(("ConvTranspose",), "group", (1,), ALL, MAY_BE_WRONG),
+    IgnoredAttribute(("ConvTranspose",), "output_shape", (), ALL, MAY_BE_WRONG),
+    IgnoredAttribute(("Resize",), "mode", ("nearest", "linear"), ALL),
+    IgnoredAttribute(("Resize",), "antialias", (0,), ALL, MAY_BE_WRONG),
+    IgnoredAttribute(("Pad",), "mode", ("constant", "reflect", "edge"), BARRACUDA | SENTIS_1_2, WRONG_OR_FAILS),
+    IgnoredAttribute(("LSTM",), "direction", ("forward",), BARRACUDA, WRONG_OR_FAILS),
+    IgnoredAttribute(
+        ("LSTM",), "activations", (["Sigmoid", "Tanh", "Tanh"], [b"Sigmoid", b"Tanh", b"Tanh"]), BARRACUDA
+    ),
+    IgnoredAttribute(("LSTM",), "clip", (), BARRACUDA, MAY_BE_WRONG),
+    IgnoredAttribute(("LSTM",), "input_forget", (0,), BARRACUDA),
+    IgnoredAttribute(("LSTM",), "layout", (0,), BARRACUDA, WRONG_OR_FAILS),
+    IgnoredAttribute(("Shape",), "start", (0,), BARRACUDA, WRONG_OR_FAILS),
+    IgnoredAttribute(("Shape",), "end", (), BARRACUDA, WRONG_OR_FAILS),
 )
 
 
 def _ignored(attribute: str, engines: Engines, effect: Effect) -> Fault:
-    return Fault("attribute-ignored", engines, effect, f"the engine ignores the value that it gives to {attribute}.")
+    return Fault("attribute-ignored", engines, effect, f"the engine ignores its attribute {attribute}.")
 
 
 @rules.on(*dict.fromkeys(operator for row in _TABLE for operator in row.operators))
-def tabled(graph: Graph, node: Node) -> Iterator[Fault]:
+def tabled(graph: Graph, node: OnnxNode) -> Iterator[Fault]:
     for row in _TABLE:
-        if (
-            node.op in row.operators
-            and row.attribute in node.attributes
-            and node.get(row.attribute) not in row.harmless
-        ):
+        applies = node.op in row.operators and row.attribute in node.attributes
+        if applies and node.get(row.attribute) not in row.harmless:
             yield _ignored(row.attribute, row.engines, row.effect)
 
 
 @rules.on(*POOLS)
-def pool_edges(graph: Graph, node: Node) -> Iterator[Fault]:
-    if node.get("count_include_pad") and is_padded(node):
+def pool_edges(graph: Graph, node: OnnxNode) -> Iterator[Fault]:
+    if node.get("count_include_pad") and node.is_padded():
         yield _ignored("count_include_pad", ALL, WRONG)
     if node.get("ceil_mode"):
         sizes, pads = (graph.shape(node.input(0)) or ())[2:], node.get("pads", [])
@@ -88,7 +87,7 @@ def pool_edges(graph: Graph, node: Node) -> Iterator[Fault]:
 
 
 @rules.on("Flatten", "OneHot")
-def fixed_axis(graph: Graph, node: Node) -> Iterator[Fault]:
+def fixed_axis(graph: Graph, node: OnnxNode) -> Iterator[Fault]:
     rank = graph.rank(node.input(0)) or 0
     harmless = (1, 1 - rank) if node.op == "Flatten" else (-1, rank)
     if node.get("axis", harmless[0]) not in harmless:
@@ -96,7 +95,7 @@ def fixed_axis(graph: Graph, node: Node) -> Iterator[Fault]:
 
 
 @rules.on("LayerNormalization")
-def normalised_axes(graph: Graph, node: Node) -> Iterator[Fault]:
+def normalised_axes(graph: Graph, node: OnnxNode) -> Iterator[Fault]:
     rank = graph.rank(node.input(0))
     if rank and node.get("axis", -1) % rank != rank - 1:
         yield _ignored("axis", SENTIS, WRONG_OR_FAILS)

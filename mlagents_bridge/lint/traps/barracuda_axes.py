@@ -17,11 +17,11 @@ from ..faults import (
     WRONG,
     WRONG_OR_FAILS,
     Fault,
+    NodeRules,
 )
 from ..model_view.graph import Graph
-from ..model_view.nodes import Node
+from ..model_view.nodes import REDUCTIONS, OnnxNode
 from .barracuda_weights import is_hidden
-from .rules import REDUCTIONS, NodeRules
 
 rules = NodeRules()
 
@@ -29,24 +29,27 @@ _SOFTPLUS_SAFE = 85
 
 
 @rules.on(*REDUCTIONS)
-def reduced_axes(graph: Graph, node: Node) -> Iterator[Fault]:
+def reduced_axes(graph: Graph, node: OnnxNode) -> Iterator[Fault]:
     axes, shape = graph.setting(node, "axes", 1), graph.shape(node.input(0))
     if node.input(1):
         if not (axes and shape and [axis % len(shape) for axis in axes] == [0]):
             yield Fault(
-                "axis", BARRACUDA_2_0, WRONG_OR_FAILS, "its axes are an input, so the agents are reduced instead."
+                "axis",
+                BARRACUDA_2_0,
+                WRONG_OR_FAILS,
+                "the engine ignores its axes input, and reduces across the agents.",
             )
         if is_hidden(graph, node.input(1)):
-            yield Fault("constant-hidden", BARRACUDA_3_0, NO_IMPORT, "its axes come through another node.")
+            yield Fault("constant-hidden", BARRACUDA_3_0, NO_IMPORT, "its axes come from another node.")
     elif not axes and (shape is None or len(shape) > 1):
-        yield Fault("axis", BARRACUDA, WRONG_OR_FAILS, "it names no axes, which Barracuda takes for the first alone.")
+        yield Fault("axis", BARRACUDA, WRONG_OR_FAILS, "it names no axes, so Barracuda reduces only the first.")
     if axes and len(axes) > 1 and not node.get("keepdims", 1) and not (len(axes) == 2 and 0 <= axes[0] < axes[1]):
-        what = "with keepdims=0, Barracuda is right for two axes at most, positive and in rising order."
+        what = "with keepdims=0, Barracuda can reduce only two axes. They must be positive and in rising order."
         yield Fault("axis", BARRACUDA, WRONG_OR_FAILS, what)
 
 
 @rules.on("Softmax", "LogSoftmax")
-def softmax_axis(graph: Graph, node: Node) -> Iterator[Fault]:
+def softmax_axis(graph: Graph, node: OnnxNode) -> Iterator[Fault]:
     """Barracuda takes one axis, 1 unless told otherwise. Before opset 13, ONNX takes all axes from that one on."""
     shape = graph.shape(node.input(0))
     if not shape or len(shape) < 3:
@@ -65,15 +68,15 @@ def softmax_axis(graph: Graph, node: Node) -> Iterator[Fault]:
 
 
 @rules.on("Squeeze", "Unsqueeze")
-def squeezed_axes(graph: Graph, node: Node) -> Iterator[Fault]:
+def squeezed_axes(graph: Graph, node: OnnxNode) -> Iterator[Fault]:
     if node.input(1):
-        yield Fault("node-form", BARRACUDA_2_0, NO_IMPORT, "its axes are an input, as from opset 13 on.")
+        yield Fault("node-form", BARRACUDA_2_0, NO_IMPORT, "the engine cannot take its axes as an input.")
     elif "axes" not in node.attributes:
         yield Fault("node-form", BARRACUDA, NO_IMPORT, "Barracuda needs it to name its axes.")
 
 
 @rules.on("Reshape")
-def lost_height(graph: Graph, node: Node) -> Iterator[Fault]:
+def lost_height(graph: Graph, node: OnnxNode) -> Iterator[Fault]:
     """Only a Conv after it is known to go wrong. A node that treats all elements alike may not notice."""
     shape = graph.shape(node.output) or ()
     if node.output in graph.varying and len(shape) == 4 and shape[1] == shape[3] == 1 < shape[2]:
@@ -83,19 +86,19 @@ def lost_height(graph: Graph, node: Node) -> Iterator[Fault]:
 
 
 @rules.on("Split")
-def split(graph: Graph, node: Node) -> Iterator[Fault]:
+def split(graph: Graph, node: OnnxNode) -> Iterator[Fault]:
     if "split" not in node.attributes:
         yield Fault("node-form", BARRACUDA, NO_IMPORT, 'Barracuda needs its sizes in the attribute "split".')
     readers = [reader.op for name in node.outputs[1:] for reader in graph.readers[name]]
     if "split" in node.attributes and {"ArgMax", "ArgMin", "MatMul", *REDUCTIONS}.intersection(readers):
-        what = "a part after the first goes straight into ArgMax, MatMul or a reduction, which cannot find it."
+        what = "Barracuda can pass only its first output straight to an ArgMax, a MatMul or a reduction."
         yield Fault("node-form", BARRACUDA, NO_IMPORT, what)
 
 
 @rules.on("Slice")
-def slices(graph: Graph, node: Node) -> Iterator[Fault]:
+def slices(graph: Graph, node: OnnxNode) -> Iterator[Fault]:
     if len(node.inputs) == 4 and any(is_hidden(graph, name) for name in node.inputs[1:3]):
-        yield Fault("node-form", BARRACUDA, THROWS, "with computed bounds, Barracuda needs its steps as well.")
+        yield Fault("node-form", BARRACUDA, THROWS, "its bounds are computed, so Barracuda needs its steps too.")
     steps, shape = graph.numbers(node.input(4)) or [1], graph.shape(node.input(0))
     if min(steps) < 0:
         yield Fault("index", BARRACUDA, WRONG_OR_FAILS, "Barracuda cannot step backwards.")
@@ -106,12 +109,15 @@ def slices(graph: Graph, node: Node) -> Iterator[Fault]:
         cuts = zip(starts, ends, axes or range(len(steps)), steps, strict=False)
         if any(len(range(shape[axis])[start:end]) % step for start, end, axis, step in cuts):
             yield Fault(
-                "index", BARRACUDA_3_0, MAY_FAIL, "its step does not divide its range, so the last value can be lost."
+                "index",
+                BARRACUDA_3_0,
+                MAY_FAIL,
+                "its step does not divide its range, so the engine can lose the last value.",
             )
 
 
 @rules.on("Gather")
-def gathered(graph: Graph, node: Node) -> Iterator[Fault]:
+def gathered(graph: Graph, node: OnnxNode) -> Iterator[Fault]:
     indices = node.input(1)
     if node.input(0) in graph.varying and min(graph.numbers(indices) or [0]) < 0:
         yield Fault("index", BARRACUDA, WRONG, "Barracuda does not count a negative index from the end.")
@@ -122,7 +128,7 @@ def gathered(graph: Graph, node: Node) -> Iterator[Fault]:
 
 
 @rules.on("OneHot")
-def one_hot(graph: Graph, node: Node) -> Iterator[Fault]:
+def one_hot(graph: Graph, node: OnnxNode) -> Iterator[Fault]:
     if any(value % 1 for value in graph.numbers(node.input(2)) or ()):
         yield Fault("node-form", BARRACUDA, WRONG, "Barracuda cuts its on and off values to whole numbers.")
     if (graph.rank(node.input(0)) or 0) > 1:
@@ -132,7 +138,7 @@ def one_hot(graph: Graph, node: Node) -> Iterator[Fault]:
 
 
 @rules.on("Where")
-def narrow_condition(graph: Graph, node: Node) -> Iterator[Fault]:
+def narrow_condition(graph: Graph, node: OnnxNode) -> Iterator[Fault]:
     condition, result = (graph.several.shape(name) for name in (node.input(0), node.output))
     if condition is not None and result and condition != result and node.output in graph.varying:
         engines = BARRACUDA_2_0 if node.input(0) not in graph.varying else BARRACUDA
@@ -140,53 +146,53 @@ def narrow_condition(graph: Graph, node: Node) -> Iterator[Fault]:
 
 
 @rules.on("Add", "Sub", "Mul", "Div")
-def plane_constant(graph: Graph, node: Node) -> Iterator[Fault]:
+def plane_constant(graph: Graph, node: OnnxNode) -> Iterator[Fault]:
     planes = [name for name in node.inputs if graph.is_constant(name) and graph.rank(name) == 2]
     if graph.rank(node.output) == 4 and any(math.prod(graph.shape(name) or ()) > 1 for name in planes):
         yield Fault("broadcast", BARRACUDA_2_0, MAY_THROW, "it applies a constant with two axes to an image.")
 
 
 @rules.on("Pad")
-def pad(graph: Graph, node: Node) -> Iterator[Fault]:
+def pad(graph: Graph, node: OnnxNode) -> Iterator[Fault]:
     pads, rank = graph.setting(node, "pads", 1) or [], graph.rank(node.input(0))
     if node.input(3):
         yield Fault("node-form", BARRACUDA, NO_IMPORT, "Barracuda does not know its axes input.")
     elif rank not in (4, None):
-        yield Fault("node-form", BARRACUDA, WRONG_OR_FAILS if rank == 2 else MAY_FAIL, "Barracuda pads images alone.")
+        yield Fault("node-form", BARRACUDA, WRONG_OR_FAILS if rank == 2 else MAY_FAIL, "Barracuda pads only images.")
     elif any(pads[:2] + pads[4:6]):
-        yield Fault("node-form", BARRACUDA_2_0, WRONG_OR_FAILS, "the engine pads height and width alone.")
+        yield Fault("node-form", BARRACUDA_2_0, WRONG_OR_FAILS, "the engine pads only height and width.")
     if node.input(2) and not graph.is_all(node.input(2), 0):
         yield Fault("node-form", BARRACUDA_2_0, WRONG, "the engine pads with 0 when the value is an input.")
 
 
 @rules.on("Transpose")
-def unsaid_order(graph: Graph, node: Node) -> Iterator[Fault]:
+def unsaid_order(graph: Graph, node: OnnxNode) -> Iterator[Fault]:
     if "perm" not in node.attributes and node.input(0) not in graph.stored:
-        yield Fault("node-form", BARRACUDA, WRONG_OR_FAILS, "with no perm, Barracuda leaves the axes as they are.")
+        yield Fault("node-form", BARRACUDA, WRONG_OR_FAILS, "it has no perm, so Barracuda leaves the axes as they are.")
 
 
 @rules.on("Shape")
-def shape_of_constant(graph: Graph, node: Node) -> Iterator[Fault]:
+def shape_of_constant(graph: Graph, node: OnnxNode) -> Iterator[Fault]:
     if node.input(0) in graph.stored:
         yield Fault("node-form", BARRACUDA, THROWS, "Barracuda loses the shape of a constant.")
 
 
 @rules.on("TopK")
-def top_k(graph: Graph, node: Node) -> Iterator[Fault]:
+def top_k(graph: Graph, node: OnnxNode) -> Iterator[Fault]:
     if "k" in node.attributes:
         yield Fault("node-form", BARRACUDA, THROWS, "Barracuda needs k as an input.")
 
 
 @rules.on("ScatterND")
-def scatter(graph: Graph, node: Node) -> Iterator[Fault]:
-    yield Fault("node-form", BARRACUDA_3_0, MAY_THROW, "the one use of it that was tried on this engine failed.")
+def scatter(graph: Graph, node: OnnxNode) -> Iterator[Fault]:
+    yield Fault("node-form", BARRACUDA_3_0, MAY_THROW, "this operator failed in its only test on this engine.")
 
 
 @rules.on("Resize", "Upsample")
-def resize(graph: Graph, node: Node) -> Iterator[Fault]:
+def resize(graph: Graph, node: OnnxNode) -> Iterator[Fault]:
     before, after = graph.shape(node.input(0)) or (), graph.shape(node.output) or ()
     if not node.input(3) and any(new % max(old, 1) for old, new in zip(before, after, strict=False)):
-        yield Fault("node-form", BARRACUDA, MAY_FAIL, "Barracuda scales by whole factors alone.")
+        yield Fault("node-form", BARRACUDA, MAY_FAIL, "Barracuda scales only by whole factors.")
 
 
 def _upper_bound(graph: Graph, name: str) -> float:
@@ -198,7 +204,7 @@ def _upper_bound(graph: Graph, name: str) -> float:
 
 
 @rules.on("Softplus")
-def overflow(graph: Graph, node: Node) -> Iterator[Fault]:
+def overflow(graph: Graph, node: OnnxNode) -> Iterator[Fault]:
     squashed = {reader.op for reader in graph.readers[node.output]} == {"Tanh"}  # as in Mish: infinity gives 1
     if not squashed and _upper_bound(graph, node.input(0)) > _SOFTPLUS_SAFE:
         yield Fault(
@@ -207,6 +213,6 @@ def overflow(graph: Graph, node: Node) -> Iterator[Fault]:
 
 
 @rules.on("LeakyRelu")
-def steep_leak(graph: Graph, node: Node) -> Iterator[Fault]:
+def steep_leak(graph: Graph, node: OnnxNode) -> Iterator[Fault]:
     if node.get("alpha", 0) > 1:
         yield Fault("node-form", BARRACUDA, MAY_THROW, "with Inference Device set to CPU, alpha must not be above 1.")

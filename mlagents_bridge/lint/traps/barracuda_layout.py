@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from ..faults import BARRACUDA, BARRACUDA_2_0, MAY_FAIL, WRONG, Effect, Fault
 from ..model_view.graph import Graph
-from ..model_view.nodes import Node
+from ..model_view.nodes import OnnxNode
 
 _CONVOLUTIONS = ("Conv", "ConvTranspose", "DepthToSpace", "SpaceToDepth")
 _RESHAPES = ("Reshape", "Squeeze", "Unsqueeze")
@@ -18,15 +18,15 @@ _ELEMENTWISE = (
     *("Relu", "LeakyRelu", "Elu", "Selu", "Tanh", "Sigmoid", "Softplus", "Exp", "Log"),
 )
 _TO_LAST, _TO_FIRST = [0, 2, 3, 1], [0, 3, 1, 2]
-_SWITCHES = "it makes the importer treat the tensors around it as channels last"
+_SWITCHES = "it makes Barracuda assume that the images around it have their channels last"
 
 
-def _is_transpose(node: Node, perm: list[int]) -> bool:
+def _is_transpose(node: OnnxNode, perm: list[int]) -> bool:
     return node.op == "Transpose" and node.get("perm") == perm
 
 
-def channels_last(graph: Graph) -> Iterator[tuple[Node, Fault]]:
-    """Matrices come through the switch unharmed. A tensor with three axes, as the memory is, does not."""
+def channels_last(graph: Graph) -> Iterator[tuple[OnnxNode, Fault]]:
+    """A switch to channels last leaves matrices unharmed. It breaks tensors with three axes, such as the memory."""
     convolutions = [node for node in graph.nodes if node.op in _CONVOLUTIONS and node in graph.live]
     after = graph.spread((node.output for node in convolutions), lambda node: not _is_transpose(node, _TO_LAST))
     before = graph.needed_by(node.input(0) for node in convolutions)
@@ -50,11 +50,11 @@ def channels_last(graph: Graph) -> Iterator[tuple[Node, Fault]]:
         is_switch = node.op == "Flatten" and (graph.readers[node.output] or switches)
         if is_switch and node.input(0) in after and len(shape) == 4:
             permuted = shape[1] > 1 and shape[2] * shape[3] > 1
-            what = "after a Conv, the engine flattens by height, width, channel, and not by channel first."
+            what = "after a Conv, the engine flattens the image with its channels last instead of first."
             yield node, Fault("channels-last", BARRACUDA_2_0, WRONG if permuted else effect, what)
 
 
-def reshaped_like_a_transpose(graph: Graph) -> Iterator[tuple[Node, Fault]]:
+def reshaped_like_a_transpose(graph: Graph) -> Iterator[tuple[OnnxNode, Fault]]:
     """The importer judges a Reshape by its sizes alone, and drops one that seems to move the channels."""
     convolutions = [node for node in graph.nodes if node.op in _CONVOLUTIONS and node in graph.live]
     after = graph.spread(node.output for node in convolutions)
@@ -65,14 +65,14 @@ def reshaped_like_a_transpose(graph: Graph) -> Iterator[tuple[Node, Fault]]:
             continue
         a, b, c = (*old[1:], 1)[:3]
         if (node in before and new[1:] == (c, a, b)) or (node.input(0) in after and new[1:] == (b, c, a)):
-            what = "its sizes are those of a change between channels first and last, so the importer may drop it."
+            what = "its sizes suggest that it only moves an image's channels, so Barracuda may drop it."
             yield node, Fault("channels-last", BARRACUDA, MAY_FAIL, what)
 
 
-def dropped_flatten(graph: Graph) -> Iterator[tuple[Node, Fault]]:
+def dropped_flatten(graph: Graph) -> Iterator[tuple[OnnxNode, Fault]]:
     """Barracuda 2.0 removes Flatten and leaves the columns on another axis, trusting a Gemm to flatten them again."""
 
-    def is_blind(node: Node) -> bool:  # to the axis that the columns lie on
+    def is_blind(node: OnnxNode) -> bool:  # to the axis that the columns lie on
         others = [name for name in node.inputs if name not in graph.varying]
         numbers_only = all(math.prod(graph.shape(name) or ()) == 1 for name in others)
         is_copy = node.op == "Concat" and len(node.inputs) == 1
@@ -82,23 +82,23 @@ def dropped_flatten(graph: Graph) -> Iterator[tuple[Node, Fault]]:
     askew = graph.spread((node.output for node in flattens if graph.shape(node.output) != (1, 1)), is_blind)
     for node in graph.nodes:
         if not askew.isdisjoint(node.inputs) and node.output not in askew and node.op not in _FLATTEN_AGAIN:
-            what = "it reads the result of a Flatten, which this engine drops unless a Gemm comes next."
+            what = "it reads the result of a Flatten, but the engine drops a Flatten that no Gemm follows."
             yield node, Fault("flatten-dropped", BARRACUDA_2_0, MAY_FAIL, what)
 
 
-def _squeezes_image(graph: Graph, node: Node) -> bool:
+def _squeezes_image(graph: Graph, node: OnnxNode) -> bool:
     return node.op == "Squeeze" and graph.rank(node.input(0)) == 4 and graph.rank(node.output) in (1, 2)
 
 
-def reshaped_twice(graph: Graph) -> Iterator[tuple[Node, Fault]]:
+def reshaped_twice(graph: Graph) -> Iterator[tuple[OnnxNode, Fault]]:
     """The optimiser merges the hidden Transposes of two neighbours, and overlooks their other readers."""
     layers = [node for node in graph.nodes if node in graph.live and node.output in graph.varying]
     for pair in pairwise(layers):
         if all(node.op in _RESHAPES for node in pair) and pair[1].input(0) == pair[0].output:
             for node in pair:
                 if len(graph.readers[node.output]) > 1:
-                    what = "it is one of two reshapes in a row, which are merged although it has several readers."
+                    what = "the engine merges it with a neighbouring reshape, although other nodes need its result."
                     yield node, Fault("fusion", BARRACUDA_2_0, MAY_FAIL, what)
 
 
-SWEEPS = (channels_last, reshaped_like_a_transpose, dropped_flatten, reshaped_twice)
+PATTERN_RULES = (channels_last, reshaped_like_a_transpose, dropped_flatten, reshaped_twice)

@@ -18,10 +18,10 @@ from ..faults import (
     WRONG,
     WRONG_OR_FAILS,
     Fault,
+    NodeRules,
 )
 from ..model_view.graph import Graph
-from ..model_view.nodes import Node
-from .rules import POOLS, NodeRules, is_padded
+from ..model_view.nodes import POOLS, OnnxNode
 
 rules = NodeRules()
 
@@ -43,11 +43,11 @@ def is_hidden(graph: Graph, name: str) -> bool:
 
 
 def _hidden(part: str) -> str:
-    return f"its {part} comes through another node, and Barracuda sees only one that is stored as it is."
+    return f"its {part} comes from another node, but Barracuda needs it to be stored in the file."
 
 
 @rules.on("Gemm")
-def gemm_operands(graph: Graph, node: Node) -> Iterator[Fault]:
+def gemm_operands(graph: Graph, node: OnnxNode) -> Iterator[Fault]:
     bias, result = node.input(2), graph.shape(node.output) or ()
     has_bias = bool(bias) and not graph.is_all(bias, 0)
     if is_hidden(graph, node.input(1)):
@@ -65,7 +65,7 @@ def gemm_operands(graph: Graph, node: Node) -> Iterator[Fault]:
 
 
 @rules.on("Conv", "ConvTranspose", "InstanceNormalization", "BatchNormalization", "Clip")
-def other_operands(graph: Graph, node: Node) -> Iterator[Fault]:
+def other_operands(graph: Graph, node: OnnxNode) -> Iterator[Fault]:
     required = {"BatchNormalization": 4, "Clip": None}.get(node.op, 1)
     for index, name in enumerate(node.inputs[1:], 1):
         if not is_hidden(graph, name):
@@ -79,53 +79,55 @@ def other_operands(graph: Graph, node: Node) -> Iterator[Fault]:
 
 
 @rules.on("Identity", "Cast")
-def garbled_constant(graph: Graph, node: Node) -> Iterator[Fault]:
+def garbled_constant(graph: Graph, node: OnnxNode) -> Iterator[Fault]:
     shape = graph.shape(node.input(0)) or ()
     in_arithmetic = any(
         reader.op in ("Add", "Sub", "Mul", "Div", "Min", "Max") for reader in graph.readers[node.output]
     )
     if node.input(0) in graph.stored and in_arithmetic and len(shape) > 1 and shape[0] == 1 < math.prod(shape):
-        yield Fault("constant-hidden", BARRACUDA_2_0, MAY_FAIL, "the constant that it passes on loses its first axis.")
+        yield Fault("constant-hidden", BARRACUDA_2_0, MAY_FAIL, "the engine drops the first axis of its constant.")
 
 
 @rules.on("LSTM")
-def lstm(graph: Graph, node: Node) -> Iterator[Fault]:
+def lstm(graph: Graph, node: OnnxNode) -> Iterator[Fault]:
     if not node.input(3):
         yield Fault("node-form", BARRACUDA, NO_IMPORT, "Barracuda needs it to have the bias B.")
     if not (node.input(5) and node.input(6)):
-        what = "with no initial state, Barracuda keeps one of its own, whichever agents are in the batch."
+        what = "it has no initial state, so Barracuda keeps a state of its own and mixes the agents up."
         yield Fault("node-form", BARRACUDA, MAY_FAIL, what)
 
 
 @rules.on("PRelu")
-def slopes(graph: Graph, node: Node) -> Iterator[Fault]:
+def slopes(graph: Graph, node: OnnxNode) -> Iterator[Fault]:
     if math.prod(graph.shape(node.input(1)) or ()) > 1:
-        yield Fault("node-form", BARRACUDA, WRONG, "Barracuda is right only with a single slope.")
+        yield Fault("node-form", BARRACUDA, WRONG, "it has several slopes, and Barracuda supports only one.")
 
 
 @rules.on("Conv", *POOLS)
-def unequal_window(graph: Graph, node: Node) -> Iterator[Fault]:
+def unequal_window(graph: Graph, node: OnnxNode) -> Iterator[Fault]:
     kernel, strides = node.get("kernel_shape", ()) if node.op in POOLS else (), node.get("strides", ())
     if len(set(strides)) > 1 or len(set(kernel)) > 1:
-        yield Fault("window", BARRACUDA, WRONG_OR_FAILS, "Barracuda exchanges its height and width, which differ.")
+        yield Fault(
+            "window", BARRACUDA, WRONG_OR_FAILS, "Barracuda swaps the height and width of its window or stride."
+        )
     elif len(kernel) == 1 and (node.op == "AveragePool" or max(strides, default=1) > 1):
         yield Fault("window", BARRACUDA, WRONG_OR_FAILS, "Barracuda cannot pool along a single axis like this.")
 
 
 @rules.on(*POOLS)
-def unequal_pads(graph: Graph, node: Node) -> Iterator[Fault]:
+def unequal_pads(graph: Graph, node: OnnxNode) -> Iterator[Fault]:
     pads = node.get("pads", ())
     if len(pads) == 4 and pads[0] != pads[1]:
         yield Fault("window", BARRACUDA, WRONG, "its top pad differs from its left pad, which Barracuda gets wrong.")
 
 
 @rules.on("Conv")
-def conv_window(graph: Graph, node: Node) -> Iterator[Fault]:
+def conv_window(graph: Graph, node: OnnxNode) -> Iterator[Fault]:
     image, weight, result = (graph.shape(name) for name in (node.input(0), node.input(1), node.output))
     if not image or not weight or not result or len(image) != 4:
         return
     if node.get("group", 1) not in (1, image[1] if image[1] == result[1] else 1):
-        yield Fault("window", BARRACUDA, THROWS, "Barracuda takes one group, or one for each channel in and out.")
+        yield Fault("window", BARRACUDA, THROWS, "Barracuda supports one group, or one group for each channel.")
     if weight[2] > image[2] or weight[3] > image[3]:
         yield Fault("window", BARRACUDA, MAY_THROW, "its kernel is larger than its input without the padding.")
     elif result[3] == 1 and node.get("pads", [0, 0])[1] and max(node.get("strides", [1])) > 1:
@@ -133,46 +135,49 @@ def conv_window(graph: Graph, node: Node) -> Iterator[Fault]:
 
 
 @rules.on("Conv")
-def merged_into_conv(graph: Graph, node: Node) -> Iterator[Fault]:
+def merged_into_conv(graph: Graph, node: OnnxNode) -> Iterator[Fault]:
     before = graph.made_by(node.input(0), "Add", "Mul")
     constants = [name for name in before.inputs if graph.is_constant(name)] if before else []
     shape, result = graph.shape(constants[0]) if len(constants) == 1 else None, graph.shape(node.output)
     if before is None or shape is None or result is None:
         return
-    if before.op == "Add" and is_padded(node) and not graph.is_all(constants[0], 0):
-        what = "the Add before it is merged into its bias, and so is also added to the padding."
+    if before.op == "Add" and node.is_padded() and not graph.is_all(constants[0], 0):
+        what = "Barracuda merges the Add before it into its bias, which adds the constant to the padding too."
         absorbed = any(graph.made_by(name, "Conv", "BatchNormalization") for name in before.inputs)  # perhaps, first
         yield Fault("fusion", BARRACUDA, WRONG if math.prod(shape) == 1 and not absorbed else MAY_BE_WRONG, what)
     elif shape[-1:] == result[1:2] and result[1] > 1:
-        what = f"the {before.op} before it varies along the width, and is merged as if it varied by channel."
+        what = f"the {before.op} before it varies along the width, but is merged as if it varied by channel."
         yield Fault("fusion", BARRACUDA, MAY_BE_WRONG, what)
 
 
-def _is_linear(graph: Graph, node: Node | None) -> bool:
+def _is_linear(graph: Graph, node: OnnxNode | None) -> bool:
     return node is not None and node.op in _LINEAR and any(graph.is_constant(name) for name in node.inputs)
 
 
 @rules.on(*_LINEAR)
-def output_in_chain(graph: Graph, node: Node) -> Iterator[Fault]:
+def output_in_chain(graph: Graph, node: OnnxNode) -> Iterator[Fault]:
     if node.output not in graph.outputs or not _is_linear(graph, node):
         return
     after_one = any(_is_linear(graph, graph.makers.get(name)) for name in node.inputs)
     if after_one and any(_is_linear(graph, reader) for reader in graph.readers[node.output]):
-        yield Fault("fusion", BARRACUDA, MAY_FAIL, "it is an output in a chain of linear nodes, which are merged.")
+        yield Fault("fusion", BARRACUDA, MAY_FAIL, "it makes an output, but is merged with the linear nodes around it.")
 
 
 @rules.on("Add")
-def matrix_as_bias(graph: Graph, node: Node) -> Iterator[Fault]:
+def matrix_as_bias(graph: Graph, node: OnnxNode) -> Iterator[Fault]:
     shapes = [graph.shape(name) or () for name in node.inputs if graph.is_constant(name)]
     after_matmul = any(graph.made_by(name, "MatMul") and graph.rank(name) == 3 for name in node.inputs)
     if after_matmul and any(math.prod(shape[:-1]) > 1 for shape in shapes):
         yield Fault(
-            "fusion", BARRACUDA, MAY_BE_WRONG, "its constant has rows, but is merged into the MatMul as a bias."
+            "fusion",
+            BARRACUDA,
+            MAY_BE_WRONG,
+            "its constant has several rows, but Barracuda merges it into the MatMul as a bias.",
         )
 
 
 @rules.on("Range")
-def constant_range(graph: Graph, node: Node) -> Iterator[Fault]:
+def constant_range(graph: Graph, node: OnnxNode) -> Iterator[Fault]:
     in_arithmetic = any(reader.op in ("Add", "Sub", "Mul", "Div") for reader in graph.readers[node.output])
     if in_arithmetic and all(name in graph.stored for name in node.inputs):
         yield Fault("node-form", BARRACUDA, OPTIMISER_FAILS, "Barracuda cannot use its result in arithmetic.")

@@ -1,4 +1,4 @@
-"""Casts and noise, which both families treat in ways of their own."""
+"""Casts and random operators, on which both Barracuda and Sentis depart from ONNX."""
 
 from __future__ import annotations
 
@@ -18,10 +18,10 @@ from ..faults import (
     SENTIS_FROM_2_1,
     Effect,
     Fault,
+    NodeRules,
 )
 from ..model_view.graph import FLOATS, RANDOM, Graph
-from ..model_view.nodes import Node
-from .rules import NodeRules
+from ..model_view.nodes import OnnxNode
 
 rules = NodeRules()
 
@@ -31,7 +31,7 @@ _NARROW = (TensorProto.UINT8, TensorProto.INT8, TensorProto.UINT16, TensorProto.
 
 
 def _made_of(graph: Graph, seeds: set[str], keeps: frozenset[str]) -> set[str]:
-    """The seeds, and what operators that keep a property make of them alone."""
+    """The seeds, and every tensor that the operators in `keeps` compute from seeds alone."""
     for node in graph.nodes:
         operands = node.inputs if node.op == "Concat" or node.op not in _MOVES else node.inputs[:1]
         if node.op in keeps and seeds.issuperset(operands):
@@ -54,8 +54,8 @@ def _known_values(graph: Graph) -> tuple[set[str], set[str]]:
     return flags, _made_of(graph, whole | flags, _MOVES | {"Add", "Sub", "Mul", "Min", "Max", "Neg", "Abs"})
 
 
-def casts(graph: Graph) -> Iterator[tuple[Node, Fault]]:
-    """Barracuda's Cast does nothing. Sentis' knows float32 and int32, and takes bool for the second."""
+def casts(graph: Graph) -> Iterator[tuple[OnnxNode, Fault]]:
+    """Barracuda's Cast does nothing. Sentis knows only float32 and int32, and treats bool as int32."""
     found = [node for node in graph.nodes if node.op == "Cast"]
     flags, whole = _known_values(graph) if found else (set(), set())
     for node in found:
@@ -63,14 +63,14 @@ def casts(graph: Graph) -> Iterator[tuple[Node, Fault]]:
         if source in flags or to == graph.dtype(source):
             continue
         if to == TensorProto.BOOL:
-            yield node, Fault("cast", ALL, MAY_BE_WRONG, "the engine does not turn every value but 0 into 1.")
+            yield node, Fault("cast", ALL, MAY_BE_WRONG, "the engine does not turn nonzero values into 1.")
         elif to not in FLOATS and source not in whole:
             yield node, Fault("cast", BARRACUDA, MAY_BE_WRONG, "Barracuda does not cut off the fraction.")
         if to in (*_NARROW, TensorProto.FLOAT16, TensorProto.BFLOAT16):
-            yield node, Fault("cast", ALL, MAY_BE_WRONG, "the engine keeps 32 bits, and neither wraps nor rounds.")
+            yield node, Fault("cast", ALL, MAY_BE_WRONG, "the engine ignores a cast to fewer than 32 bits.")
 
 
-def dropped_casts(graph: Graph) -> Iterator[tuple[Node, Fault]]:
+def dropped_casts(graph: Graph) -> Iterator[tuple[OnnxNode, Fault]]:
     chosen = graph.spread(
         (node.output for node in graph.nodes if node.op in ("ArgMax", "ArgMin")),
         lambda node: node.op in _MOVES and not graph.is_float(node.output),
@@ -81,33 +81,35 @@ def dropped_casts(graph: Graph) -> Iterator[tuple[Node, Fault]]:
 
 
 @rules.on("Div")
-def integer_division(graph: Graph, node: Node) -> Iterator[Fault]:
+def integer_division(graph: Graph, node: OnnxNode) -> Iterator[Fault]:
     if graph.is_float(node.output) is False and node.output in graph.varying:
         yield Fault("cast", BARRACUDA, MAY_BE_WRONG, "Barracuda divides integers as floats, and keeps the fraction.")
 
 
 @rules.on("RandomNormal", "RandomUniform", "RandomNormalLike", "RandomUniformLike")
-def noise(graph: Graph, node: Node) -> Iterator[Fault]:
+def noise(graph: Graph, node: OnnxNode) -> Iterator[Fault]:
     frozen = node.op.endswith("Like") and node.input(0) not in graph.varying
     if frozen:
         effect = Effect("error", "every agent gets the same noise at every decision.", "actions")
-        yield Fault("noise-frozen", BARRACUDA, effect, "its input is known at import, so it is drawn once, there.")
+        yield Fault("noise-frozen", BARRACUDA, effect, "Barracuda draws this noise only once, at import.")
     else:
-        effect = Effect("warning", "the first agent's sampled actions are biased. Greedy ones are right.", "actions")
+        effect = Effect(
+            "warning", "the first agent's sampled actions are biased. Deterministic ones are right.", "actions"
+        )
         yield Fault("noise-biased", BARRACUDA_3_0, effect, "the first values of each draw are not evenly random.")
     if not node.op.endswith("Like") or graph.is_constant(node.input(0)):
         effect = Effect("warning", "all agents get the same noise.", "actions")
-        yield Fault("noise-shared", SENTIS if frozen else ALL, effect, "its shape does not grow with the agents.")
+        yield Fault("noise-shared", SENTIS if frozen else ALL, effect, "it draws one sample for all the agents.")
 
 
 @rules.on("Multinomial")
-def sampled_probabilities(graph: Graph, node: Node) -> Iterator[Fault]:
+def sampled_probabilities(graph: Graph, node: OnnxNode) -> Iterator[Fault]:
     if graph.made_by(node.input(0), "Softmax"):
         effect = Effect("warning", "unlikely actions are drawn far too often.", "actions")
-        yield Fault("noise-biased", ALL, effect, "it takes logits, and is given probabilities.", fix="{inspect}")
+        yield Fault("noise-biased", ALL, effect, "it needs logits, but gets probabilities.", fix="{inspect}")
 
 
-def merged_draws(graph: Graph) -> Iterator[tuple[Node, Fault]]:
+def merged_draws(graph: Graph) -> Iterator[tuple[OnnxNode, Fault]]:
     """Sentis merges equal nodes. From 2.1 on, it spares random ones that have no seed."""
     seen = set()
     for node in graph.nodes:
@@ -116,8 +118,8 @@ def merged_draws(graph: Graph) -> Iterator[tuple[Node, Fault]]:
             if key in seen:
                 engines = SENTIS_1_2 | (SENTIS_FROM_2_1 if "seed" in node.attributes else frozenset())
                 effect = Effect("warning", "two values that should be independent are equal.", "actions")
-                yield node, Fault("noise-shared", engines, effect, "it is merged with an equal node into one draw.")
+                yield node, Fault("noise-shared", engines, effect, "the engine merges it with an equal random node.")
             seen.add(key)
 
 
-SWEEPS = (casts, dropped_casts, merged_draws)
+PATTERN_RULES = (casts, dropped_casts, merged_draws)

@@ -1,8 +1,11 @@
-"""Neighbouring nodes that Sentis' optimiser merges wrongly. Most of these slips were mended in Inference Engine 2.4."""
+"""Neighbouring nodes that Sentis' optimiser merges wrongly. Most of these faults were fixed in Inference Engine 2.4."""
 
 from __future__ import annotations
 
+import math
+from collections import defaultdict
 from collections.abc import Hashable, Iterator
+from typing import NamedTuple
 
 from ..faults import (
     INFERENCE_2_2,
@@ -23,15 +26,14 @@ from ..faults import (
     Fault,
 )
 from ..model_view.graph import RANDOM, Graph
-from ..model_view.nodes import Node
+from ..model_view.nodes import OnnxNode
 from .sentis_operators import FAR_FROM_ZERO
-from .sentis_view import Simplified
 
 _LARGE_OFFSET = 100  # beyond this, x*s + b loses digits that (x - a) * s keeps
 _SENTIS_2 = SENTIS_2_1 | INFERENCE_2_2
 
 
-def _false_swish(view: Simplified, node: Node) -> Iterator[Fault]:
+def _false_swish(view: SimplifiedGraph, node: OnnxNode) -> Iterator[Fault]:
     """Mul(a, Sigmoid(x)) is taken for x * Sigmoid(x), unless the pattern seems to have another input or reader."""
     sigmoid = view.made_by(node.input(1), "Sigmoid") if node.op == "Mul" else None
     followers = view.readers[node.output]
@@ -46,21 +48,21 @@ def _false_swish(view: Simplified, node: Node) -> Iterator[Fault]:
     if others:
         yield Fault("fusion", SENTIS_TO_2_2, WRONG_OR_FAILS, "it is merged with a Sigmoid that another node needs.")
     elif not is_swish:
-        yield Fault("fusion", SENTIS_TO_2_2, WRONG, "it multiplies by Sigmoid(x), and is taken for x * Sigmoid(x).")
+        yield Fault("fusion", SENTIS_TO_2_2, WRONG, "the engine mistakes y * Sigmoid(x) for x * Sigmoid(x).")
 
 
-def _false_gelu(view: Simplified, node: Node) -> Iterator[Fault]:
-    product, half = view.step(node), view.step(view.only_reader(node))
+def _false_gelu(view: SimplifiedGraph, node: OnnxNode) -> Iterator[Fault]:
+    product, half = view.arithmetic(node), view.arithmetic(view.only_reader(node))
     if product and half and product.op == half.op == "Mul" and product.constant_first:
-        shifted = view.step(view.made_by(product.operand, "Add"))
+        shifted = view.arithmetic(view.made_by(product.operand, "Add"))
         if shifted and view.made_by(shifted.operand, "Erf") and view.graph.numbers(half.constant) == [0.5]:
-            yield Fault("fusion", _SENTIS_2, MAY_BE_WRONG, "it scales Erf + 1 by a constant, and is taken for Gelu.")
+            yield Fault("fusion", _SENTIS_2, MAY_BE_WRONG, "the engine mistakes this multiple of Erf + 1 for Gelu.")
 
 
-def _false_layer_norm(view: Simplified, node: Node) -> Iterator[Fault]:
+def _false_layer_norm(view: SimplifiedGraph, node: OnnxNode) -> Iterator[Fault]:
     """The form that torch writes before opset 17 is merged into one LayerNormalization."""
-    bias = view.step(node) if node.op == "Add" else None
-    scale = view.step(view.made_by(bias.operand, "Mul")) if bias and not bias.constant_first else None
+    bias = view.arithmetic(node) if node.op == "Add" else None
+    scale = view.arithmetic(view.made_by(bias.operand, "Mul")) if bias and not bias.constant_first else None
     ratio = view.made_by(scale.operand, "Div") if scale and not scale.constant_first else None
     if not (bias and scale and ratio):
         return
@@ -71,15 +73,15 @@ def _false_layer_norm(view: Simplified, node: Node) -> Iterator[Fault]:
             return
         name = maker.input(0)
     if any(view.graph.shape(step.constant) != (view.graph.shape(name) or ())[-1:] for step in (scale, bias)):
-        what = "it ends a layer norm whose scale or bias is not a plain list, which the merged layer cannot take."
+        what = "it ends a layer norm, and the engine needs that layer's scale and bias to be plain lists."
         yield Fault("fusion", SENTIS, MAY_FAIL, what)
     elif view.origin(name) in view.graph.inputs:
         yield Fault("precision", SENTIS, MAY_BE_WRONG, FAR_FROM_ZERO)
 
 
-def _add_then_sub(view: Simplified, node: Node) -> Iterator[Fault]:
+def _add_then_sub(view: SimplifiedGraph, node: OnnxNode) -> Iterator[Fault]:
     """Only (x + a) - b is merged correctly. From 2.1 on, single numbers take another route."""
-    add, sub = view.step(node), view.step(view.only_reader(node))
+    add, sub = view.arithmetic(node), view.arithmetic(view.only_reader(node))
     if not (add and sub and (add.op, sub.op) == ("Add", "Sub") and (add.constant_first or sub.constant_first)):
         return
     product = view.made_by(add.operand, "MatMul")
@@ -87,47 +89,47 @@ def _add_then_sub(view: Simplified, node: Node) -> Iterator[Fault]:
         return  # the Add becomes the product's bias first
     shared = any(len(view.graph.readers[step.constant]) > 1 for step in (add, sub))
     engines = SENTIS_1_2 if add.scalar or sub.scalar else SENTIS_TO_2_2
-    what = "it adds a constant and the next node subtracts, and the two are merged wrongly."
-    chained = view.step(view.made_by(add.operand, "Add", "Sub"))  # may be merged with the Add first
+    what = "the engine merges it wrongly with the Sub that follows it."
+    chained = view.arithmetic(view.made_by(add.operand, "Add", "Sub"))  # may be merged with the Add first
     yield Fault("fusion", engines, MAY_FAIL if shared or add.scalar or chained else WRONG_OR_FAILS, what)
 
 
-def _cancellation(view: Simplified, node: Node) -> Iterator[Fault]:
-    shift, scale = view.step(node), view.step(view.only_reader(node))
+def _cancellation(view: SimplifiedGraph, node: OnnxNode) -> Iterator[Fault]:
+    shift, scale = view.arithmetic(node), view.arithmetic(view.only_reader(node))
     if shift and scale and shift.scalar and scale.scalar and shift.op in ("Add", "Sub") and scale.op in ("Mul", "Div"):
         offset, factor = (abs((view.graph.numbers(step.constant) or [1])[0]) for step in (shift, scale))
         if offset > _LARGE_OFFSET and (factor > 1) == (scale.op == "Mul"):
-            what = "it removes a large offset before a scaling, and the two are merged at a loss of precision."
+            what = "it removes a large offset, and the engine loses precision by merging it with the scaling after it."
             yield Fault("precision", SENTIS, MAY_BE_WRONG, what)
 
 
-def _false_bias(view: Simplified, node: Node) -> Iterator[Fault]:
+def _false_bias(view: SimplifiedGraph, node: OnnxNode) -> Iterator[Fault]:
     graph, reader = view.graph, view.only_reader(node)
-    add = view.step(reader) if node.op == "MatMul" and graph.is_constant(node.input(1)) else None
+    add = view.arithmetic(reader) if node.op == "MatMul" and graph.is_constant(node.input(1)) else None
     if not (reader and add and add.op == "Add" and graph.rank(add.constant) in (0, 1)):
         return
     if graph.rank(node.input(1)) == 1 or graph.shape(node.output) != graph.shape(reader.output):
-        what = "the constant after it becomes its bias, although their shapes do not allow that."
+        what = "the engine turns the Add after it into a bias, although the shapes do not allow that."
         yield Fault("fusion", SENTIS_FROM_2_1, WRONG_OR_FAILS, what)
     elif node.output in graph.outputs and not graph.is_all(add.constant, 0):
-        yield Fault("fusion", _SENTIS_2, WRONG_OR_FAILS, "it is an output, and is merged with the Add that reads it.")
+        yield Fault("fusion", _SENTIS_2, WRONG_OR_FAILS, "it makes an output, but is merged with the Add after it.")
     elif graph.shape(add.constant) == (1,) and len(view.readers[reader.output]) > 1:
-        what = "the one number added to it becomes its bias, and the sum is read twice."
+        what = "the engine turns the number added to it into a bias, and fails if the sum is read twice."
         yield Fault("fusion", INFERENCE_2_2, MAY_NOT_IMPORT, what)
 
 
-def _shared_product(view: Simplified, node: Node) -> Iterator[Fault]:
+def _shared_product(view: SimplifiedGraph, node: OnnxNode) -> Iterator[Fault]:
     readers = view.readers[node.output] if node.op == "MatMul" and view.graph.is_constant(node.input(1)) else []
-    if len(readers) > 1 and any(reader.op == "Add" and view.step(reader) for reader in readers):
-        what = "it is merged with the Add of a constant, although other nodes read it too."
+    if len(readers) > 1 and any(reader.op == "Add" and view.arithmetic(reader) for reader in readers):
+        what = "the engine merges it with the Add after it, although other nodes need its result."
         yield Fault("fusion", SENTIS_1_2, MAY_BE_WRONG, what)
 
 
-def _merged_output(view: Simplified, node: Node) -> Iterator[Fault]:
+def _merged_output(view: SimplifiedGraph, node: OnnxNode) -> Iterator[Fault]:
     """The optimiser does not count being an output as having a reader."""
     reader = view.only_reader(node) if node.output in view.graph.outputs else None
-    first, second = view.step(node), view.step(reader)
-    what = "it is an output, and is merged with the node that reads it, whose value it takes."
+    first, second = view.arithmetic(node), view.arithmetic(reader)
+    what = "it makes an output, but the engine merges it with the next node and outputs that node's value."
     if reader and node.op == reader.op == "Gemm" and view.graph.is_constant(reader.input(1)):
         yield Fault("fusion", _SENTIS_2, MAY_FAIL, what)
     elif node.op in ("Gemm", "MatMul") and second and second.op in ("Add", "Sub"):
@@ -138,31 +140,31 @@ def _merged_output(view: Simplified, node: Node) -> Iterator[Fault]:
             yield Fault("fusion", SENTIS_TO_2_2, MAY_FAIL, what)
 
 
-def _idle_step(view: Simplified, node: Node) -> Iterator[Fault]:
+def _idle_step(view: SimplifiedGraph, node: OnnxNode) -> Iterator[Fault]:
     """`x * 1` and `x + 0` are common ways to get a second output, and the optimiser can merge them away."""
     graph, reader = view.graph, view.only_reader(node)
-    idle = view.step(reader) if reader and {node.output, reader.output} <= set(graph.outputs) else None
+    idle = view.arithmetic(reader) if reader and {node.output, reader.output} <= set(graph.outputs) else None
     if not (idle and idle.scalar and graph.is_all(idle.constant, int(idle.op in ("Mul", "Div")))):
         return
     is_linear = node.op in ("Add", "Sub", "Mul", "MatMul") and any(map(graph.is_constant, node.inputs))
     if is_linear and not (idle.constant_first and idle.op in ("Sub", "Div")):
-        what = "it is an output, and the next node makes another without changing it, so the two become one."
+        what = "it and the next node make two equal outputs, which the engine merges into one."
         yield Fault("outputs-equal", SENTIS_2_1, MAY_NOT_IMPORT, what)
 
 
-def _merged_batch_norm(view: Simplified, node: Node) -> Iterator[Fault]:
+def _merged_batch_norm(view: SimplifiedGraph, node: OnnxNode) -> Iterator[Fault]:
     reader = view.only_reader(node) if node.op == "BatchNormalization" else None
     same_conv = reader and reader.op == "Conv" and reader.get("auto_pad", "").startswith("SAME")
     if same_conv or (reader and reader.op == "MatMul" and view.graph.rank(node.output) == 3):
         yield Fault("fusion", SENTIS_TO_2_2, MAY_BE_WRONG, "it is merged wrongly into the Conv or MatMul after it.")
 
 
-def _equal_nodes(view: Simplified) -> Iterator[tuple[Node, Fault]]:
+def _equal_nodes(view: SimplifiedGraph) -> Iterator[tuple[OnnxNode, Fault]]:
     """Equal nodes are merged, and so are equal integer constants. An output that is a copy stays an Identity."""
     graph = view.graph
     twins: dict[str, str] = {}
-    seen: dict[Hashable, Node] = {}
-    outputs: set[Node] = set()
+    seen: dict[Hashable, OnnxNode] = {}
+    outputs: set[OnnxNode] = set()
 
     def known_as(name: str) -> Hashable:
         if graph.is_constant(name) and graph.is_float(name) is False and (numbers := graph.numbers(name)):
@@ -180,7 +182,10 @@ def _equal_nodes(view: Simplified) -> Iterator[tuple[Node, Fault]]:
         elif node.output in graph.outputs:
             outputs.add(first)
         if node.op == "Split" and first is not node:
-            yield node, Fault("fusion", SENTIS_1_2, THROWS, "it repeats another Split, and loses parts in the merge.")
+            yield (
+                node,
+                Fault("fusion", SENTIS_1_2, THROWS, "the engine merges it with an equal Split, and loses outputs."),
+            )
 
 
 _PATTERNS = (
@@ -197,13 +202,13 @@ _PATTERNS = (
 )
 
 
-def merges(graph: Graph) -> Iterator[tuple[Node, Fault]]:
-    view = Simplified(graph)
+def merges(graph: Graph) -> Iterator[tuple[OnnxNode, Fault]]:
+    view = SimplifiedGraph(graph)
     yield from ((node, fault) for node in view.nodes for pattern in _PATTERNS for fault in pattern(view, node))
     yield from _equal_nodes(view)
 
 
-def shared_constants(graph: Graph) -> Iterator[tuple[Node, Fault]]:
+def shared_constants(graph: Graph) -> Iterator[tuple[OnnxNode, Fault]]:
     for name in graph.outputs:
         for node in graph.readers[name] if name in graph.stored else ():
             if not graph.is_constant(node.output):
@@ -213,4 +218,63 @@ def shared_constants(graph: Graph) -> Iterator[tuple[Node, Fault]]:
                     yield node, Fault("outputs-equal", SENTIS - SENTIS_2_1 - INFERENCE_2_4, MAY_BE_WRONG, what)
 
 
-SWEEPS = (merges, shared_constants)
+PATTERN_RULES = (merges, shared_constants)
+
+
+_ARITHMETIC = ("Add", "Sub", "Mul", "Div")
+
+
+class ConstantArithmetic(NamedTuple):
+    """Arithmetic between a run-time tensor and a constant."""
+
+    op: str
+    operand: str
+    constant: str
+    constant_first: bool
+    scalar: bool
+
+
+class SimplifiedGraph:
+    """A graph as the optimiser sees it. Constants are folded, and copies are gone unless they are outputs."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.nodes = [node for node in graph.nodes if node in graph.live and not graph.is_constant(node.output)]
+        self.origins: dict[str, str] = {}
+        self.readers: dict[str, list[OnnxNode]] = defaultdict(list)  # once for each time that the node reads it
+        for node in self.nodes:
+            if self._is_copy(node):
+                self.origins[node.output] = self.origin(node.input(0))
+            if node.op != "Shape" and (node.output not in self.origins or node.output in graph.outputs):
+                for name in node.inputs:
+                    self.readers[self.origin(name)].append(node)
+
+    def _is_copy(self, node: OnnxNode) -> bool:
+        graph, source = self.graph, node.input(0)
+        if node.op in ("Reshape", "Expand", "Tile"):
+            same = graph.shape(source) == graph.shape(node.output) is not None
+            return same and graph.several.shape(source) == graph.several.shape(node.output)
+        if node.op == "Cast":
+            return graph.is_float(source) == graph.is_float(node.output) is not None
+        return node.op in ("Identity", "Dropout") or (node.op == "Concat" and len(node.inputs) == 1)
+
+    def origin(self, name: str) -> str:
+        return self.origins.get(name, name)
+
+    def made_by(self, name: str, *ops: str) -> OnnxNode | None:
+        return self.graph.made_by(self.origin(name), *ops)
+
+    def only_reader(self, node: OnnxNode) -> OnnxNode | None:
+        readers = self.readers[node.output]
+        return readers[0] if len(readers) == 1 else None
+
+    def arithmetic(self, node: OnnxNode | None) -> ConstantArithmetic | None:
+        if node is None or node.op not in _ARITHMETIC or len(node.inputs) != 2:
+            return None
+        first, second = (self.graph.is_constant(name) for name in node.inputs)
+        if first == second:
+            return None
+        constant, operand = node.inputs if first else node.inputs[::-1]
+        shape = self.graph.shape(constant)
+        scalar = shape is not None and len(shape) <= 1 and math.prod(shape) == 1
+        return ConstantArithmetic(node.op, self.origin(operand), constant, first, scalar)

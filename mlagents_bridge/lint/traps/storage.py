@@ -23,12 +23,12 @@ from ..faults import (
     Effect,
     Engines,
     Fault,
+    NodeRules,
     will,
 )
 from ..model_view.graph import Graph
-from ..model_view.nodes import Node
+from ..model_view.nodes import OnnxNode
 from ..model_view.sizes import array_of
-from .rules import NodeRules
 
 rules = NodeRules()
 
@@ -88,14 +88,8 @@ def values(graph: Graph) -> Iterator[Fault]:
             yield Fault("graph-invalid", ALL, NO_IMPORT, what, _at(name), "Copy or export the file again.")
         elif array.ndim and array.dtype.kind == "f" and np.isnan(array).any():
             fix = "The training run has probably diverged. Export an earlier checkpoint."
-            yield Fault(
-                "weights-nan",
-                ALL,
-                MAY_BE_WRONG._replace(text="the actions may be NaN."),
-                "it holds NaN.",
-                _at(name),
-                fix,
-            )
+            effect = MAY_BE_WRONG._replace(text="the actions may be NaN.")
+            yield Fault("weights-nan", ALL, effect, "it holds NaN.", _at(name), fix)
         elif _is_past_int32(array) and any(node.op not in _TAKE_BOUNDS for node in graph.readers[name]):
             what = "it holds 64-bit values beyond 2**31, which the engine does not keep."
             yield Fault("weights-range", BARRACUDA if array.dtype.kind == "f" else ALL, MAY_BE_WRONG, what, _at(name))
@@ -119,14 +113,14 @@ def side_files(saved: onnx.ModelProto, unreadable: str) -> Iterator[Fault]:
         entries = {entry.key: entry.value for entry in tensor.external_data}
         file, place = entries.get("location", ""), _at(tensor.name)
         if unreadable:
-            fix = "Put that file beside the model, then: {repair}"
+            fix = "Put the second file beside the model. {repair}"
             what = f"it is kept in a second file. {unreadable}"
             yield Fault("weights-external", ALL, NO_IMPORT, what, place, fix)
             continue
         what = f"it is kept in a second file, {quoted(file)}"
         yield Fault("weights-external", BARRACUDA, NO_IMPORT, f"{what}, which Barracuda never opens.", place)
         if int(entries.get("offset") or 0) != ends.get(file, 0):
-            what += ", out of order or with gaps, and the engine ignores offsets."
+            what += ". The weights there are out of order or have gaps, and the engine ignores their offsets."
             yield Fault("weights-external", SENTIS, will(WRONG.text), what, place)
         else:
             travels = Effect("note", "the import fails if that file is not in the same folder.")
@@ -135,14 +129,14 @@ def side_files(saved: onnx.ModelProto, unreadable: str) -> Iterator[Fault]:
 
 
 @rules.on("Constant")
-def constant_attribute(graph: Graph, node: Node) -> Iterator[Fault]:
+def constant_attribute(graph: Graph, node: OnnxNode) -> Iterator[Fault]:
     if "value" not in node.attributes:
         what = 'the engine reads only the attribute "value", and not value_float, value_ints and the like.'
         yield Fault("node-form", BARRACUDA | SENTIS_TO_2_2, NO_IMPORT, what)
 
 
 @rules.on("Add", "Max")
-def denormal_floor(graph: Graph, node: Node) -> Iterator[Fault]:
+def denormal_floor(graph: Graph, node: OnnxNode) -> Iterator[Fault]:
     """A denormal weight is harmless, unless it is there to keep a logarithm or a divisor away from zero."""
     if any(reader.op in ("Log", "Div", "Reciprocal") for reader in graph.readers[node.output]):
         sizes = [abs(number) for name in node.inputs for number in graph.numbers(name) or ()]
