@@ -1,4 +1,4 @@
-"""Unity's side of a policy: what one behavior senses and does."""
+"""What the agents of one Unity behavior sense and do."""
 
 from __future__ import annotations
 
@@ -15,12 +15,17 @@ from ..report import Finding
 if TYPE_CHECKING:
     import numpy as np
 
+# Ways out that several readers give.
+RESTORE = "Restore the file, or save it again in Unity."
+READ_PREFAB = "Read the agent from its own prefab instead."
+ASK_THE_GAME = "Ask the running game with `mla-adapt agent --editor` or `mla-adapt agent --build PATH`."
+
 AGENT_FILE = FileKind(
     "an agent (.prefab, .unity, .demo or .onnx)",
     AgentError,
     limits.ASSET_BYTES,
     if_too_large="Make a prefab of the agent, and read that.",
-    if_empty="Save it again in Unity, or restore it.",
+    if_empty=RESTORE,
 )
 
 

@@ -1,4 +1,4 @@
-"""A Behavior from the BehaviorSpec of mlagents-envs, read by its attributes so that the package is not needed."""
+"""Read the BehaviorSpec of mlagents-envs. Only its attributes are used, so that package need not be installed."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Protocol, runtime_checkable
 
 from ..errors import AgentError
+from ..text import reason
 from ..unity.contract import sensor_name
 from .behavior import Behavior, Sensor, split_team
 from .image_order import channels_first, settle_image_order
@@ -41,8 +42,8 @@ def behavior_from_spec(name: str, behavior_spec: BehaviorSpec) -> Behavior:
         branches = tuple(int(size) for size in behavior_spec.action_spec.discrete_branches)
     except (AttributeError, TypeError, ValueError) as error:
         raise AgentError(
-            f"The agent is a {type(behavior_spec).__name__}, not a BehaviorSpec of mlagents-envs ({error}). "
-            "Pass env.behavior_specs[name], after env.reset()."
+            f"The agent is a {type(behavior_spec).__name__}, not a BehaviorSpec of mlagents-envs ({reason(error)}).",
+            fix="Call env.reset(), and then pass env.behavior_specs[name].",
         ) from error
     last, findings = settle_image_order(shapes, *_image_evidence(behavior_spec))
     sensors = tuple(

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ..report import Finding
+from ..report import Finding, warning
 
 Shape = tuple[int, ...]
 
@@ -33,11 +33,8 @@ def settle_image_order(
     votes = {_last_by_sizes(shape) for shape in images} - {None}
     last = bool(votes.pop()) if len(votes) == 1 else likely_last
     order = "height, width, channels (ML-Agents 2.x)" if last else "channels, height, width (ML-Agents 3.0 and later)"
-    message = (
-        f"Nothing says in which order the image shape {list(images[0])} is given. It was taken as {order}. "
-        "If that is wrong, read the agent from its prefab or scene."
-    )
-    return last, (Finding("warning", "image-order", message),)
+    problem = f"Unity does not say what the axes of the image shape {list(images[0])} are. They were read as {order}."
+    return last, (warning("image-order", problem, fix="If that is wrong, read the agent from its prefab or scene."),)
 
 
 def _last_by_sizes(shape: Shape) -> bool | None:

@@ -1,7 +1,7 @@
 """A running Unity player or Editor, through mlagents-envs. This is the only module that imports that package.
 
-Python is the server and Unity calls it. The package's own server listens on every interface, without a password,
-and can wait for ever in the handshake, so `_Link` takes its place.
+Python is the server, and Unity calls it. The package's own server listens on every interface without a password,
+and can wait for ever in the handshake. `_Communicator` takes its place.
 """
 
 from __future__ import annotations
@@ -18,11 +18,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ..errors import AgentError, MissingExtraError
-from ..text import plain
+from ..text import plain, reason
 from .behavior import Behavior
 from .behavior_spec import behavior_from_spec
-from .live_images import put_channels_first
+from .image_order import channels_first
 from .player import find_player, running
 
 EDITOR_PORT = 5004
@@ -30,9 +32,10 @@ _SEARCH_STEPS = 25  # a behavior is unknown until one of its agents asks for a d
 _MESSAGE_BYTES = 1024**3  # gRPC's own limit of 4 MB is a few uncompressed cameras
 _OK, _QUIT = 200, 400
 
-_PYTHON_ADVICE = (
-    "mlagents-envs 1.1.0 runs on Python 3.10.1 to 3.10.12 only. Install this package into the environment that holds "
-    "ML-Agents, or into a new one with Python 3.10.12."
+_AGENT_FIX = "Set the agent's Behavior Type to Default, and give it a Decision Requester or call RequestDecision."
+_PYTHON_FIX = (
+    "mlagents-envs 1.1.0 runs on Python 3.10.1 to 3.10.12 only. Install mlagents_bridge into the environment that "
+    "holds ML-Agents, or into a new one with Python 3.10.12."
 )
 
 
@@ -50,7 +53,7 @@ def read_live_behaviors(
                 raise
         behaviors = [behavior_from_spec(name, spec) for name, spec in env.behavior_specs.items()]
     if not behaviors:
-        raise AgentError(f"Unity connected, but no agent asked for a decision. {_Link.AGENT_ADVICE}", "no-behavior")
+        raise AgentError("Unity connected, but no agent asked for a decision.", "no-behavior", fix=_AGENT_FIX)
     return tuple(sorted(dict.fromkeys(behaviors), key=lambda behavior: behavior.name))  # teams repeat a behavior
 
 
@@ -73,7 +76,7 @@ def connect(
     program = None if build is None else find_player(Path(build))
     with contextlib.ExitStack() as stack:
         stack.enter_context(_silenced())
-        link = _Link((0 if program else EDITOR_PORT) if port is None else port, timeout)
+        link = _Communicator((0 if program else EDITOR_PORT) if port is None else port, timeout)
         stack.callback(link.close)
         if program:
             link.process = stack.enter_context(running(program, link.port, graphics))
@@ -86,25 +89,20 @@ def connect(
 def _require_package() -> None:
     task = "Talking to a Unity build or the Editor"
     suits = (3, 10, 1) <= sys.version_info[:3] <= (3, 10, 12)
-    wrong_python = "" if suits else f"This is Python {platform.python_version()}, and {_PYTHON_ADVICE}"
+    missing = MissingExtraError(task, "mlagents-envs", "unity")
+    fix = missing.fix if suits else f"This is Python {platform.python_version()}, and {_PYTHON_FIX}"
     try:
         import mlagents_envs
     except ImportError:
-        if suits:
-            raise MissingExtraError(task, "mlagents-envs", "unity") from None
-        raise AgentError(f"{task} needs mlagents-envs. {wrong_python}", MissingExtraError.code) from None
+        raise missing if suits else AgentError(missing.problem, missing.code, fix=fix) from None
     version = str(getattr(mlagents_envs, "__version__", "unknown"))
     try:
         if version.startswith("0."):
             raise ImportError("it is too old")
         import mlagents_envs.environment
     except Exception as error:  # beside the wrong protobuf or Python it fails in several ways
-        raise AgentError(
-            f"{task} needs mlagents-envs 1.1.0. Version {plain(version)} is installed, and cannot be used: "
-            f"{plain(str(error).partition(chr(10))[0].rstrip('.'))}. "
-            + (wrong_python or 'In the mlagents_bridge folder, run: pip install ".[unity]"'),
-            MissingExtraError.code,
-        ) from None
+        found = f"Version {plain(version)} is installed, and cannot be used: {reason(error)}."
+        raise AgentError(f"{task} needs mlagents-envs 1.1.0. {found}", missing.code, fix=fix) from None
 
 
 @contextlib.contextmanager
@@ -119,13 +117,13 @@ def _silenced() -> Iterator[None]:
         logger.setLevel(level)
 
 
-def _environment(link: _Link, seed: int, time_scale: float | None) -> Any:
+def _environment(link: _Communicator, seed: int, time_scale: float | None) -> Any:
     from mlagents_envs.environment import UnityEnvironment
     from mlagents_envs.side_channel.engine_configuration_channel import EngineConfigurationChannel
 
     class Environment(UnityEnvironment):
         @staticmethod
-        def _get_communicator(*_: object) -> _Link:
+        def _get_communicator(*_: object) -> _Communicator:
             return link
 
         def reset(self) -> None:
@@ -149,14 +147,13 @@ def _explained() -> Iterator[None]:
     try:
         yield
     except (UnityException, RuntimeError, ValueError, LookupError, OSError) as error:  # NaN, a bad PNG, a wrong size
-        reason = plain(" ".join(str(error).split()))
-        raise AgentError(f"mlagents-envs cannot use what Unity sent: {reason}", "bad-environment") from error
+        problem = f"mlagents-envs cannot use what Unity sent: {plain(' '.join(str(error).split()))}"
+        fix = "Look for errors in Unity's Console, or in the build's Player.log."
+        raise AgentError(problem, "bad-environment", fix=fix) from error
 
 
-class _Link:
+class _Communicator:
     """The communicator of a UnityEnvironment. Each call from Unity waits in `Exchange` for our next message."""
-
-    AGENT_ADVICE = "An agent needs Behavior Type set to Default, and a Decision Requester or calls to RequestDecision."
 
     def __init__(self, port: int, timeout: float) -> None:
         import grpc
@@ -175,11 +172,11 @@ class _Link:
                 raise RuntimeError(port)
             self.port = self._server.add_insecure_port(f"127.0.0.1:{port}")
         except RuntimeError:
-            raise AgentError(
-                f"Port {port} cannot be opened. Stop the program that uses it, such as mlagents-learn, or choose "
-                "another with --port. The Editor calls the one in Project Settings > ML-Agents.",
-                "port-in-use",
-            ) from None
+            fix = (
+                "Stop the program that uses the port, such as mlagents-learn, or choose another port with --port. "
+                "The Editor calls the port that is set in Project Settings > ML-Agents."
+            )
+            raise AgentError(f"Port {port} cannot be opened.", "port-in-use", fix=fix) from None
         self._server.start()
 
     def Exchange(self, request: Any, _context: object) -> Any:
@@ -190,22 +187,22 @@ class _Link:
         return answer
 
     def initialize(self, inputs: Any, _poll: object = None) -> Any:
-        advice = (
-            "The build's first scene must hold an Agent. On a machine without a display, add --no-graphics."
+        fix = (
+            "Check that the build's first scene holds an Agent. On a machine without a display, add --no-graphics."
             if self.process
             else "Start this command first, then press Play in a scene that holds an Agent. "
-            "Project Settings > ML-Agents must have Connect to Trainer on, and the same port."
+            "In Project Settings > ML-Agents, turn on Connect to Trainer and set the same port."
         )
-        greeting = self._receive(f"Unity did not connect to 127.0.0.1:{self.port}", advice)
+        greeting = self._receive(f"Unity did not connect to 127.0.0.1:{self.port}", fix)
         self._version = greeting.rl_initialization_output.package_version
         self.exchange(inputs)
         return greeting
 
     def exchange(self, inputs: Any, _poll: object = None) -> Any:
         self._answers.put(self._message(header={"status": _OK}, unity_input=inputs))
-        advice = f"The scene may be paused or stopped, or no agent asks for decisions. {self.AGENT_ADVICE}"
-        output = self._receive("Unity connected, but then sent nothing", advice)
-        put_channels_first(output, self._version)
+        fix = f"Check that the scene is not paused, and that an agent asks for decisions. {_AGENT_FIX}"
+        output = self._receive("Unity connected, but then sent nothing", fix)
+        _put_channels_first(output, self._version)
         return output
 
     def close(self) -> None:
@@ -214,18 +211,45 @@ class _Link:
             self._answers.put(self._message(header={"status": _QUIT}))
             self._server.stop(grace=1).wait()
 
-    def _receive(self, silence: str, advice: str) -> Any:
+    def _receive(self, silence: str, fix: str) -> Any:
         deadline = time.monotonic() + self._timeout
         while True:
             with contextlib.suppress(queue.Empty):
                 call = self._calls.get(timeout=0.1)  # short, because on Windows Ctrl-C cannot break into a wait
                 break
             if self.process and (status := self.process.poll()) is not None:
-                message = f"{silence}: the build quit with status {status}. Its Player.log says why. {advice}"
-                raise AgentError(message, "unity-stopped")
+                problem = f"{silence}, because the build quit with status {status}."
+                raise AgentError(problem, "unity-stopped", fix=f"Look for the reason in the build's Player.log. {fix}")
             if not time.monotonic() < deadline:
-                message = f"{silence} within {self._timeout:g} s. {advice} --timeout allows more time."
-                raise AgentError(message, "unity-timeout")
+                problem = f"{silence} within {self._timeout:g} s."
+                raise AgentError(problem, "unity-timeout", fix=f"{fix} To wait longer, raise --timeout.")
         if call.header.status != _OK:
-            raise AgentError("Unity left Play mode or quit before the run was over.", "unity-stopped")
+            problem = "Unity left Play mode or quit before the run was over."
+            raise AgentError(problem, "unity-stopped", fix="Keep the scene playing until this command ends.")
         return call.unity_output
+
+
+def _put_channels_first(output: Any, package_version: str) -> None:
+    """Rewrite the images of a UnityOutputProto as [channels, height, width], which mlagents-envs 1.1.0 assumes.
+
+    ML-Agents 2.x sends [height, width, channels]. Some later versions of com.unity.ml-agents label an uncompressed
+    image channels first, but still fill it channels last.
+    """
+    labelled_last = package_version.startswith(("0.", "1.", "2."))
+    if not labelled_last and not package_version.startswith(("3.0.0", "4.0.0")):
+        return
+    for agents in output.rl_output.agentInfos.values():
+        for agent in agents.value:
+            for observation in agent.observations:
+                if len(observation.shape) == 3:
+                    _rewrite_image(observation, labelled_last)
+
+
+def _rewrite_image(image: Any, labelled_last: bool) -> None:
+    if labelled_last:
+        image.shape[:] = channels_first(tuple(image.shape))
+        image.dimension_properties[:] = channels_first(tuple(image.dimension_properties))
+    channels, height, width = image.shape
+    if channels > 1 and len(image.float_data.data) == channels * height * width > 0:
+        pixels = np.array(image.float_data.data, np.float32).reshape(height, width, channels)
+        image.float_data.data[:] = pixels.transpose(2, 0, 1).ravel().tolist()

@@ -1,4 +1,4 @@
-"""An agent as a working ML-Agents model shows it, and the check of a prefab against the model assigned to it."""
+"""Read an agent from a model that works on it, and compare a prefab with the model that is assigned to it."""
 
 from __future__ import annotations
 
@@ -14,13 +14,15 @@ from onnx import numpy_helper
 from .. import limits
 from ..errors import AgentError, BridgeError
 from ..graph.loading import read_proto
-from ..report import Finding
-from ..text import plain, quoted
+from ..report import Finding, note, warning
+from ..text import plain
 from ..unity import contract
 from ..unity.layout import Layout
-from .assets.agent import HIDDEN_PART, INCOMPLETE, UNREAD_SCRIPTS
-from .behavior import Behavior, Sensor
-from .image_order import channels_first
+from .assets.reader import HIDDEN_PART, INCOMPLETE, UNREAD_SCRIPTS
+from .behavior import ASK_THE_GAME, Behavior, Sensor
+from .image_order import Shape, channels_first
+
+_USE_PREFAB = "Read the agent from its prefab or scene instead."
 
 
 def read_model_behavior(path: Path) -> Behavior:
@@ -28,32 +30,32 @@ def read_model_behavior(path: Path) -> Behavior:
 
 
 def _behavior_of(proto: onnx.ModelProto, path: Path) -> Behavior:
+    place = plain(path)
     graph = proto.graph  # a constant counts even if it is not listed as an output
     tensors = [*(tensor.name for tensor in graph.initializer), *(name for node in graph.node for name in node.output)]
     layout = Layout((value.name for value in graph.input), tensors, partial(_constant, proto))
     if layout.version not in (contract.OLD_VERSION, contract.VERSION):
         found = f"its version_number is {layout.version}" if layout.version else "it has no version_number constant"
-        raise AgentError(
-            f"{plain(path)} is not a model that ML-Agents 2.0 or later plays: {found}. To describe the agent, give a "
-            "model that already works on it, or its prefab or scene.",
-            "not-an-agent-model",
-        )
+        problem = f"{place} is not a model that ML-Agents 2.0 or later can play, because {found}."
+        fix = "To describe the agent, give its prefab, its scene or a model that already works on it."
+        raise AgentError(problem, "not-an-agent-model", place=place, fix=fix)
     continuous, branches = layout.action_sizes()
     if not continuous and not branches:
-        raise AgentError(f"{plain(path)} does not give the sizes of its actions. Use the agent's prefab or scene.")
+        raise AgentError(f"{place} does not state the sizes of its actions.", place=place, fix=_USE_PREFAB)
     behavior = Behavior(path.stem, (), continuous, branches, named=False)
-    inputs = _sensor_inputs(proto, layout, path)
+    inputs = _sensor_inputs(proto, layout, place)
     if layout.is_old:
-        return _version_2(behavior, layout, inputs, channels_last=proto.producer_name == "tf2onnx")
+        return _version_2(behavior, layout, inputs, place, channels_last=proto.producer_name == "tf2onnx")
     if missing := layout.missing_sensor():
-        raise AgentError(
-            f"{plain(path)} has no input {missing}, so it does not show every sensor. Use the agent's prefab or scene."
-        )
+        problem = f"{place} has no input {missing}, so it does not show every sensor."
+        raise AgentError(problem, place=place, fix=_USE_PREFAB)
     return replace(behavior, sensors=tuple(Sensor(name, inputs[name]) for _, name in sorted(layout.sensors.items())))
 
 
-def _version_2(behavior: Behavior, layout: Layout, inputs: dict[str, tuple[int, ...]], channels_last: bool) -> Behavior:
-    """Such a model joins all vector sensors into one input, and all branches into one number."""
+def _version_2(
+    behavior: Behavior, layout: Layout, inputs: dict[str, Shape], place: str, channels_last: bool
+) -> Behavior:
+    """A version 2 model joins all vector sensors into one input, and all branches into one number."""
     images = [name for _, name in sorted(layout.old_images.items())]
     sensors = [Sensor(name, channels_first(inputs[name]) if channels_last else inputs[name]) for name in images]
     others = sorted((name for name in inputs if name not in images), key=lambda name: (len(name), name))
@@ -65,27 +67,25 @@ def _version_2(behavior: Behavior, layout: Layout, inputs: dict[str, tuple[int, 
         unknown.append("the order of the sensors")
     if sum(behavior.branches) > 3:  # two real branches have at least four actions
         unknown.append(f"how many branches make up its {sum(behavior.branches)} discrete actions")
-    message = (
-        f"The model has the layout of ML-Agents 1.x, which does not show {', or '.join(unknown)}.\nThese do know: the "
-        "agent's prefab or scene, or the running game (mla-adapt agent --editor, or --build PATH)."
-    )
-    findings = (Finding("warning", INCOMPLETE, message),) if unknown else ()
+    problem = f"{place} has the layout of ML-Agents 1.x, which does not show {', or '.join(unknown)}."
+    fix = f"{ASK_THE_GAME} You can also read the agent from its prefab or scene."
+    findings = (warning(INCOMPLETE, problem, place=place, fix=fix),) if unknown else ()
     return replace(behavior, sensors=tuple(sensors), complete=not unknown, findings=findings)
 
 
-def _sensor_inputs(proto: onnx.ModelProto, layout: Layout, path: Path) -> dict[str, tuple[int, ...]]:
+def _sensor_inputs(proto: onnx.ModelProto, layout: Layout, place: str) -> dict[str, Shape]:
     inputs, declared = {}, {value.name: value for value in proto.graph.input}
     for name in (*layout.sensors.values(), *layout.old_images.values(), contract.OLD_VECTOR):
         if name in layout.inputs:
             axes = declared[layout.inputs[name]].type.tensor_type.shape.dim[1:]
             if not axes or any(not axis.HasField("dim_value") or axis.dim_value < 0 for axis in axes):
-                raise AgentError(f"{plain(path)}: input {name} has no fixed size. Use the agent's prefab or scene.")
+                raise AgentError(f"The input {name} has no fixed size.", place=place, fix=_USE_PREFAB)
             inputs[name] = tuple(axis.dim_value for axis in axes)
     return inputs
 
 
 def _constant(proto: onnx.ModelProto, name: str) -> tuple[int, ...]:
-    """The counts in a constant that may stand behind Identity and Cast nodes; empty if there is none such."""
+    """The counts in a constant, which may pass through Identity and Cast nodes. Any other tensor gives none."""
     makers = {output: node for node in proto.graph.node for output in node.output}
     for _ in range(limits.NESTING):
         if name in makers and makers[name].op_type in ("Identity", "Cast") and makers[name].input:
@@ -101,7 +101,7 @@ def _constant(proto: onnx.ModelProto, name: str) -> tuple[int, ...]:
 
 
 def cross_check(behavior: Behavior) -> Behavior:
-    """Compare what a prefab shows with the models in its Model field. A model may be stale, so it changes no size."""
+    """Compare what a prefab shows with the models in its Model field. No size changes, as a model may be outdated."""
     for path in behavior.models:
         try:
             proto = read_proto(path)
@@ -116,7 +116,7 @@ def cross_check(behavior: Behavior) -> Behavior:
 
 
 def misfits(shown: Behavior, given: Path | onnx.ModelProto) -> list[Finding]:
-    """Code adds to what a file shows of an agent, and seldom takes away. So a model must have at least that much."""
+    """Warn if a model lacks something that the agent's file shows. Code can add to an agent, but seldom takes away."""
     try:
         model = read_model_behavior(given) if isinstance(given, Path) else _behavior_of(given, Path("MODEL"))
     except BridgeError:
@@ -125,37 +125,33 @@ def misfits(shown: Behavior, given: Path | onnx.ModelProto) -> list[Finding]:
     lacks_actions = shown.continuous > model.continuous or len(shown.branches) > len(model.branches)
     if not model.complete or not (lacks_actions or (lacks_sensors and shown.named)):
         return []
-    message = (
-        f"The agent shows {shown.summary()}, which the model lacks: it has {model.summary()}. Unless code changes "
-        "these sizes, the model was made for another agent. A .demo recording as --agent settles it."
+    problem = (
+        f"The agent has at least {shown.summary()}, but the model has {model.summary()}. Unless code changes these "
+        "sizes, the model was made for another agent."
     )
-    return [Finding("warning", "agent-misfit", message)]
+    fix = "To be sure, record the agent, and give the .demo file as --agent."
+    return [warning("agent-misfit", problem, place=plain(given) if isinstance(given, Path) else "", fix=fix)]
 
 
 def _agree(behavior: Behavior, model: Behavior) -> bool:
-    if model.complete:
-        return (behavior.shapes, behavior.continuous, behavior.branches) == (
-            model.shapes,
-            model.continuous,
-            model.branches,
-        )
-    return _totals(behavior) == _totals(model)
+    return behavior.summary() == model.summary() if model.complete else _totals(behavior) == _totals(model)
 
 
 def _totals(behavior: Behavior) -> tuple[object, ...]:
-    """As much as a version 2 model shows."""
+    """The sizes that even a version 2 model shows."""
     vector = sum(shape[0] for shape in behavior.shapes if len(shape) == 1)
     others = sorted(shape for shape in behavior.shapes if len(shape) > 1)
     return vector, others, behavior.continuous, sum(behavior.branches)
 
 
 def _difference(behavior: Behavior, model: Behavior, path: Path) -> Finding:
-    found = f"The model assigned to the agent, {quoted(path.name)}, has {model.summary()}."
-    advice = f"If it works in Unity, read the agent from it instead: {plain(path)}"
+    place = plain(path.name)
+    problem = f"{place}, the model assigned to the agent, has other sizes: {model.summary()}."
+    fix = f"If that model works in Unity, read the agent from it instead: {plain(path)}"
     if behavior.complete:
-        message = f"{found} Either it is out of date, or code changes the agent. {advice}"
-        return Finding("warning", "model-differs", message)
-    return Finding("note", "model-differs", f"{found} {advice}" if model.complete else found)
+        problem += " Either the model is out of date, or code changes the agent."
+        return warning("model-differs", problem, place=place, fix=fix)
+    return note("model-differs", problem, place=place, fix=fix if model.complete else "")
 
 
 def _confirmed(behavior: Behavior, path: Path) -> Behavior:
@@ -165,6 +161,7 @@ def _confirmed(behavior: Behavior, path: Path) -> Behavior:
         for finding in behavior.findings
         if finding.code != UNREAD_SCRIPTS
     ]
-    message = f"The model assigned to the agent, {quoted(path.name)}, has the same shapes and actions."
+    place = plain(path.name)
+    agrees = note("model-agrees", f"{place}, the model assigned to the agent, has the same sizes.", place=place)
     complete = not any(finding.code == INCOMPLETE for finding in findings)
-    return replace(behavior, complete=complete, findings=(*findings, Finding("note", "model-agrees", message)))
+    return replace(behavior, complete=complete, findings=(*findings, agrees))

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ..errors import AgentError
-from ..text import plain, quoted
+from ..text import listed, plain, reason
 
 _SUFFIXES = (".x86_64", ".x86", ".exe", ".app")
 _SECONDS_TO_QUIT = 5
@@ -21,20 +21,16 @@ _SECONDS_TO_QUIT = 5
 
 def find_player(build: Path) -> Path:
     """The program for a path as people give it: with or without its suffix, a macOS bundle, or the build's folder."""
+    place = plain(build)
+    fix = "Give the program that Unity's Build command wrote, such as Game.exe, Game.x86_64 or Game.app."
     try:
         found = _programs(build.absolute())
     except (OSError, ValueError) as error:
-        raise AgentError(f"{plain(build)} cannot be read: {getattr(error, 'strerror', error)}.", "no-build") from None
+        raise AgentError(f"{place} cannot be read: {reason(error)}.", "no-build", place=place, fix=fix) from None
     if len(found) == 1:
         return found[0]
-    if found:
-        names = ", ".join(quoted(path.name) for path in found)
-        raise AgentError(f"{plain(build)} could mean several programs: {names}. Give the path of one.", "no-build")
-    raise AgentError(
-        f"There is no Unity player at {plain(build)}. Give the program that Unity's Build command wrote: "
-        "Game.exe, Game.x86_64 or Game.app.",
-        "no-build",
-    )
+    several = f"{place} could mean several programs: {listed(path.name for path in found)}."
+    raise AgentError(several if found else "There is no Unity player at this path.", "no-build", place=place, fix=fix)
 
 
 def _programs(path: Path) -> list[Path]:
@@ -51,18 +47,19 @@ def _programs(path: Path) -> list[Path]:
 
 @contextlib.contextmanager
 def running(program: Path, port: int, graphics: bool) -> Iterator[subprocess.Popen[bytes]]:
-    """The player, told to call `port`. On leaving, it gets a moment to quit by itself."""
+    """Start the player, and tell it to call `port`. Afterwards it gets a moment to quit before it is killed."""
     command = [str(program), "--mlagents-port", str(port), *(() if graphics else ("-nographics", "-batchmode"))]
     quiet = subprocess.DEVNULL
     try:
         process = subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet)
     except OSError as error:
-        advice = (
+        fix = (
             "Make it executable with chmod +x."
             if isinstance(error, PermissionError) and os.name == "posix"
-            else "It must be a player built for this operating system."
+            else "Give a player that was built for this operating system."
         )
-        raise AgentError(f"{plain(program)} cannot be started: {error.strerror}. {advice}", "no-build") from None
+        problem = f"{plain(program)} cannot be started: {reason(error)}."
+        raise AgentError(problem, "no-build", place=plain(program), fix=fix) from None
     try:
         yield process
         with contextlib.suppress(subprocess.TimeoutExpired):

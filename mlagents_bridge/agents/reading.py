@@ -1,4 +1,4 @@
-"""Read Unity's side from whatever describes it, and choose one behavior."""
+"""Read an agent's behaviors from any kind of file or object, and choose one of them."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ..errors import AgentError
 from ..files.reading import read_file
-from ..report import Finding
+from ..report import note, warning
 from ..text import plain, quoted
 from .behavior import AGENT_FILE, Behavior, split_team
 from .behavior_spec import BehaviorSpec, behavior_from_spec
@@ -21,8 +21,7 @@ _MODELS = (".onnx", ".nn", ".sentis")
 def read_behaviors(
     given: str | os.PathLike[str] | Behavior | BehaviorSpec | Mapping[str, BehaviorSpec],
 ) -> tuple[Behavior, ...]:
-    """The behaviors in a prefab, scene, .demo recording or working model; or in mlagents-envs' `behavior_specs`,
-    or one of its values."""
+    """The behaviors in a prefab, a scene, a .demo recording, a working model or the specs of mlagents-envs."""
     if isinstance(given, Mapping):
         return tuple(behavior_from_spec(str(name), each) for name, each in given.items())
     if isinstance(given, Behavior):
@@ -32,7 +31,8 @@ def read_behaviors(
     path = Path(given)
     suffix = path.suffix.lower()
     if suffix == ".meta":
-        raise AgentError(f"{plain(path)} only holds import settings. Give {quoted(path.stem)} itself.", "not-an-asset")
+        problem = f"{plain(path)} holds only Unity's import settings."
+        raise AgentError(problem, "not-an-asset", place=plain(path), fix=f"Give the file {quoted(path.stem)} itself.")
     read_file(path, AGENT_FILE, start=64)  # names a missing or empty file in the same words, whatever its kind
     if suffix == ".demo":
         from .demo.reader import read_demo
@@ -62,27 +62,25 @@ def choose_behavior(behaviors: Sequence[Behavior], name: str | None) -> Behavior
     kinds = {(each.name, each.shapes, each.continuous, each.branches) for each in chosen}
     if len(kinds) > 1:
         one_name = len({each.name for each in chosen}) == 1
-        found = (
-            f"Different agents share the name {quoted(chosen[0].name)}" if one_name else "There are several behaviors"
-        )
-        raise AgentError(f"{found}. Choose one with --behavior:\n{_listing(behaviors)}", "several-behaviors")
+        shared = f"Different agents share the name {quoted(chosen[0].name)}."
+        fix = f"Choose one with --behavior:\n{_listing(behaviors)}"
+        raise AgentError(shared if one_name else "There are several behaviors.", "several-behaviors", fix=fix)
     findings = list(dict.fromkeys(finding for each in chosen for finding in each.findings))
     if len({each.sensors for each in chosen}) > 1:
         lists = "; ".join(", ".join(quoted(sensor.name) for sensor in each.sensors) for each in chosen)
-        message = f"The agents of {quoted(chosen[0].name)} have the same shapes under other sensor names: {lists}."
+        problem = f"The agents of {quoted(chosen[0].name)} have the same shapes, but other sensor names: {lists}."
         if len(set(chosen[0].shapes)) < len(chosen[0].shapes):  # only sensors of one shape can swap unseen
-            findings.append(
-                Finding("warning", "sensor-names-differ", f"{message} Check that the order means the same.")
-            )
+            fix = "Unity sorts sensors by name, so check that every agent ends up with the same order."
+            findings.append(warning("sensor-names-differ", problem, fix=fix))
         else:
-            findings.append(Finding("note", "sensor-names-differ", message))
+            findings.append(note("sensor-names-differ", problem))
     return replace(chosen[0], complete=all(each.complete for each in chosen), findings=tuple(findings))
 
 
 def select_behaviors(behaviors: Sequence[Behavior], name: str | None) -> list[Behavior]:
-    """All that `name` fits. It may end in "?team=1", or in "#2" for the second agent of that name."""
+    """The behaviors that `name` selects. It may end in "?team=1", or in "#2" for the second agent of that name."""
     if not behaviors:
-        raise AgentError("No behavior was found. An agent needs a Behavior Parameters component.", "no-agent")
+        raise AgentError("No behavior was found.", "no-agent", fix="Give the agent a Behavior Parameters component.")
     if name is None or (len(behaviors) == 1 and not behaviors[0].named):
         return list(behaviors)
     exact = [each for each in behaviors if each.name == name]
@@ -96,12 +94,13 @@ def select_behaviors(behaviors: Sequence[Behavior], name: str | None) -> list[Be
         # Code may set the team, so one that the file does not show selects by name alone.
         chosen = [each for each in chosen if set(teams) & {*each.teams, *split_team(each.name)[1]}] or chosen
     if not chosen:
-        raise AgentError(f"There is no behavior {quoted(name)}. There is:\n{_listing(behaviors)}", "unknown-behavior")
+        fix = f"Choose one of these with --behavior:\n{_listing(behaviors)}"
+        raise AgentError(f"There is no behavior {quoted(name)}.", "unknown-behavior", fix=fix)
     return chosen
 
 
 def labels(behaviors: Sequence[Behavior]) -> list[str]:
-    """What --behavior takes to select each one alone."""
+    """For each behavior, the value of --behavior that selects it alone."""
     places: dict[str, list[int]] = {}
     for index, each in enumerate(behaviors):
         places.setdefault(each.name, []).append(index)

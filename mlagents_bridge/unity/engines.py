@@ -1,7 +1,7 @@
 """The inference engines that ML-Agents has shipped with, and the ONNX operators that each one imports.
 
 `engines.json` lists them oldest first, each with the operators that it adds to the one before, and those it drops.
-That an operator imports does not mean that every form of it is computed correctly: `checks/` knows the exceptions.
+An engine may import an operator and still compute some forms of it wrongly. `lint/traps/` lists those forms.
 """
 
 from __future__ import annotations

@@ -1,19 +1,24 @@
-"""The Unity project round a file, and the target that its ML-Agents package calls for."""
+"""Find the Unity project that holds a file, and choose the target from that project's version of ML-Agents."""
 
 from __future__ import annotations
 
+import json
 import os
 import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..errors import AgentError
-from ..text import decode, plain
+from .. import limits
+from ..errors import AgentError, BridgeError
+from ..files.reading import FileKind, read_file
+from ..text import decode, plain, reason
 from .targets import Target
 
 PACKAGE = "com.unity.ml-agents"
 _MANIFEST = "Packages/manifest.json"
 _LOCK = "Packages/packages-lock.json"
+_REPAIR = "Repair or restore the file."
+_JSON_FILE = FileKind("a package manifest", AgentError, limits.ASSET_BYTES, if_too_large=_REPAIR, if_empty=_REPAIR)
 _VERSION = r"[0-9]{1,3}\.[0-9]+\.[0-9]+(?:-[A-Za-z0-9.]+)?"
 _ENGINES: dict[str, Target] = {
     "com.unity.barracuda": "barracuda",
@@ -24,7 +29,7 @@ _ENGINES: dict[str, Target] = {
 _FIRST_RELEASES = ((23, 4), (21, 3), (17, 2), (0, 1))
 
 
-class _Found(NamedTuple):
+class _ProjectTarget(NamedTuple):
     target: Target
     reason: str
     version: str | None = None
@@ -47,7 +52,7 @@ def project_target(path: Path) -> tuple[Target, str] | None:
 
 
 def project_release(path: Path) -> str | None:
-    """The version of ML-Agents, which tells the engine; or only the target, if the manifest picks an engine itself."""
+    """The project's version of ML-Agents. If the manifest picks an engine of its own, this is only the target."""
     root = project_root(path)
     found = _find(root) if root else None
     if root is None or found is None:
@@ -56,7 +61,7 @@ def project_release(path: Path) -> str | None:
     return found.version if found.version and not own_engine else found.target
 
 
-def _find(root: Path) -> _Found | None:
+def _find(root: Path) -> _ProjectTarget | None:
     for folder in _folders(root / "Packages"):  # an embedded package wins over the manifest
         if version := _package_version(folder):
             return _choose(root, version, f"embedded in Packages/{folder.name}")
@@ -75,7 +80,7 @@ def local_packages(root: Path) -> list[Path]:
     return [folder for folder in folders if folder]
 
 
-def _from_reference(root: Path, reference: str) -> _Found | None:
+def _from_reference(root: Path, reference: str) -> _ProjectTarget | None:
     """A folder on disk, a tarball named for its version, or a git address that ends in a tag."""
     folder = _local_folder(root, reference)
     if folder and (version := _package_version(folder)):
@@ -88,7 +93,7 @@ def _from_reference(root: Path, reference: str) -> _Found | None:
     return None
 
 
-def _from_lock(root: Path, reference: str | None) -> _Found | None:
+def _from_lock(root: Path, reference: str | None) -> _ProjectTarget | None:
     """What Unity resolved, unless the manifest has changed since."""
     entry = _dependencies(_read_json(root / _LOCK)).get(PACKAGE)
     if not isinstance(entry, dict):
@@ -101,26 +106,24 @@ def _from_lock(root: Path, reference: str | None) -> _Found | None:
         return _choose(root, version, f"in {_LOCK}")
     for engine, target in _ENGINES.items():
         if engine in _dependencies(entry):
-            return _Found(target, f"{PACKAGE} uses {engine} in {_LOCK}")
+            return _ProjectTarget(target, f"{PACKAGE} uses {engine} in {_LOCK}")
     return None
 
 
-def _from_cache(root: Path) -> _Found | None:
+def _from_cache(root: Path) -> _ProjectTarget | None:
     folders = [folder for folder in _folders(root / "Library/PackageCache") if folder.name.startswith(f"{PACKAGE}@")]
     version = _package_version(folders[0]) if len(folders) == 1 else None
     return _choose(root, version, "in Library/PackageCache") if version else None
 
 
-def _choose(root: Path, version: str, where: str) -> _Found:
-    reason = plain(f"{PACKAGE} {version} {where}")
+def _choose(root: Path, version: str, where: str) -> _ProjectTarget:
+    package = plain(f"{PACKAGE} {version} {where}")
     major = int(version.partition(".")[0])
     if major < 2:
-        raise AgentError(
-            f"{plain(root)}: this Unity project has {reason}, and adapted models need 2.0 or later. Upgrade ML Agents "
-            "in Unity's Package Manager, or pass --target any to write the file all the same.",
-            "old-package",
-        )
-    return _Found("barracuda" if major == 2 else "sentis", reason, version)
+        problem = f"This Unity project has {package}, but adapted models need 2.0 or later."
+        fix = "Upgrade ML Agents in Unity's Package Manager, or pass --target any to go on regardless."
+        raise AgentError(problem, "old-package", place=plain(root), fix=fix)
+    return _ProjectTarget("barracuda" if major == 2 else "sentis", package, version)
 
 
 def _local_folder(root: Path, reference: str) -> Path | None:
@@ -149,28 +152,26 @@ def _dependencies(data: dict[str, Any]) -> dict[str, Any]:
 
 
 def _read_manifest(root: Path) -> dict[str, Any]:
+    place, other_way = plain(root / _MANIFEST), "You can also give your version of ML-Agents with --target."
     try:
         return _parse_json(root / _MANIFEST)
-    except (OSError, ValueError, RecursionError) as error:
-        raise AgentError(
-            f"{plain(root / _MANIFEST)} cannot be read ({plain(error)}), so the project's ML-Agents version is "
-            "unknown. Repair the file, or pass --target.",
-            "bad-manifest",
-        ) from error
+    except BridgeError as error:
+        raise AgentError(error.problem, "bad-manifest", place=error.place, fix=f"{error.fix} {other_way}") from error
+    except (ValueError, RecursionError) as error:
+        problem = f"{place} cannot be read ({reason(error)}), so the project's version of ML-Agents is unknown."
+        raise AgentError(problem, "bad-manifest", place=place, fix=f"{_REPAIR} {other_way}") from error
 
 
 def _read_json(path: Path) -> dict[str, Any]:
-    """Empty for a file that is missing or broken: Unity writes these again, so they only ever add evidence."""
+    """A missing or broken file reads as empty. Unity writes such files again, so nothing may depend on them."""
     try:
-        return _parse_json(path) if os.path.isfile(path) else {}
-    except (OSError, ValueError, RecursionError):
+        return _parse_json(path)
+    except (BridgeError, ValueError, RecursionError):
         return {}
 
 
 def _parse_json(path: Path) -> dict[str, Any]:
-    import json
-
-    text = decode(path.read_bytes())
+    text = decode(read_file(path, _JSON_FILE))
     if re.search(r"^<{7} ", text, re.MULTILINE):
         raise ValueError("it has an unresolved merge conflict")
     data = json.loads(text)

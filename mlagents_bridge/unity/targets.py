@@ -25,8 +25,5 @@ def parse_target(text: str, place: str = "target") -> Target:
     version = re.fullmatch(r"([0-9]{1,2})(\.([0-9]+|x)){0,2}(-[a-z0-9.]+)?", name)
     if version and int(version[1]) >= 2:
         return "barracuda" if int(version[1]) == 2 else "sentis"
-    raise SpecError(
-        f"{place}: {quoted(text)} is not a target. Use any, barracuda, sentis, or the version of the "
-        "com.unity.ml-agents package, which must be 2.0 or later.",
-        "bad-target",
-    )
+    fix = "Use any, barracuda or sentis, or the version of your com.unity.ml-agents package (2.0 or later)."
+    raise SpecError(f"{quoted(text)} is not a target.", "bad-target", place=place, fix=fix)

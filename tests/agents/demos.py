@@ -29,8 +29,10 @@ def floats(values, shape=None, name="Sensor", properties=()):
 
 
 def compressed(images, shape, mapping=()):
+    """Each image is an array, or the bytes of a file."""
     packed = [owner % 2**64 for owner in mapping]
-    return field(1, shape) + field(2, 1) + field(3, b"".join(map(png, images))) + field(5, packed) + field(8, "Camera")
+    data = b"".join(image if isinstance(image, bytes) else png(image) for image in images)
+    return field(1, shape) + field(2, 1) + field(3, data) + field(5, packed) + field(8, "Camera")
 
 
 def step(*observations, action=b"", mask=()):

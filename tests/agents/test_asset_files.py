@@ -77,7 +77,8 @@ def test_bad_input_names_its_cause(tmp_path, content, code, words):
     with pytest.raises(AgentError, match=words) as error:
         read_behaviors(tmp_path / "Bad.prefab")
     assert error.value.code == code
-    assert "Bad.prefab" in str(error.value)
+    assert "Bad.prefab" in error.value.place and str(error.value).startswith(error.value.place)
+    assert error.value.fix and str(error.value).endswith(error.value.fix)
 
 
 @pytest.mark.parametrize(

@@ -1,14 +1,20 @@
 import contextlib
+import io
+import struct
+import subprocess
+import sys
+import zlib
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image, PngImagePlugin
 
 from mlagents_bridge.agents.reading import read_behaviors
 from mlagents_bridge.errors import AgentError, BridgeError, LimitError
 from tests.agents.assets import codes, table
-from tests.agents.demos import compressed, demo, field, floats, step
+from tests.agents.demos import compressed, demo, field, floats, png, step
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (2, 11, 6, 3), dtype=np.uint8)
 PLANES = IMAGES.transpose(0, 3, 1, 2) / 255
@@ -109,6 +115,52 @@ def test_not_a_recording(tmp_path, data):
 def test_a_huge_shape_is_refused(tmp_path):
     with pytest.raises(LimitError):
         read(tmp_path, demo([step(compressed(IMAGES[:1], (3, 2**30, 2**30)))]))
+
+
+def saved_as(kind):
+    file = io.BytesIO()
+    Image.fromarray(IMAGES[0]).save(file, kind)
+    return file.getvalue()
+
+
+def claiming_to_be(width, height):
+    header = b"IHDR" + struct.pack(">II", width, height) + png(IMAGES[0])[24:29]
+    return png(IMAGES[0])[:12] + header + struct.pack(">I", zlib.crc32(header)) + png(IMAGES[0])[33:]
+
+
+def with_a_flipped_bit():
+    data = bytearray(png(IMAGES[0]))
+    data[-30] ^= 1
+    return bytes(data)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("image", "words"),
+    [
+        (saved_as("BMP"), "not a PNG"),
+        (png(IMAGES[0])[:-40], "damaged"),
+        (with_a_flipped_bit(), "damaged"),
+        (claiming_to_be(10_000, 10_000), "sensor's size"),
+        (claiming_to_be(2**30, 2**30), "sensor's size"),
+    ],
+    ids=["bmp", "cut", "flipped", "large", "huge"],
+)
+def test_a_bad_image_is_never_decoded(tmp_path, monkeypatch, image, words):
+    monkeypatch.setattr(PngImagePlugin.PngImageFile, "load", lambda _: pytest.fail("the image was decoded"))
+    behavior = read(tmp_path, demo([step(compressed([image], (3, 11, 6)) + field(6, (1, 2, 2)))]))
+    assert (behavior.shapes, behavior.observations, codes(behavior)) == (((3, 11, 6),), (), ["unusable-observations"])
+    assert words in behavior.findings[0].message
+
+
+def test_a_name_that_is_not_utf_8_is_still_read(tmp_path):
+    behavior = read(tmp_path, demo([step(floats([1], name=b"Eye\xff"))], name=b"Ball\xff"))
+    assert (behavior.name, table(behavior)) == ("Ball\ufffd", [("Eye\ufffd", (1,))])
+
+
+def test_pillow_and_protobuf_are_loaded_only_for_a_recording():
+    code = "import sys, mlagents_bridge.agents.reading; sys.exit(bool({'PIL', 'google.protobuf'} & set(sys.modules)))"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
 MIXED = demo([step(compressed(IMAGES[:, :2, :2], (2, 2, 4), (0, 1, -1, 2, 3, -1)), floats(np.ones((2, 2, 2))))] * 2)

@@ -176,7 +176,7 @@ def test_a_hierarchy_deeper_than_pythons_stack(tmp_path):
 
 
 def test_too_many_instances_of_a_wide_prefab_are_refused(folder, monkeypatch):
-    monkeypatch.setattr("mlagents_bridge.agents.assets.builder.INSTANCE_PARTS", 100)
+    monkeypatch.setattr("mlagents_bridge.agents.assets.loader.INSTANCE_PARTS", 100)
     with pytest.raises(LimitError, match="limit of 100 parts"):
         a.read(folder, *(a.instance(number, "Agent.prefab") for number in range(1, 60)))
 

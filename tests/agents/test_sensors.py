@@ -142,6 +142,8 @@ def test_what_the_file_cannot_show(tmp_path, parts, reason):
     assert not behavior.complete
     assert a.codes(behavior) == ["incomplete"]
     assert all(words in a.messages(behavior) for words in (reason, "--editor", ".demo"))
+    (finding,) = (each for each in behavior.findings if each.code == "incomplete")
+    assert finding.place == "Main.prefab" and "--editor" in finding.fix
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import pytest
 
+from mlagents_bridge.agents.assets.sensors import sort_sensors
 from mlagents_bridge.agents.behavior import Sensor
-from mlagents_bridge.agents.sort_order import sort_sensors
 
 
 def order(names):

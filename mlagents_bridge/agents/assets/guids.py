@@ -7,17 +7,19 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from ...errors import AgentError
+from ...files.reading import read_file
 from ...text import decode
 from ...unity.project import local_packages, project_root
-from .documents import guid
+from ..behavior import AGENT_FILE
+from .unity_yaml import guid
 
 # Outside a project, the file may lie in a home folder. The search stops after this many directory entries.
 LOOSE_ENTRIES = 100_000
 
 
-class Assets:
-    """The assets round one file. Folders are listed only as far as needed, and only .meta files of the wanted
-    kinds are opened, so textures and sounds cost next to nothing."""
+class AssetIndex:
+    """The assets near one file. Only .meta files of the wanted kinds are opened, and only until the GUID is found."""
 
     def __init__(self, file: Path) -> None:
         roots, in_project = _roots(Path(os.path.abspath(file)))
@@ -55,9 +57,8 @@ class Assets:
 
     def _open(self, asset: str) -> None:
         try:
-            with open(f"{asset}.meta", "rb") as file:
-                found = guid(decode(file.read(512)))
-        except OSError:
+            found = guid(decode(read_file(Path(f"{asset}.meta"), AGENT_FILE, start=512)))
+        except AgentError:
             return
         if found and os.path.isfile(asset):
             self._by_guid.setdefault(found, asset)

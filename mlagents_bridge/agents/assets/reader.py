@@ -1,45 +1,59 @@
-"""Find the agents in a prefab or scene, and group the equal ones."""
+"""Find the agents in a prefab or scene, work out what each one senses and does, and group the equal ones.
+
+The rules are those of Agent.InitializeSensors and Agent.InitializeActuators in ML-Agents.
+"""
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ... import limits
 from ...errors import AgentError, LimitError
-from ...report import Finding
-from ...text import plain
-from ..behavior import Behavior
-from .agent import BEHAVIOR_PARAMETERS, INCOMPLETE, describe
-from .fields import Fields
-from .guids import Assets
-from .hierarchy import Component, Gap, Node, children_first
-from .loader import Loader
-from .scripts import Scripts
-from .sensors import Survey
+from ...report import note, warning
+from ...text import plain, quoted
+from ..behavior import ASK_THE_GAME, READ_PREFAB, RESTORE, Behavior
+from .guids import AssetIndex
+from .hierarchy import Component, GameObject, HiddenPart, children_first
+from .loader import PrefabLoader
+from .scripts import ScriptJudge
+from .sensors import SENSORS, AgentInventory, sort_sensors
+from .unity_yaml import Fields, guid
 
-SURVEYED_OBJECTS = 2_000_000  # below all the agents of a file that differ from one another
+BEHAVIOR_PARAMETERS = "5d1c4e0b1822b495aa52bc52839ecb30"
+SENSOR_COUNT = 1000  # of one agent
+AGENT_OBJECTS = 2_000_000  # below all the agents of a file that differ from one another
+
+# The first two codes make a behavior incomplete. A model that has the same sizes settles the last two.
+INCOMPLETE = "incomplete"
+HIDDEN_PART = "hidden-part"
+UNREAD_SCRIPTS = "unread-scripts"
+
+_BRAIN = "m_BrainParameters."
 _LISTED = 10
 
 
 def read_asset_behaviors(path: Path) -> tuple[Behavior, ...]:
     """One Behavior for each kind of agent, sorted by name."""
-    assets = Assets(path)
-    loader = Loader(assets)
+    assets = AssetIndex(path)
+    loader = PrefabLoader(assets)
     agents = _count_agents(loader.load(path), path)
     if not agents:
-        raise _no_agent(path, loader.gaps)
-    scripts = Scripts(assets)
+        raise _no_agent(plain(path), loader.hidden_parts)
+    scripts = ScriptJudge(assets)
     textures: dict[Path, Fields | None] = {}
     groups: dict[Behavior, list[Behavior]] = {}
     for node, parameters, count, active in agents:
-        behavior = describe(Survey(node, assets, textures), parameters, scripts)
+        behavior = _describe(AgentInventory(node, assets, textures), parameters, scripts, plain(path.name))
         behavior = replace(behavior, objects=(node.name,), agents=count, active_agents=active)
         groups.setdefault(behavior, []).append(behavior)
-    return tuple(sorted((_merge(group, loader.gaps) for group in groups.values()), key=lambda each: each.name))
+    merged = [_merge(group, loader.hidden_parts, plain(path.name)) for group in groups.values()]
+    return tuple(sorted(merged, key=lambda each: each.name))
 
 
-def _count_agents(root: Node, path: Path) -> list[tuple[Node, Component, int, int]]:
+def _count_agents(root: GameObject, path: Path) -> list[tuple[GameObject, Component, int, int]]:
     """Each distinct agent with its Behavior Parameters, how often it occurs, and how often it is active."""
     kinds = _distinct_subtrees(root)
     counts, active = Counter({kinds[-1]: 1}), Counter({kinds[-1]: 1})
@@ -48,11 +62,9 @@ def _count_agents(root: Node, path: Path) -> list[tuple[Node, Component, int, in
             counts[child] += counts[kind]
             active[child] += active[kind] * child.node.active
     agents = [kind for kind in kinds if kind.parameters]
-    if sum(kind.size for kind in agents) > SURVEYED_OBJECTS:
-        raise LimitError(
-            f"{plain(path)}: its agents hold more than the limit of {SURVEYED_OBJECTS:,} objects and scripts. "
-            "Read the agent's own prefab."
-        )
+    if sum(kind.size for kind in agents) > AGENT_OBJECTS:
+        problem = f"The agents hold more than the limit of {AGENT_OBJECTS:,} objects and scripts."
+        raise LimitError(problem, place=plain(path), fix=READ_PREFAB)
     return [(kind.node, kind.parameters, counts[kind], active[kind]) for kind in agents if kind.parameters]
 
 
@@ -60,19 +72,19 @@ def _count_agents(root: Node, path: Path) -> list[tuple[Node, Component, int, in
 class _Subtree:
     """Stands for all the subtrees that differ from the one at `node` only in the names of objects."""
 
-    node: Node
+    node: GameObject
     size: int
     parameters: Component | None
     with_agents: list[_Subtree]
 
 
-def _distinct_subtrees(root: Node) -> list[_Subtree]:
-    """Children first, so the root's is the last."""
-    by_node: dict[Node, _Subtree] = {}
+def _distinct_subtrees(root: GameObject) -> list[_Subtree]:
+    """The distinct subtrees. Children come before their parents, so the whole tree comes last."""
+    by_node: dict[GameObject, _Subtree] = {}
     by_content: dict[object, _Subtree] = {}
     for node in children_first(root, by_node):
         children = tuple(map(by_node.__getitem__, node.children))
-        content = (tuple(node.components), children, node.active, node.gap, node.unplaced, node.may_be_off)
+        content = (tuple(node.components), children, node.active, node.hidden, node.unplaced, node.may_be_off)
         if (subtree := by_content.get(content)) is None:
             size = 1 + len(node.components) + sum(child.size for child in children)
             parameters = next((c for c in node.components if c.saved.script == BEHAVIOR_PARAMETERS), None)
@@ -82,13 +94,14 @@ def _distinct_subtrees(root: Node) -> list[_Subtree]:
     return list(by_content.values())
 
 
-def _merge(group: list[Behavior], gaps: list[Gap]) -> Behavior:
+def _merge(group: list[Behavior], hidden_parts: list[HiddenPart], place: str) -> Behavior:
     # Copies of an agent are incomplete for the same reason, under different object names.
     distinct = {f.code if f.code == INCOMPLETE else f: f for each in reversed(group) for f in each.findings}
     findings = list(distinct.values())
-    if others := [gap for gap in gaps if not any(gap.message in finding.message for finding in findings)]:
-        message = f"Not every nested prefab could be read, so any agents in these are left out.\n{_causes(others)}"
-        findings.append(Finding("note", others[0].code, message))
+    if others := [part for part in hidden_parts if not any(part.problem in each.message for each in findings)]:
+        causes, fix = _causes(others)
+        problem = f"{place} uses prefabs that could not be read, so any agents in them are left out.\n{causes}"
+        findings.append(note(others[0].code, problem, place=place, fix=fix))
     return replace(
         group[0],
         findings=tuple(findings),
@@ -100,19 +113,115 @@ def _merge(group: list[Behavior], gaps: list[Gap]) -> Behavior:
     )
 
 
-def _causes(gaps: list[Gap]) -> str:
-    lines = [gap.message for gap in gaps[:_LISTED]]
-    if len(gaps) > _LISTED:
-        lines.append(f"There are {len(gaps) - _LISTED} more.")
-    return "\n".join([*lines, *dict.fromkeys(gap.remedy for gap in gaps if gap.remedy)])
+def _causes(parts: list[HiddenPart]) -> tuple[str, str]:
+    """The problems and the distinct fixes, each on a line of its own."""
+    more = [f"There are {len(parts) - _LISTED} more."] if len(parts) > _LISTED else []
+    problems = [part.problem for part in parts[:_LISTED]]
+    return "\n".join(problems + more), "\n".join(dict.fromkeys(part.fix for part in parts))
 
 
-def _no_agent(path: Path, gaps: list[Gap]) -> AgentError:
-    if gaps:
-        message = f"{plain(path)} shows no agent, but not all of it could be read.\n{_causes(gaps)}"
-        return AgentError(message, gaps[0].code)
-    return AgentError(
-        f"{plain(path)} has no agent: no object in it has a Behavior Parameters component. Give the prefab or scene "
-        "that holds the agent. If code creates the agent, use mla-adapt agent --editor, or --build PATH.",
-        "no-agent",
+def _no_agent(place: str, hidden_parts: list[HiddenPart]) -> AgentError:
+    if hidden_parts:
+        causes, fix = _causes(hidden_parts)
+        problem = f"{place} shows no agent, but parts of it could not be read.\n{causes}"
+        return AgentError(problem, hidden_parts[0].code, place=place, fix=fix)
+    problem = f"{place} has no agent, because none of its objects has a Behavior Parameters component."
+    fix = f"Give the prefab or scene that holds the agent. If code creates the agent, no file shows it. {ASK_THE_GAME}"
+    return AgentError(problem, "no-agent", place=place, fix=fix)
+
+
+def _describe(inventory: AgentInventory, parameters: Component, scripts: ScriptJudge, place: str) -> Behavior:
+    fields = parameters.fields(inventory.agent)
+    if not any(key.startswith(_BRAIN) for key in fields.values):
+        problem = "Behavior Parameters has no sizes, so the file is damaged or cut short."
+        raise AgentError(problem, "damaged-asset", place=fields.place, fix=RESTORE)
+    if "m_BehaviorName" not in fields.values:  # Unity writes it after the sizes
+        inventory.unknowns.append("Behavior Parameters lacks its last fields, so the file may be cut short.")
+    _list_components(inventory, fields, scripts)
+    if size := fields.number(_BRAIN + "VectorObservationSize", 1):
+        inventory.add(f"VectorSensor_size{size}", (size,), fields.number(_BRAIN + "NumStackedVectorObservations", 1))
+    continuous, branches = _actions(fields)
+    _check_sizes(inventory, fields, continuous, branches)
+    if fields.flag("m_ObservableAttributeHandling"):
+        inventory.unknowns.append("Each [Observable] member of the agent's script is a sensor too.")
+    if not inventory.unknowns and not (inventory.sensors and (continuous or branches)):
+        lacking = "actions" if inventory.sensors else "sensors"
+        inventory.unknowns.append(f"The file shows no {lacking}, so code must add them.")
+    if inventory.unknowns:
+        reasons = "\n".join(dict.fromkeys(inventory.unknowns))
+        problem = f"{place} does not show all of this agent, so the real sizes and order may differ.\n{reasons}"
+        fix = f"{ASK_THE_GAME} You can also read the agent from a .demo recording, or from a model that works on it."
+        inventory.findings.append(warning(INCOMPLETE, problem, place=place, fix=fix))
+    sensors, doubts = sort_sensors(inventory.sensors)
+    model = inventory.assets.find(guid(fields.text("m_Model")), (".onnx",))
+    return Behavior(
+        fields.text("m_BehaviorName", "My Behavior"),
+        sensors,
+        continuous,
+        branches,
+        complete=not any(finding.code in (INCOMPLETE, HIDDEN_PART) for finding in inventory.findings),
+        findings=tuple(dict.fromkeys([*doubts, *inventory.findings])),
+        models=(model,) if model else (),
+        teams=(fields.number("TeamId", least=-(2**31)),),
     )
+
+
+def _list_components(inventory: AgentInventory, fields: Fields, scripts: ScriptJudge) -> None:
+    child_sensors = fields.flag("m_UseChildSensors", True)
+    child_actuators = fields.flag("m_UseChildActuators", True)
+    unread = False
+    for node in inventory.agent.active_objects():
+        own = node is inventory.agent
+        if (part := node.hidden) and (own or child_sensors):
+            problem = f"{part.problem} That part of the agent may hold sensors."
+            inventory.findings.append(warning(HIDDEN_PART, problem, place=part.place, fix=part.fix))
+        if node.may_be_off and child_sensors and not own and _holds_sensor(node):
+            inventory.unknowns.append("A sensor is inside an imported model, and may be below an inactive object.")
+        for component in node.components:  # an unticked component counts too
+            if component.saved.script in SENSORS:
+                if own or child_sensors:
+                    SENSORS[component.saved.script](inventory, component.fields(node), node)
+                if len(inventory.sensors) + len(inventory.unknowns) > SENSOR_COUNT:
+                    problem = f"The agent has more than the limit of {SENSOR_COUNT} sensors."
+                    raise LimitError(problem, place=fields.place, fix="Remove or combine some sensors.")
+                continue
+            role, name = scripts.judge(component.saved)
+            unread = unread or role == "unread"
+            if {"sensor": own or child_sensors, "actuator": own or child_actuators, "builder": True}.get(role):
+                inventory.unknowns.append(_script_reason(role, name, node))
+    if inventory.agent.unplaced and child_sensors:
+        inventory.unknowns.append("The agent is inside an imported model, so its child objects are not known.")
+    if unread:
+        problem = "Some of the agent's scripts were not found. They are assumed to add no sensors or actions."
+        fix = "To have them checked, read the file from inside its Unity project."
+        inventory.findings.append(note(UNREAD_SCRIPTS, problem, fix=fix))
+
+
+def _holds_sensor(top: GameObject) -> bool:
+    return any(component.saved.script in SENSORS for node in top.active_objects() for component in node.components)
+
+
+def _script_reason(role: str, name: str, owner: GameObject) -> str:
+    script = f"The script {quoted(name)}" if name else "A script"
+    does = {"sensor": "is a custom sensor", "actuator": "adds actions", "builder": "sets up sensors or actions"}[role]
+    return f"{script} on {quoted(owner.name)} {does}."
+
+
+def _actions(fields: Fields) -> tuple[int, tuple[int, ...]]:
+    continuous = fields.number(_BRAIN + "m_ActionSpec.m_NumContinuousActions")
+    branches = fields.numbers(_BRAIN + "m_ActionSpec.BranchSizes")
+    if continuous or branches or fields.flag(_BRAIN + "hasUpgradedBrainParametersWithActionSpec"):
+        return continuous, branches
+    sizes = fields.numbers(_BRAIN + "VectorActionSize")
+    return (sum(sizes[:1]), ()) if fields.flag(_BRAIN + "VectorActionSpaceType") else (0, sizes)
+
+
+def _check_sizes(inventory: AgentInventory, fields: Fields, continuous: int, branches: tuple[int, ...]) -> None:
+    sizes = [(f"The sensor {quoted(sensor.name)}", math.prod(sensor.shape)) for sensor in inventory.sensors]
+    sizes += [(f"Discrete branch {index}", size) for index, size in enumerate(branches)]
+    for what, size in [*sizes, ("The continuous action", continuous or 1)]:
+        if size > limits.TENSOR_ELEMENTS:
+            problem = f"{what} has {size:,} values, and the limit is {limits.TENSOR_ELEMENTS:,}."
+            raise LimitError(problem, place=fields.place, fix="Reduce the size in the Inspector.")
+        if size == 0:
+            inventory.unknowns.append(f"{what} has size 0, so code must set the size.")

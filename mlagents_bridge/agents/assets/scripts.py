@@ -1,4 +1,4 @@
-"""Whether a script that is not a built-in sensor may add sensors or actions, judged from its C# where that is found."""
+"""Judge whether a user's script may add sensors or actions. The script's C# source is read where it can be found."""
 
 from __future__ import annotations
 
@@ -10,26 +10,26 @@ from ...errors import AgentError
 from ...files.reading import read_file
 from ...text import decode
 from ..behavior import AGENT_FILE
-from .guids import Assets
-from .hierarchy import Serialized
+from .guids import AssetIndex
+from .hierarchy import SerializedComponent
 
 # "builder" is a script that adds such components, or changes Behavior Parameters, at run time.
 Role = Literal["sensor", "actuator", "builder", "harmless", "unread"]
 
 
-class Script(NamedTuple):
+class JudgedScript(NamedTuple):
     role: Role
     name: str = ""
 
 
 _BUILT_IN = {
-    "5d1c4e0b1822b495aa52bc52839ecb30": Script("harmless", "BehaviorParameters"),
-    "88b6042bc9a5d4aa58d931eae49442e5": Script("harmless", "Agent"),
-    "3a5c9d521e5ef4759a8246a07d52221e": Script("harmless", "DecisionRequester"),
-    "f2902496c0120472b90269f94a0aec7e": Script("harmless", "DemonstrationRecorder"),
-    "08e4b0da54cb4d56bfcbae22dd49ab8d": Script("actuator", "Match3ActuatorComponent"),
-    "33005b124d7f841a191249baf2bacb2a": Script("actuator", "InputActuatorComponent"),
-    "": Script("harmless"),  # a body or joint, or a script that Unity has lost
+    "5d1c4e0b1822b495aa52bc52839ecb30": JudgedScript("harmless", "BehaviorParameters"),
+    "88b6042bc9a5d4aa58d931eae49442e5": JudgedScript("harmless", "Agent"),
+    "3a5c9d521e5ef4759a8246a07d52221e": JudgedScript("harmless", "DecisionRequester"),
+    "f2902496c0120472b90269f94a0aec7e": JudgedScript("harmless", "DemonstrationRecorder"),
+    "08e4b0da54cb4d56bfcbae22dd49ab8d": JudgedScript("actuator", "Match3ActuatorComponent"),
+    "33005b124d7f841a191249baf2bacb2a": JudgedScript("actuator", "InputActuatorComponent"),
+    "": JudgedScript("harmless"),  # a body or joint, or a script that Unity has lost
 }
 _SOURCE_BYTES = 1024**2
 _GENERATIONS = 16
@@ -47,23 +47,23 @@ _LOOKS_LIKE: dict[Role, re.Pattern[str]] = {
 }
 
 
-class Scripts:
-    def __init__(self, assets: Assets) -> None:
+class ScriptJudge:
+    def __init__(self, assets: AssetIndex) -> None:
         self._assets = assets
         self._known = dict(_BUILT_IN)
 
-    def judge(self, component: Serialized) -> Script:
+    def judge(self, component: SerializedComponent) -> JudgedScript:
         if component.script not in self._known:
             path = self._assets.find(component.script, (".cs",))
-            script = Script(self._role(path), path.stem) if path else Script("unread")
+            script = JudgedScript(self._role(path), path.stem) if path else JudgedScript("unread")
             if script.role == "unread":
                 likely = (role for role, pattern in _LOOKS_LIKE.items() if pattern.search(component.text))
-                script = Script(next(likely, "unread"), script.name)
+                script = JudgedScript(next(likely, "unread"), script.name)
             self._known[component.script] = script
         return self._known[component.script]
 
     def _role(self, path: Path) -> Role:
-        """Follow the base classes. Unity has each component's class in a file of the same name."""
+        """Follow the base classes. Unity keeps each component's class in a file of the same name."""
         name, code, builds = path.stem, _read_code(path), False
         for _ in range(_GENERATIONS):
             builds = builds or bool(_BUILDS.search(code))

@@ -1,4 +1,4 @@
-"""The serialized fields of one component, keyed by the paths that prefab overrides use.
+"""Read the YAML of a prefab or scene: split it into objects, and parse the fields of the few that matter.
 
 A YAML library would be slower, would refuse some of what Unity writes, and would read `05000000` as octal.
 """
@@ -7,14 +7,30 @@ from __future__ import annotations
 
 import re
 import struct
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
 
 from ...errors import AgentError, LimitError
-from ...text import quoted
+from ...files.reading import read_file
+from ...text import decode, plain, quoted
+from ..behavior import AGENT_FILE
 
+GAME_OBJECT = 1
+TRANSFORMS = (4, 224)
+SCRIPT = 114
+PREFAB_INSTANCE = 1001
+
+BINARY = "binary-asset"
+ID_MASK = 2**63 - 1
 LIST_LENGTH = 10_000  # of tags or action branches
+
+_HEADER = re.compile(r"\n--- !u!([0-9]{1,10}) &(-?[0-9]{1,20})( stripped)?")
+_CONFLICT = re.compile(r"\n(?:<{7}|>{7})(?: |\n|$)")
+_FILE_ID = re.compile(r"fileID:\s*(-?[0-9]{1,20})")
+_GUID = re.compile(r"guid:\s*([0-9a-fA-F]{32})")
 
 _FORMER_NAMES = {
     "m_TeamID": "TeamId",
@@ -38,8 +54,63 @@ _ESCAPE = re.compile(r"\\(x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U000[0-9a-fA-F]{5}|.)"
 _NAMED_ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "0": "\0", "e": "\x1b", "_": "\xa0", "N": "\x85"}
 
 
+class Document(NamedTuple):
+    """One object. A stripped one stands for an object inside a prefab instance."""
+
+    kind: int
+    id: int
+    stripped: bool
+    text: str
+
+
+def read_documents(path: Path) -> Iterator[Document]:
+    parts = _HEADER.split(_read_text(path))
+    if len(parts) == 1:
+        problem = f"{plain(path)} is not a Unity prefab or scene, because it holds no Unity objects."
+        fix = "Give a .prefab or .unity file, a .demo recording, or a model that works on the agent."
+        raise AgentError(problem, "not-an-asset", place=plain(path), fix=fix)
+    for kind, number, stripped, text in zip(parts[1::4], parts[2::4], parts[3::4], parts[4::4], strict=True):
+        yield Document(int(kind), int(number) & ID_MASK, bool(stripped), text)
+
+
+def _read_text(path: Path) -> str:
+    text = "\n" + decode(read_file(path, AGENT_FILE))
+    if "\0" in text[:1024]:
+        fix = "In Unity, set Edit > Project Settings > Editor > Asset Serialization to Force Text, and save it again."
+        raise AgentError(f"{plain(path)} is saved in binary form.", BINARY, place=plain(path), fix=fix)
+    if conflict := _CONFLICT.search(text):
+        line = text.count("\n", 0, conflict.start() + 1)
+        place, fix = f"{plain(path)}:{line}", "Resolve the conflict, and check the result in Unity."
+        raise AgentError("The file has an unresolved merge conflict.", "merge-conflict", place=place, fix=fix)
+    if any(ending in text for ending in ("\n\n", "\t\n", "} \n")):  # an editor or a conversion has added these
+        text = "\n" + "\n".join(filter(None, (line.rstrip(" \t") for line in text.split("\n"))))
+    return text
+
+
+def braces(text: str, key: str) -> str:
+    """The `{fileID: ..., guid: ...}` after `key`, which may wrap over lines; empty if there is none."""
+    start = text.find(f" {key}:")
+    return text[start : text.find("}", start)] if start >= 0 else ""
+
+
+def file_id(reference: str) -> int:
+    """The object that a reference names; 0 for none."""
+    match = _FILE_ID.search(reference)
+    return int(match[1]) & ID_MASK if match else 0
+
+
+def file_ids(references: str) -> list[int]:
+    return [int(number) & ID_MASK for number in _FILE_ID.findall(references)]
+
+
+def guid(reference: str) -> str:
+    """The asset that a reference names; empty for none."""
+    match = _GUID.search(reference)
+    return match[1].lower() if match else ""
+
+
 def parse_fields(text: str) -> dict[str, str]:
-    """Every scalar as text. A list gives only its length, since no size depends on the items."""
+    """Every scalar as text, keyed by the path that a prefab override uses. A list gives only its length."""
     values: dict[str, str] = {}
     parents: list[tuple[int, str]] = []
     for match in _ENTRY.finditer(text):
@@ -61,7 +132,7 @@ def parse_fields(text: str) -> dict[str, str]:
 
 
 def with_current_names(values: Mapping[str, str]) -> dict[str, str]:
-    """Former spellings replaced. Where a field is there under both, the former one is stale."""
+    """Rename the fields that older releases spelt differently. If a field has both names, the current one wins."""
     return {(current := _current_name(path)): values.get(current, value) for path, value in values.items()}
 
 
@@ -88,7 +159,7 @@ def _unescape(match: re.Match[str]) -> str:
 
 @dataclass(frozen=True)
 class Fields:
-    """Typed access. `place` names the component in messages."""
+    """The saved fields of one component. `place` names the component in messages."""
 
     values: Mapping[str, str]
     place: str
@@ -108,7 +179,8 @@ class Fields:
     def length(self, path: str, default: int = 0) -> int:
         length = self.number(f"{path}.Array.size", default)
         if length > LIST_LENGTH:
-            raise LimitError(f"{self.place}: {path} has {length} entries, and the limit is {LIST_LENGTH}.")
+            problem = f"{path} has {length} entries, and the limit is {LIST_LENGTH}."
+            raise LimitError(problem, place=self.place, fix="Shorten the list in the Inspector.")
         return length
 
     def numbers(self, path: str) -> tuple[int, ...]:
@@ -123,8 +195,5 @@ class Fields:
         )
 
     def refuse(self, path: str, found: str, expected: str) -> AgentError:
-        return AgentError(
-            f"{self.place}: {path} is {quoted(found[:40])}, but should be {expected}. Set it again in the Inspector, "
-            "and save.",
-            "bad-field",
-        )
+        problem = f"{path} is {quoted(found[:40])}, but should be {expected}."
+        return AgentError(problem, "bad-field", place=self.place, fix="Set the field again in the Inspector, and save.")
