@@ -16,6 +16,19 @@ from typing import NamedTuple
 from ...text import plain, quoted
 from .unity_yaml import Document, Fields, file_id, file_ids, parse_fields, scalar, with_current_names
 
+# Most overrides move, colour or tune something. These are the fields that can change a sensor or an action.
+_OVERRIDE = re.compile(
+    r"propertyPath: +['\"]?("
+    r"(?:m_(?:Name|IsActive|BrainParameters|BehaviorName|Model|TeamID|[Uu]seChild|Observa|SensorName|DetectableTags"
+    r"|RaysPerDirection|AlternatingRayOrder|Width|Height|Grayscale|RenderTexture|GridSize|MaxNumObservables"
+    r"|ArticulationJointType|Twist|Swing)|TeamId|sensorName|detectableTags|raysPerDirection|observationStacks"
+    r"|width|height|grayscale|renderTexture|RootBody|VirtualRoot|Settings\.Use)[\w.\[\]]*"
+    r")['\"]?[ \t]*\n( +)value:(.*(?:\n\2 +\S.*)*)(?:\s+objectReference: *(\{[^{}]*\}))?"
+)
+_REMOVED = re.compile(r"m_Removed(?:Components|GameObjects): *((?:\n *- *\{[^{}]*\})+)")
+_NODE_COST = 20  # a copied node takes about as much time and memory as this many references
+_MODEL_ROOT = 919132149155446097  # the id of the top GameObject in a model that Unity 2019 or later imported
+
 
 @dataclass(frozen=True, eq=False)
 class SerializedComponent:
@@ -130,20 +143,6 @@ class TreePosition:
     salt: int
     parent: TreePosition | None
     index: int
-
-
-# Most overrides move, colour or tune something. These are the fields that can change a sensor or an action.
-_OVERRIDE = re.compile(
-    r"propertyPath: +['\"]?("
-    r"(?:m_(?:Name|IsActive|BrainParameters|BehaviorName|Model|TeamID|[Uu]seChild|Observa|SensorName|DetectableTags"
-    r"|RaysPerDirection|AlternatingRayOrder|Width|Height|Grayscale|RenderTexture|GridSize|MaxNumObservables"
-    r"|ArticulationJointType|Twist|Swing)|TeamId|sensorName|detectableTags|raysPerDirection|observationStacks"
-    r"|width|height|grayscale|renderTexture|RootBody|VirtualRoot|Settings\.Use)[\w.\[\]]*"
-    r")['\"]?[ \t]*\n( +)value:(.*(?:\n\2 +\S.*)*)(?:\s+objectReference: *(\{[^{}]*\}))?"
-)
-_REMOVED = re.compile(r"m_Removed(?:Components|GameObjects): *((?:\n *- *\{[^{}]*\})+)")
-_NODE_COST = 20  # a copied node takes about as much time and memory as this many references
-_MODEL_ROOT = 919132149155446097  # the id of the top GameObject in a model that Unity 2019 or later imported
 
 
 def read_overrides(text: str) -> dict[int, dict[str, str]]:

@@ -47,6 +47,12 @@ _IMPORTED = (
     *(".fbx", ".obj", ".blend", ".dae", ".glb", ".gltf", ".3ds", ".dxf", ".max", ".ma", ".mb", ".c4d", ".skp"),
     *(".spm", ".st", ".abc", ".psb", ".ase", ".aseprite", ".vox", ".ply", ".usd", ".usdz"),
 )
+_NAME = re.compile(r"\n( +)m_Name:(.*(?:\n\1 +\S.*)*)")
+_INACTIVE = re.compile(r" m_IsActive: +0")
+_PARTS = re.compile(r" m_(?:Component|Children): *((?:\n +- .*)+)")
+
+# Takes a GUID and an instance of that prefab. Returns None for an imported model.
+PrefabLookup = Callable[[str, Document], Prefab | HiddenPart | None]
 
 
 class PrefabLoader:
@@ -118,14 +124,6 @@ class PrefabLoader:
         if self._objects > PREFAB_OBJECTS:
             problem = f"The nested prefabs hold more than the limit of {PREFAB_OBJECTS:,} objects and scripts."
             raise LimitError(problem, place=plain(path), fix=READ_PREFAB)
-
-
-# Takes a GUID and an instance of that prefab. Returns None for an imported model.
-PrefabLookup = Callable[[str, Document], Prefab | HiddenPart | None]
-
-_NAME = re.compile(r"\n( +)m_Name:(.*(?:\n\1 +\S.*)*)")
-_INACTIVE = re.compile(r" m_IsActive: +0")
-_PARTS = re.compile(r" m_(?:Component|Children): *((?:\n +- .*)+)")
 
 
 class HierarchyBuilder:

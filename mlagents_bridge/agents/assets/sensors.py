@@ -20,6 +20,16 @@ from .hierarchy import GameObject
 from .unity_yaml import Fields, file_id, guid, parse_fields, read_documents
 
 _TEXTURE_KINDS = (84, 86)  # RenderTexture, CustomRenderTexture
+_RIGIDBODY = 54
+_JOINTS = (59, 138, 144, 145, 153)  # hinge, fixed, character, spring, configurable
+_ARTICULATION = 171741748
+PHYSICS_KINDS = frozenset((_RIGIDBODY, _ARTICULATION, *_JOINTS))
+
+_POSE_PARTS = {"Translations": 3, "Rotations": 4, "LinearVelocity": 3}
+_PRISMATIC, _REVOLUTE, _SPHERICAL = 1, 2, 3
+
+_PUNCTUATION = ' !"#$%&()*,./:;?@[\\]^_`{|}~+<=>'
+_IGNORED = "'-"  # these only break ties
 
 
 @dataclass
@@ -100,19 +110,55 @@ def _match3(inventory: AgentInventory, fields: Fields, owner: GameObject) -> Non
     inventory.unknowns.append(f"The Match 3 sensor on {quoted(owner.name)} takes its size from the board's script.")
 
 
-def _rigidbody(inventory: AgentInventory, fields: Fields, owner: GameObject) -> None:
-    _add_physics(inventory, _rigidbody_sensor(fields, owner), owner)
-
-
-def _articulation(inventory: AgentInventory, fields: Fields, owner: GameObject) -> None:
-    _add_physics(inventory, _articulation_sensor(fields, inventory.agent), owner)
-
-
 def _add_physics(inventory: AgentInventory, sensor: Sensor | None, owner: GameObject) -> None:
     if sensor:
         inventory.sensors.append(sensor)
     shown = "The size shown counts the bodies in the file." if sensor else "That sensor is left out of the list."
     inventory.unknowns.append(f"The physics sensor on {quoted(owner.name)} counts its bodies at run time. {shown}")
+
+
+def _rigidbody(inventory: AgentInventory, fields: Fields, owner: GameObject) -> None:
+    bodies = [node for node in owner.active_objects() if _has(node, _RIGIDBODY)]
+    if not bodies or not file_id(fields.text("RootBody")):  # code must set the root body
+        return _add_physics(inventory, None, owner)
+    # The first pose is the frame for the others: the virtual root if there is one, or else the root body.
+    observed = bodies if file_id(fields.text("VirtualRoot")) else bodies[1:]
+    size = len(observed) * _pose_size(fields)
+    if fields.flag("Settings.UseJointForces"):
+        size += 6 * sum(_has(body, *_JOINTS) for body in observed)
+    name = fields.text("m_SensorName") or f"PhysicsBodySensor:{bodies[0].name}"
+    _add_physics(inventory, Sensor(name, (size,)), owner)
+
+
+def _articulation(inventory: AgentInventory, fields: Fields, owner: GameObject) -> None:
+    """The size is known only if the agent holds exactly one articulation, which must then be the sensor's."""
+    bodies = [node for node in inventory.agent.active_objects() if _has(node, _ARTICULATION)]
+    if not bodies or sum(_has(node, _ARTICULATION) for node in bodies[0].active_objects()) != len(bodies):
+        return _add_physics(inventory, None, owner)
+    size = len(bodies) * _pose_size(fields)
+    for body in bodies[1:]:
+        joint = next(c for c in body.components if c.saved.kind == _ARTICULATION).fields(body)
+        kind = joint.number("m_ArticulationJointType")
+        axes = sum(joint.flag(axis, True) for axis in ("m_Twist", "m_SwingY", "m_SwingZ"))
+        freedom = {_PRISMATIC: 1, _REVOLUTE: 1, _SPHERICAL: axes}.get(kind, 0)
+        if fields.flag("Settings.UseJointPositionsAndAngles"):
+            size += freedom * (1 if kind == _PRISMATIC else 2)  # an angle is given as sine and cosine
+        if fields.flag("Settings.UseJointForces"):
+            size += freedom
+    name = fields.text("m_SensorName") or f"ArticulationBodySensor:{bodies[0].name}"
+    _add_physics(inventory, Sensor(name, (size,)), owner)
+
+
+def _pose_size(fields: Fields) -> int:
+    return sum(
+        size * fields.flag(f"Settings.Use{space}Space{part}", space == "Model" and part != "LinearVelocity")
+        for space in ("Model", "Local")
+        for part, size in _POSE_PARTS.items()
+    )
+
+
+def _has(node: GameObject, *kinds: int) -> bool:
+    return any(component.saved.kind in kinds for component in node.components)
 
 
 # By the GUID of each component's script, which is the same in every release.
@@ -128,62 +174,6 @@ SENSORS: dict[str, Callable[[AgentInventory, Fields, GameObject], None]] = {
     "df0f8be9a37d6486498061e2cbc4cd94": _rigidbody,
     "e57a788acd5e049c6aa9642b450ca318": _articulation,
 }
-
-
-_RIGIDBODY = 54
-_JOINTS = (59, 138, 144, 145, 153)  # hinge, fixed, character, spring, configurable
-_ARTICULATION = 171741748
-PHYSICS_KINDS = frozenset((_RIGIDBODY, _ARTICULATION, *_JOINTS))
-
-_POSE_PARTS = {"Translations": 3, "Rotations": 4, "LinearVelocity": 3}
-_PRISMATIC, _REVOLUTE, _SPHERICAL = 1, 2, 3
-
-
-def _rigidbody_sensor(fields: Fields, owner: GameObject) -> Sensor | None:
-    """None if the root body is left for code to set."""
-    bodies = [node for node in owner.active_objects() if _has(node, _RIGIDBODY)]
-    if not bodies or not file_id(fields.text("RootBody")):
-        return None
-    # The first pose is the frame for the others: the virtual root if there is one, or else the root body.
-    observed = bodies if file_id(fields.text("VirtualRoot")) else bodies[1:]
-    size = len(observed) * _pose_size(fields)
-    if fields.flag("Settings.UseJointForces"):
-        size += 6 * sum(_has(body, *_JOINTS) for body in observed)
-    return Sensor(fields.text("m_SensorName") or f"PhysicsBodySensor:{bodies[0].name}", (size,))
-
-
-def _articulation_sensor(fields: Fields, agent: GameObject) -> Sensor | None:
-    """None unless the agent holds exactly one articulation, which is then taken to be the sensor's."""
-    bodies = [node for node in agent.active_objects() if _has(node, _ARTICULATION)]
-    if not bodies or sum(_has(node, _ARTICULATION) for node in bodies[0].active_objects()) != len(bodies):
-        return None
-    size = len(bodies) * _pose_size(fields)
-    for body in bodies[1:]:
-        joint = next(c for c in body.components if c.saved.kind == _ARTICULATION).fields(body)
-        kind = joint.number("m_ArticulationJointType")
-        axes = sum(joint.flag(axis, True) for axis in ("m_Twist", "m_SwingY", "m_SwingZ"))
-        freedom = {_PRISMATIC: 1, _REVOLUTE: 1, _SPHERICAL: axes}.get(kind, 0)
-        if fields.flag("Settings.UseJointPositionsAndAngles"):
-            size += freedom * (1 if kind == _PRISMATIC else 2)  # an angle is given as sine and cosine
-        if fields.flag("Settings.UseJointForces"):
-            size += freedom
-    return Sensor(fields.text("m_SensorName") or f"ArticulationBodySensor:{bodies[0].name}", (size,))
-
-
-def _pose_size(fields: Fields) -> int:
-    return sum(
-        size * fields.flag(f"Settings.Use{space}Space{part}", space == "Model" and part != "LinearVelocity")
-        for space in ("Model", "Local")
-        for part, size in _POSE_PARTS.items()
-    )
-
-
-def _has(node: GameObject, *kinds: int) -> bool:
-    return any(component.saved.kind in kinds for component in node.components)
-
-
-_PUNCTUATION = ' !"#$%&()*,./:;?@[\\]^_`{|}~+<=>'
-_IGNORED = "'-"  # these only break ties
 
 
 def sort_sensors(sensors: Iterable[Sensor]) -> tuple[tuple[Sensor, ...], list[Finding]]:

@@ -42,7 +42,7 @@ _SCHEMA = {
         "repeated int64 dimension_properties = 6",
         "bytes name = 8",
     ],
-    "FloatData": ["repeated float data = 1"],
+    "FloatData": ["bytes data = 1"],  # packed floats, which numpy reads far faster than protobuf does
 }
 _PNG = re.compile(rb".+?IEND\xaeB`\x82|.+", re.DOTALL)  # ML-Agents joins one image for every three channels
 _BAD_PNG = (OSError, SyntaxError, ValueError, IndexError)  # Pillow raises each of these
@@ -91,9 +91,9 @@ def read_values(steps: Sequence[Any], shape: Shape, channels_last: bool) -> np.n
         raise ValueError("the shape changes during the recording")
     if steps[0].compression_type:
         return _read_images(steps, shape)
-    if any(len(step.float_data.data) != math.prod(shape) for step in steps):
+    if any(len(step.float_data.data) != 4 * math.prod(shape) for step in steps):
         raise ValueError("the number of values does not fit the shape")
-    values = np.array([np.fromiter(step.float_data.data, np.float32) for step in steps])
+    values = np.array([np.frombuffer(step.float_data.data, "<f4") for step in steps], np.float32)
     as_labelled = values.reshape(len(steps), *shape)
     if len(shape) != 3:
         return as_labelled

@@ -52,13 +52,8 @@ def presence(ports: Ports) -> Iterator[Fault]:
         has_output, has_greedy = action.name in ports.outputs, action.greedy in ports.outputs
         if has_greedy and not has_output:
             what, place = "the model lacks this output, and has only its deterministic twin.", at_output(action.name)
-            yield Fault(
-                "action-missing",
-                ALL - SENTIS_FROM_2_1,
-                will("the model throws an exception, or gives no actions."),
-                what,
-                place,
-            )
+            effect = will("the model throws an exception, or gives no actions.")
+            yield Fault("action-missing", ALL - SENTIS_FROM_2_1, effect, what, place)
             effect = may("the model throws an exception unless Deterministic Inference is on.")
             yield Fault("action-missing", SENTIS_FROM_2_1, effect, what, place)
         elif not has_output and (
@@ -82,9 +77,8 @@ def lookalikes(ports: Ports) -> Iterator[Fault]:
         for name in ports.outputs:
             if action.name in name:
                 what = f"ML-Agents mistakes it for {action.name}, because its name contains that one."
-                yield Fault(
-                    "output-name", SENTIS_FROM_2_1, may("the Inspector shows a false warning."), what, at_output(name)
-                )
+                effect = may("the Inspector shows a false warning.")
+                yield Fault("output-name", SENTIS_FROM_2_1, effect, what, at_output(name))
 
 
 def stated_sizes(ports: Ports) -> Iterator[Fault]:
@@ -156,9 +150,8 @@ def widths(ports: Ports) -> Iterator[Fault]:
         what = f"it has {width} values for each agent, but "
         if action.wanted is None:
             effect = may("extra values cause an IndexOutOfRangeException, and missing actions stay 0.")
-            yield Fault(
-                "action-width", ALL, effect, f"{what}{action.constant} calls for {expected}.", place, "{inspect}"
-            )
+            what += f"{action.constant} calls for {expected}."
+            yield Fault("action-width", ALL, effect, what, place, "{inspect}")
         else:
             effect = _OUT_OF_RANGE if width > expected else will("the other actions stay 0, or a decision fails.")
             if not expected:

@@ -68,14 +68,8 @@ def version(ports: Ports) -> Iterator[Fault]:
         yield Fault("version", ALL, _REFUSED, what, place)
     elif ports.is_old and (ports.number(contract.MEMORY_SIZE) or 0) > 0:
         what = f"it is {contract.OLD_VERSION}, and a model of that version (ML-Agents 1.x) cannot have memory."
-        yield Fault(
-            "version",
-            ALL,
-            _REFUSED,
-            what,
-            place,
-            "Export the model again with mlagents 0.26 or later, or adapt it. {inspect}",
-        )
+        fix = "Export the model again with mlagents 0.26 or later, or adapt it. {inspect}"
+        yield Fault("version", ALL, _REFUSED, what, place, fix)
 
 
 RULES = (missing, computed, types, version)

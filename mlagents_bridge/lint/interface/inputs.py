@@ -14,6 +14,13 @@ from ..model_view.sizes import Shape
 _UNKNOWN_INPUT = will('the first decision throws "Unknown tensorProxy expected as input".')
 _FILLED = (contract.ACTION_MASKS, contract.RECURRENT_IN, contract.EPSILON)
 _RETIRED = ("prev_action", "sequence_length", "batch_size")
+_OVERFLOWS = will("the sensor overruns the input, which throws an IndexOutOfRangeException or corrupts memory.")
+_MISPLACED = will("the Inspector warns, and the model acts on values that are in the wrong places.")
+_MATCH_THEM = (
+    "Set the sensor's Space Size, Stacked Vectors or image size as it was in training. Unity sorts sensors by name, "
+    "and `mla-adapt agent PREFAB` shows the order. You can also adapt the policy to the agent as it is. {inspect}"
+)
+_SCRAMBLED = "the policy gets the buffer's values in the wrong places, and Unity shows no message."
 
 
 def _sensor_inputs(ports: Ports) -> set[str]:
@@ -110,15 +117,6 @@ def masks(ports: Ports) -> Iterator[Fault]:
         yield Fault("masks-width", ALL, may("the last actions cannot be masked."), what, place, fix)
 
 
-_OVERFLOWS = will("the sensor overruns the input, which throws an IndexOutOfRangeException or corrupts memory.")
-_MISPLACED = will("the Inspector warns, and the model acts on values that are in the wrong places.")
-_MATCH_THEM = (
-    "Set the sensor's Space Size, Stacked Vectors or image size as it was in training. Unity sorts sensors by name, "
-    "and `mla-adapt agent PREFAB` shows the order. You can also adapt the policy to the agent as it is. {inspect}"
-)
-_SCRAMBLED = "the policy gets the buffer's values in the wrong places, and Unity shows no message."
-
-
 def sensor_shapes(ports: Ports) -> dict[str, Shape] | None:
     """The input that each of the agent's sensors fills. Version 2 joins the vectors, and counts images apart."""
     sensors = ports.agent.sensors
@@ -149,9 +147,8 @@ def ignored(ports: Ports) -> Iterator[Fault]:
         if name not in ports.inputs:
             effect = may("the Inspector warns, and that sensor's values never reach the model.")
             what = "the agent has a sensor for this input, which the model lacks."
-            yield Fault(
-                "sensor-ignored", ALL, effect, what, at_input(name), "Remove the sensor, or adapt the model. {inspect}"
-            )
+            fix = "Remove the sensor, or adapt the model. {inspect}"
+            yield Fault("sensor-ignored", ALL, effect, what, at_input(name), fix)
 
 
 def declarations(ports: Ports) -> Iterator[Fault]:

@@ -18,6 +18,8 @@ from onnx import TensorProto, helper, numpy_helper
 from .nodes import OnnxNode
 
 Shape = tuple[int, ...]
+_Operands = Sequence[Any]  # arrays, and None for an input that is left out
+
 
 _SMALL = 1024  # elements of a tensor whose value is followed
 _RANK = 16
@@ -181,9 +183,6 @@ def _known(kind: onnx.TypeProto) -> TensorInfo | None:
     if len(dims) > _RANK or any(dim.dim_value < 0 for dim in dims):
         return None
     return TensorInfo(kind.tensor_type.elem_type, tuple(dim.dim_value for dim in dims))
-
-
-_Operands = Sequence[Any]  # arrays, and None for an input that is left out
 
 
 def _slice(node: OnnxNode, x: _Operands, shape: tuple[int, ...]) -> Any:

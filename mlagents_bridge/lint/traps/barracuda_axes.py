@@ -26,6 +26,7 @@ from .barracuda_weights import is_hidden
 rules = NodeRules()
 
 _SOFTPLUS_SAFE = 85
+_INDEX_AXES = Fault("index", BARRACUDA_2_0, MAY_FAIL, "its indices have several axes, which the engine mixes up.")
 
 
 @rules.on(*REDUCTIONS)
@@ -33,12 +34,8 @@ def reduced_axes(graph: Graph, node: OnnxNode) -> Iterator[Fault]:
     axes, shape = graph.setting(node, "axes", 1), graph.shape(node.input(0))
     if node.input(1):
         if not (axes and shape and [axis % len(shape) for axis in axes] == [0]):
-            yield Fault(
-                "axis",
-                BARRACUDA_2_0,
-                WRONG_OR_FAILS,
-                "the engine ignores its axes input, and reduces across the agents.",
-            )
+            what = "the engine ignores its axes input, and reduces across the agents."
+            yield Fault("axis", BARRACUDA_2_0, WRONG_OR_FAILS, what)
         if is_hidden(graph, node.input(1)):
             yield Fault("constant-hidden", BARRACUDA_3_0, NO_IMPORT, "its axes come from another node.")
     elif not axes and (shape is None or len(shape) > 1):
@@ -108,12 +105,8 @@ def slices(graph: Graph, node: OnnxNode) -> Iterator[Fault]:
         starts, ends, axes = (graph.numbers(node.input(index)) or () for index in (1, 2, 3))
         cuts = zip(starts, ends, axes or range(len(steps)), steps, strict=False)
         if any(len(range(shape[axis])[start:end]) % step for start, end, axis, step in cuts):
-            yield Fault(
-                "index",
-                BARRACUDA_3_0,
-                MAY_FAIL,
-                "its step does not divide its range, so the engine can lose the last value.",
-            )
+            what = "its step does not divide its range, so the engine can lose the last value."
+            yield Fault("index", BARRACUDA_3_0, MAY_FAIL, what)
 
 
 @rules.on("Gather")
@@ -122,9 +115,7 @@ def gathered(graph: Graph, node: OnnxNode) -> Iterator[Fault]:
     if node.input(0) in graph.varying and min(graph.numbers(indices) or [0]) < 0:
         yield Fault("index", BARRACUDA, WRONG, "Barracuda does not count a negative index from the end.")
     if indices in graph.varying and (graph.rank(indices) or 0) > 1:
-        yield Fault(
-            "index", BARRACUDA_2_0, MAY_FAIL, "its indices have several axes, and the result is laid out wrongly."
-        )
+        yield _INDEX_AXES
 
 
 @rules.on("OneHot")
@@ -132,9 +123,7 @@ def one_hot(graph: Graph, node: OnnxNode) -> Iterator[Fault]:
     if any(value % 1 for value in graph.numbers(node.input(2)) or ()):
         yield Fault("node-form", BARRACUDA, WRONG, "Barracuda cuts its on and off values to whole numbers.")
     if (graph.rank(node.input(0)) or 0) > 1:
-        yield Fault(
-            "index", BARRACUDA_2_0, MAY_FAIL, "its indices have several axes, and the result is laid out wrongly."
-        )
+        yield _INDEX_AXES
 
 
 @rules.on("Where")
@@ -207,9 +196,8 @@ def _upper_bound(graph: Graph, name: str) -> float:
 def overflow(graph: Graph, node: OnnxNode) -> Iterator[Fault]:
     squashed = {reader.op for reader in graph.readers[node.output]} == {"Tanh"}  # as in Mish: infinity gives 1
     if not squashed and _upper_bound(graph, node.input(0)) > _SOFTPLUS_SAFE:
-        yield Fault(
-            "precision", BARRACUDA, MAY_BE_WRONG, f"Barracuda gives infinity for values above {_SOFTPLUS_SAFE}."
-        )
+        what = f"Barracuda gives infinity for values above {_SOFTPLUS_SAFE}."
+        yield Fault("precision", BARRACUDA, MAY_BE_WRONG, what)
 
 
 @rules.on("LeakyRelu")

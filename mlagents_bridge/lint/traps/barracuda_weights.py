@@ -107,9 +107,7 @@ def slopes(graph: Graph, node: OnnxNode) -> Iterator[Fault]:
 def unequal_window(graph: Graph, node: OnnxNode) -> Iterator[Fault]:
     kernel, strides = node.get("kernel_shape", ()) if node.op in POOLS else (), node.get("strides", ())
     if len(set(strides)) > 1 or len(set(kernel)) > 1:
-        yield Fault(
-            "window", BARRACUDA, WRONG_OR_FAILS, "Barracuda swaps the height and width of its window or stride."
-        )
+        yield Fault("window", BARRACUDA, WRONG_OR_FAILS, "Barracuda swaps its vertical and horizontal sizes.")
     elif len(kernel) == 1 and (node.op == "AveragePool" or max(strides, default=1) > 1):
         yield Fault("window", BARRACUDA, WRONG_OR_FAILS, "Barracuda cannot pool along a single axis like this.")
 
@@ -168,12 +166,8 @@ def matrix_as_bias(graph: Graph, node: OnnxNode) -> Iterator[Fault]:
     shapes = [graph.shape(name) or () for name in node.inputs if graph.is_constant(name)]
     after_matmul = any(graph.made_by(name, "MatMul") and graph.rank(name) == 3 for name in node.inputs)
     if after_matmul and any(math.prod(shape[:-1]) > 1 for shape in shapes):
-        yield Fault(
-            "fusion",
-            BARRACUDA,
-            MAY_BE_WRONG,
-            "its constant has several rows, but Barracuda merges it into the MatMul as a bias.",
-        )
+        what = "its constant has several rows, but Barracuda merges it into the MatMul as a bias."
+        yield Fault("fusion", BARRACUDA, MAY_BE_WRONG, what)
 
 
 @rules.on("Range")

@@ -31,6 +31,63 @@ from .sentis_operators import FAR_FROM_ZERO
 
 _LARGE_OFFSET = 100  # beyond this, x*s + b loses digits that (x - a) * s keeps
 _SENTIS_2 = SENTIS_2_1 | INFERENCE_2_2
+_ARITHMETIC = ("Add", "Sub", "Mul", "Div")
+
+
+class ConstantArithmetic(NamedTuple):
+    """Arithmetic between a run-time tensor and a constant."""
+
+    op: str
+    operand: str
+    constant: str
+    constant_first: bool
+    scalar: bool
+
+
+class SimplifiedGraph:
+    """A graph as the optimiser sees it. Constants are folded, and copies are gone unless they are outputs."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.nodes = [node for node in graph.nodes if node in graph.live and not graph.is_constant(node.output)]
+        self.origins: dict[str, str] = {}
+        self.readers: dict[str, list[OnnxNode]] = defaultdict(list)  # once for each time that the node reads it
+        for node in self.nodes:
+            if self._is_copy(node):
+                self.origins[node.output] = self.origin(node.input(0))
+            if node.op != "Shape" and (node.output not in self.origins or node.output in graph.outputs):
+                for name in node.inputs:
+                    self.readers[self.origin(name)].append(node)
+
+    def _is_copy(self, node: OnnxNode) -> bool:
+        graph, source = self.graph, node.input(0)
+        if node.op in ("Reshape", "Expand", "Tile"):
+            same = graph.shape(source) == graph.shape(node.output) is not None
+            return same and graph.several.shape(source) == graph.several.shape(node.output)
+        if node.op == "Cast":
+            return graph.is_float(source) == graph.is_float(node.output) is not None
+        return node.op in ("Identity", "Dropout") or (node.op == "Concat" and len(node.inputs) == 1)
+
+    def origin(self, name: str) -> str:
+        return self.origins.get(name, name)
+
+    def made_by(self, name: str, *ops: str) -> OnnxNode | None:
+        return self.graph.made_by(self.origin(name), *ops)
+
+    def only_reader(self, node: OnnxNode) -> OnnxNode | None:
+        readers = self.readers[node.output]
+        return readers[0] if len(readers) == 1 else None
+
+    def arithmetic(self, node: OnnxNode | None) -> ConstantArithmetic | None:
+        if node is None or node.op not in _ARITHMETIC or len(node.inputs) != 2:
+            return None
+        first, second = (self.graph.is_constant(name) for name in node.inputs)
+        if first == second:
+            return None
+        constant, operand = node.inputs if first else node.inputs[::-1]
+        shape = self.graph.shape(constant)
+        scalar = shape is not None and len(shape) <= 1 and math.prod(shape) == 1
+        return ConstantArithmetic(node.op, self.origin(operand), constant, first, scalar)
 
 
 def _false_swish(view: SimplifiedGraph, node: OnnxNode) -> Iterator[Fault]:
@@ -219,62 +276,3 @@ def shared_constants(graph: Graph) -> Iterator[tuple[OnnxNode, Fault]]:
 
 
 PATTERN_RULES = (merges, shared_constants)
-
-
-_ARITHMETIC = ("Add", "Sub", "Mul", "Div")
-
-
-class ConstantArithmetic(NamedTuple):
-    """Arithmetic between a run-time tensor and a constant."""
-
-    op: str
-    operand: str
-    constant: str
-    constant_first: bool
-    scalar: bool
-
-
-class SimplifiedGraph:
-    """A graph as the optimiser sees it. Constants are folded, and copies are gone unless they are outputs."""
-
-    def __init__(self, graph: Graph) -> None:
-        self.graph = graph
-        self.nodes = [node for node in graph.nodes if node in graph.live and not graph.is_constant(node.output)]
-        self.origins: dict[str, str] = {}
-        self.readers: dict[str, list[OnnxNode]] = defaultdict(list)  # once for each time that the node reads it
-        for node in self.nodes:
-            if self._is_copy(node):
-                self.origins[node.output] = self.origin(node.input(0))
-            if node.op != "Shape" and (node.output not in self.origins or node.output in graph.outputs):
-                for name in node.inputs:
-                    self.readers[self.origin(name)].append(node)
-
-    def _is_copy(self, node: OnnxNode) -> bool:
-        graph, source = self.graph, node.input(0)
-        if node.op in ("Reshape", "Expand", "Tile"):
-            same = graph.shape(source) == graph.shape(node.output) is not None
-            return same and graph.several.shape(source) == graph.several.shape(node.output)
-        if node.op == "Cast":
-            return graph.is_float(source) == graph.is_float(node.output) is not None
-        return node.op in ("Identity", "Dropout") or (node.op == "Concat" and len(node.inputs) == 1)
-
-    def origin(self, name: str) -> str:
-        return self.origins.get(name, name)
-
-    def made_by(self, name: str, *ops: str) -> OnnxNode | None:
-        return self.graph.made_by(self.origin(name), *ops)
-
-    def only_reader(self, node: OnnxNode) -> OnnxNode | None:
-        readers = self.readers[node.output]
-        return readers[0] if len(readers) == 1 else None
-
-    def arithmetic(self, node: OnnxNode | None) -> ConstantArithmetic | None:
-        if node is None or node.op not in _ARITHMETIC or len(node.inputs) != 2:
-            return None
-        first, second = (self.graph.is_constant(name) for name in node.inputs)
-        if first == second:
-            return None
-        constant, operand = node.inputs if first else node.inputs[::-1]
-        shape = self.graph.shape(constant)
-        scalar = shape is not None and len(shape) <= 1 and math.prod(shape) == 1
-        return ConstantArithmetic(node.op, self.origin(operand), constant, first, scalar)
