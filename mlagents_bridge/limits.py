@@ -9,3 +9,4 @@ ASSET_BYTES = 512 * 1024**2  # of one prefab or scene
 SPEC_BYTES = 4 * 1024**2
 SPEC_VALUES = 1_000_000  # in a YAML file, with aliases expanded
 PICKLE_STEPS = 500_000  # instructions in one pickle; a checkpoint takes about 30 for each tensor
+WRITTEN_VALUES = 250_000  # in a spec file itself

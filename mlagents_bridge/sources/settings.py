@@ -2,22 +2,28 @@
 
 from __future__ import annotations
 
+import json
 import math
 import os
 import re
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from .. import limits
-from ..errors import BridgeError, ModelError
+from ..errors import BridgeError, LimitError, ModelError
+from ..files.reading import FileKind, read_file
+from ..files.yaml_text import documents
 from ..spec.tree import shown
-from ..text import SWITCHES, plain
-from .settings_file import load_tree
+from ..text import SWITCHES, decode, plain
 
 _REFERENCE = re.compile(r"\$\{(\.*)(\w+(?:\.\w+)*)\}")  # Hydra's ${task.env.x} and ${..x}
 _USUAL_STEMS = ("agent", "config")
+_AS_SAVED = "Use the file that the trainer saved."
+_FILE = FileKind("training settings", limit=limits.SPEC_BYTES, if_too_large=_AS_SAVED)
+_JSON_PAIR = re.compile(r"\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}", re.IGNORECASE)  # an emoji, which YAML rejects
 
 
 @dataclass(frozen=True)
@@ -30,7 +36,13 @@ class Settings:
 
     @staticmethod
     def load(path: Path) -> Settings:
-        return Settings(path, load_tree(path))
+        """Read YAML or JSON. Aliases are shared and may be huge when expanded, so never walk or print `root`."""
+        name = plain(path.name)
+        text = _JSON_PAIR.sub(lambda pair: json.loads(f'"{pair[0]}"'), decode(read_file(path, _FILE)))
+        first = next(documents(text, name, limits.SPEC_VALUES, partial(ModelError, code="bad-settings")), None)
+        if first is None or not isinstance(root := _PlainData(name).of(first), dict):
+            raise ModelError(f"{name} holds no training settings.", "bad-settings", place=name, fix=_AS_SAVED)
+        return Settings(path, root)
 
     def section(self, dotted: str) -> Settings:
         return Settings(self.path, self.root, (*self.keys, *dotted.split(".")))
@@ -131,6 +143,45 @@ class Settings:
                 return False
             value = value[key]
         return True
+
+
+class _PlainData:
+    """Turns YAML's nodes into dictionaries, lists and text. It ignores the tags that trainers give Python's objects."""
+
+    def __init__(self, name: str) -> None:
+        self._name, self._copied = name, 0
+        self._done: dict[Any, Any] = {}
+
+    def of(self, node: Any) -> Any:
+        if node.id == "scalar":
+            return None if not node.style and node.value in ("", "~", "null", "Null", "NULL") else node.value
+        if node not in self._done:
+            self._done[node] = self._collection(node)
+        return self._done[node]
+
+    def _collection(self, node: Any) -> Any:
+        if node.id == "mapping":
+            return self._mapping([[self.of(key), self.of(value)] for key, value in node.value])
+        parts = [self.of(part) for part in node.value]
+        if node.tag.endswith("collections.OrderedDict") and len(parts) == 1 and isinstance(parts[0], list):
+            self._spend(len(parts[0]))
+            return self._mapping([pair for pair in parts[0] if isinstance(pair, list) and len(pair) == 2])
+        return parts
+
+    def _mapping(self, pairs: list[list[Any]]) -> dict[str, Any]:
+        entries = {key: value for key, value in pairs if isinstance(key, str)}
+        bases = entries.pop("<<", [])
+        for base in bases if isinstance(bases, list) else [bases]:
+            self._spend(1 + (len(base) + len(entries) if isinstance(base, dict) else 0))
+            if isinstance(base, dict):
+                entries = base | entries
+        return entries
+
+    def _spend(self, values: int) -> None:
+        self._copied += values
+        if self._copied > limits.SPEC_VALUES:
+            problem = f"{self._name} expands to more than {limits.SPEC_VALUES:,} values, which is the limit."
+            raise LimitError(problem, place=self._name, fix=_AS_SAVED)
 
 
 def find_settings(

@@ -18,7 +18,7 @@ from .model import KINDS, PREVIOUS_ACTION, Agent, Checkpoint, Continuous, Discre
 from .paths import find_spec, read_path, read_spec_text
 from .step_loader import StepReader, spread
 from .steps import Numbers
-from .tree import Node, from_python, shown, suggest
+from .tree import Entry, from_python, from_yaml, shown, suggest
 
 VERSION = 1
 
@@ -45,17 +45,15 @@ def load_spec(given: Spec | Mapping[str, Any] | str | os.PathLike[str] | None) -
 
 def parse_spec(text: str, name: str = "spec", folder: Path = Path()) -> Spec:
     """A spec from YAML text, which messages call `name`."""
-    from .yaml_tree import from_yaml  # a run with no spec file never imports yaml
-
     return _spec(from_yaml(text, plain(name)), plain(name), folder)
 
 
-def _spec(root: Node, name: str, folder: Path) -> Spec:
+def _spec(root: Entry, name: str, folder: Path) -> Spec:
     written = root.entries("a spec", "`actions:`")
     if "version" in written and not written["version"].null:  # first: a later version may have keys unknown here
         _check_version(written["version"])
     found = root.fields("a spec", _KEYS)
-    absent, steps = Node({}, name), StepReader(folder)
+    absent, steps = Entry({}, name), StepReader(folder)
     agent = found.get("agent", absent)
     from_file = isinstance(agent.value, str)
     inputs = found.get("inputs", absent).entries("inputs", "{obs: obs_0}")
@@ -74,7 +72,7 @@ def _spec(root: Node, name: str, folder: Path) -> Spec:
     )
 
 
-def _check_version(node: Node) -> None:
+def _check_version(node: Entry) -> None:
     if (version := node.whole("version", 1)) != VERSION:
         raise node.refuse(
             f"this spec is version {version}, and this release reads version {VERSION}. "
@@ -82,7 +80,7 @@ def _check_version(node: Node) -> None:
         )
 
 
-def _agent(node: Node) -> Agent:
+def _agent(node: Entry) -> Agent:
     found = node.fields("agent", ("sensors", "continuous", "branches"))
     branches = found.get("branches")
     return Agent(
@@ -93,7 +91,7 @@ def _agent(node: Node) -> Agent:
     )
 
 
-def _sensors(node: Node) -> tuple[tuple[int, ...], ...]:
+def _sensors(node: Entry) -> tuple[tuple[int, ...], ...]:
     entries = node.several()
     if not entries:
         raise node.expected("sensors", "a list of shapes, such as [[8]]")
@@ -116,7 +114,7 @@ def _sensors(node: Node) -> tuple[tuple[int, ...], ...]:
     return tuple(shapes)
 
 
-def _selection(node: Node, key: str, what: str = "the name of an output") -> Selection:
+def _selection(node: Entry, key: str, what: str = "the name of an output") -> Selection:
     """Only the last brackets are a slice, so `x[0:2][:]` is all of a tensor that is named `x[0:2]`."""
     text = node.text(key, what)
     if not (found := _SLICE.fullmatch(text)):
@@ -129,7 +127,7 @@ def _selection(node: Node, key: str, what: str = "the name of an output") -> Sel
     return Selection(found[1], start, stop, place=node.place)
 
 
-def _source(node: Node, key: str) -> Selection:
+def _source(node: Entry, key: str) -> Selection:
     selection = _selection(node, key, "a source such as obs_0")
     if sensor_index(selection.name) is not None or selection.name in _OTHER_SOURCES:
         return selection
@@ -142,14 +140,14 @@ def _source(node: Node, key: str) -> Selection:
     raise node.refuse(f"{shown(selection.name)} is not something that Unity gives the model. {advice}")
 
 
-def _episode_start(node: Node) -> Selection:
+def _episode_start(node: Entry) -> Selection:
     selection = _source(node, "episode_start")
     if sensor_index(selection.name) is None:
         raise node.expected("episode_start", "one value of a sensor, such as obs_0[7:8]")
     return selection
 
 
-def _feed(node: Node, name: str, steps: StepReader) -> Feed:
+def _feed(node: Entry, name: str, steps: StepReader) -> Feed:
     key = f"the input {shown(name)}"
     found = node.fields(key, ("from", "then", "constant")) if isinstance(node.value, dict) else {"from": node}
     if ("from" in found) == ("constant" in found):
@@ -168,7 +166,7 @@ def _feed(node: Node, name: str, steps: StepReader) -> Feed:
     return Feed(parts, then, place=node.place)
 
 
-def _memory(node: Node, inputs: dict[str, Node]) -> dict[str, Selection]:
+def _memory(node: Entry, inputs: dict[str, Entry]) -> dict[str, Selection]:
     entries = node.entries("memory", "{h_in: h_out}")
     for name, entry in entries.items():
         if name in inputs:
@@ -176,7 +174,7 @@ def _memory(node: Node, inputs: dict[str, Node]) -> dict[str, Selection]:
     return {name: _selection(entry, f"the memory {shown(name)}") for name, entry in entries.items()}
 
 
-def _actions(node: Node, steps: StepReader) -> dict[str, Any]:
+def _actions(node: Entry, steps: StepReader) -> dict[str, Any]:
     found = node.fields("actions", ("continuous", "discrete", "sample"))
     written = node.entries("actions", "")  # a bare `continuous:` says that there are such actions
     sample = found["sample"].switch("sample") if "sample" in found else None
@@ -190,11 +188,11 @@ def _actions(node: Node, steps: StepReader) -> dict[str, Any]:
     return {"sample": sample, "continuous": continuous, "discrete": discrete}
 
 
-def _outputs(node: Node | None, key: str) -> tuple[Selection, ...]:
+def _outputs(node: Entry | None, key: str) -> tuple[Selection, ...]:
     return tuple(_selection(entry, key) for entry in node.several()) if node else ()
 
 
-def _action_fields(node: Node, key: str, known: tuple[str, ...]) -> dict[str, Node]:
+def _action_fields(node: Entry, key: str, known: tuple[str, ...]) -> dict[str, Entry]:
     if not isinstance(node.value, dict) and not node.null:
         size = "continuous" if key == "continuous" else "branches"
         advice = f"Sizes go under agent, as {size}." if all(entry.numeric for entry in node.several()) else ""
@@ -202,7 +200,7 @@ def _action_fields(node: Node, key: str, known: tuple[str, ...]) -> dict[str, No
     return node.fields(f"actions.{key}", known, names=("from", "std", "log_std", "deterministic"))
 
 
-def _continuous(node: Node, steps: StepReader) -> Continuous:
+def _continuous(node: Entry, steps: StepReader) -> Continuous:
     found = _action_fields(node, "continuous", ("from", "std", "log_std", "then", "deterministic"))
     if "std" in found and "log_std" in found:
         raise found["log_std"].refuse("continuous has both std and log_std. Keep the one that the policy gives.")
@@ -216,7 +214,7 @@ def _continuous(node: Node, steps: StepReader) -> Continuous:
     )
 
 
-def _noise(node: Node | None, key: str) -> Selection | Numbers | None:
+def _noise(node: Entry | None, key: str) -> Selection | Numbers | None:
     if node is None:
         return None
     if isinstance(node.value, str) and not (node.bare and node.numeric):
@@ -228,7 +226,7 @@ def _noise(node: Node | None, key: str) -> Selection | Numbers | None:
     return values
 
 
-def _discrete(node: Node) -> Discrete:
+def _discrete(node: Entry) -> Discrete:
     found = _action_fields(node, "discrete", ("from", "kind", "flattened"))
     return Discrete(
         outputs=_outputs(found.get("from"), "discrete.from"),
@@ -238,7 +236,7 @@ def _discrete(node: Node) -> Discrete:
     )
 
 
-def _checkpoint(node: Node, folder: Path) -> Checkpoint:
+def _checkpoint(node: Entry, folder: Path) -> Checkpoint:
     found = node.fields("checkpoint", ("config", "activation", "normalize", "observation_key"))
     normalize: bool | Path | None = None
     if given := found.get("normalize"):
@@ -253,7 +251,7 @@ def _checkpoint(node: Node, folder: Path) -> Checkpoint:
     )
 
 
-def _gym_wrapper(node: Node) -> GymWrapper | None:
+def _gym_wrapper(node: Entry) -> GymWrapper | None:
     if node.is_switch:
         return GymWrapper(place=node.place) if node.switch("gym_wrapper") else None
     found = node.fields("gym_wrapper", ("uint8_visual", "flatten_branched", "allow_multiple_obs", "channels_last"))

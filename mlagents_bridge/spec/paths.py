@@ -10,7 +10,7 @@ from .. import limits
 from ..errors import SpecError
 from ..files.reading import FileKind, read_file
 from ..text import decode, plain, quoted
-from .tree import Node
+from .tree import Entry
 
 _PACKAGE = Path(__file__).resolve().parent.parent
 _SPEC_FILE = FileKind(
@@ -56,7 +56,7 @@ def read_spec_text(path: Path) -> str:
     return text
 
 
-def read_path(node: Node, key: str, folder: Path) -> Path:
+def read_path(node: Entry, key: str, folder: Path) -> Path:
     """A path written in a spec, which is relative to the spec's `folder`."""
     text = node.text(key, "the path of a file")
     if not text.isprintable():

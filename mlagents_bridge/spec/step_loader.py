@@ -12,7 +12,7 @@ from .. import limits
 from ..errors import ModelError
 from .paths import read_path
 from .steps import SIMPLE_STEPS, Clip, History, Normalize, Numbers, Offset, Reorder, Rescale, Scale, Simple, Step
-from .tree import Node, shown, suggest, too_many
+from .tree import Entry, shown, suggest, too_many
 
 if TYPE_CHECKING:
     from .vecnormalize import VecNormalize
@@ -38,12 +38,12 @@ class StepReader:
     _files: dict[Path, VecNormalize] = field(default_factory=dict)
     _values_from_files: int = 0
 
-    def read(self, then: Node | None, input_name: str | None) -> tuple[Step, ...]:
+    def read(self, then: Entry | None, input_name: str | None) -> tuple[Step, ...]:
         """The steps of the input `input_name`, or of the actions if that is None."""
         steps = (self._step(node, input_name) for node in (then.several() if then else ()))
         return tuple(step for step in steps if step is not None)
 
-    def _step(self, node: Node, input_name: str | None) -> Step | None:
+    def _step(self, node: Entry, input_name: str | None) -> Step | None:
         name, setting = _name_and_setting(node)
         if input_name is None and name in _INPUTS_ONLY:
             raise node.refuse(f"{name} is a step for observations, not for actions. Move it under inputs.")
@@ -69,7 +69,7 @@ class StepReader:
         found = setting.fields("normalize", ("mean", "std", "var", "epsilon", "clip", "file", "key"), names=("key",))
         return self._saved_normalize(found, input_name) if "file" in found else _normalize(setting, found)
 
-    def _saved_normalize(self, found: dict[str, Node], input_name: str | None) -> Normalize | None:
+    def _saved_normalize(self, found: dict[str, Entry], input_name: str | None) -> Normalize | None:
         from .vecnormalize import read_vecnormalize  # with the pickle reader, which most runs do not need
 
         file = found["file"]
@@ -91,7 +91,7 @@ class StepReader:
         return step
 
 
-def spread(node: Node, key: str) -> Numbers:
+def spread(node: Entry, key: str) -> Numbers:
     """Standard deviations, which must be above zero."""
     for entry in node.several():
         if entry.number(key) < _SMALLEST_STD:
@@ -102,7 +102,7 @@ def spread(node: Node, key: str) -> Numbers:
     return node.numbers(key)
 
 
-def _name_and_setting(node: Node) -> tuple[str, Node | None]:
+def _name_and_setting(node: Entry) -> tuple[str, Entry | None]:
     setting = None
     if isinstance(node.value, dict) and node.value:
         for name, entry in node.value.items():
@@ -119,12 +119,12 @@ def _name_and_setting(node: Node) -> tuple[str, Node | None]:
     return name, None if setting is None or setting.null else setting
 
 
-def _check_name(name: str, node: Node) -> None:
+def _check_name(name: str, node: Entry) -> None:
     if name not in _EXAMPLES and name not in SIMPLE_STEPS:
         raise node.refuse(f"{shown(name)} is not a step. {suggest(name, (*_EXAMPLES, *SIMPLE_STEPS))}")
 
 
-def _bounds(node: Node, key: str) -> tuple[Numbers, Numbers]:
+def _bounds(node: Entry, key: str) -> tuple[Numbers, Numbers]:
     layout = "For bounds per column, list all the lows and then all the highs: [[-1, 0], [1, 2]]."
     if len(node.several()) != 2:
         raise node.expected(key, "[low, high]", layout)
@@ -142,20 +142,20 @@ def _bounds(node: Node, key: str) -> tuple[Numbers, Numbers]:
     return low, high
 
 
-def _columns(node: Node, sizes: str, first: Numbers, second: Numbers) -> list[tuple[float, float]]:
+def _columns(node: Entry, sizes: str, first: Numbers, second: Numbers) -> list[tuple[float, float]]:
     count = max(len(first), len(second))
     if {len(first), len(second)} - {1, count}:
         raise node.refuse(f"{sizes}. Give one of each per column, or one number for all.")
     return list(zip(first * (count // len(first)), second * (count // len(second)), strict=True))
 
 
-def _reorder(node: Node) -> Reorder:
+def _reorder(node: Entry) -> Reorder:
     if not isinstance(node.value, list) or not node.value:
         raise node.expected("reorder", "a list of column numbers, such as [2, 0, 1]")
     return Reorder(tuple(entry.whole("a column of reorder", 0) for entry in node.value), place=node.place)
 
 
-def _history(node: Node) -> History:
+def _history(node: Entry) -> History:
     found = node.fields("history", ("frames", "start")) if isinstance(node.value, dict) else {"frames": node}
     if "frames" not in found:
         raise node.refuse("history needs the number of frames, as in {history: {frames: 4, start: first}}.")
@@ -163,7 +163,7 @@ def _history(node: Node) -> History:
     return History(found["frames"].whole("history", 1, limits.LOOP_TRIPS), start, place=node.place)
 
 
-def _normalize(node: Node, found: dict[str, Node]) -> Normalize:
+def _normalize(node: Entry, found: dict[str, Entry]) -> Normalize:
     if "key" in found:
         raise found["key"].refuse("key chooses statistics from a file. Add file: vecnormalize.pkl, or remove key.")
     if ("std" in found) == ("var" in found):
@@ -179,21 +179,21 @@ def _normalize(node: Node, found: dict[str, Node]) -> Normalize:
     return Normalize(mean, std, clip if clip < math.inf else None, place=node.place)
 
 
-def _std_of(var: Node, epsilon: float) -> Numbers:
+def _std_of(var: Entry, epsilon: float) -> Numbers:
     for entry in var.several():
         if entry.number("var") < 0 or math.sqrt(entry.number("var") + epsilon) < _SMALLEST_STD:
             raise entry.expected("var", "above zero", "Zero is allowed with an epsilon above zero.")
     return tuple(math.sqrt(value + epsilon) for value in var.numbers("var"))
 
 
-def _epsilon(found: dict[str, Node], default: float) -> float:
+def _epsilon(found: dict[str, Entry], default: float) -> float:
     epsilon = found["epsilon"].number("epsilon") if "epsilon" in found else default
     if epsilon < 0:
         raise found["epsilon"].expected("epsilon", "zero or more")
     return epsilon
 
 
-def _clip(found: dict[str, Node], default: float) -> float:
+def _clip(found: dict[str, Entry], default: float) -> float:
     if "clip" not in found:
         return default
     if not found["clip"].numeric or (clip := found["clip"].number("clip", infinite=True)) <= 0:

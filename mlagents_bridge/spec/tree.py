@@ -1,6 +1,6 @@
-"""A spec before it has meaning: lists, mappings and text, each knowing where it was written.
+"""A spec as it was written, in YAML or as a dictionary: lists, mappings and text, each with its place.
 
-A scalar keeps its exact text until its key says what it is, so `007` can be a name and `1e-8` a number.
+A scalar keeps its exact text until the loader knows its key, so `007` can be a name and `1e-8` can be a number.
 """
 
 from __future__ import annotations
@@ -22,21 +22,26 @@ _NUMBER = re.compile(
     r"[-+]?(([0-9]+(_[0-9]+)*(\.[0-9]*)?|\.[0-9]+)(e[-+]?[0-9]+)?|\.?inf|infinity|\.?nan)", re.I | re.A
 )
 _FLOAT32_MAX = 3.4028235e38
+_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null", "seq", "map", "python/tuple")}
+_QUOTED_PATH = re.compile(r'(\b(?:file|agent|config|normalize)"?:[^\S\n]+")([^"\n]*)"')
+_REAL_ESCAPE = re.compile(r"\\([\\/]|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8})")
+_COLON = "Write a colon and a space after each key."
+_COMMA = "Write decimals with a point (0.5), and lists in brackets ([0, 5])."
 
 
 @dataclass(slots=True)
-class Node:
-    """`bare` is true of a scalar that was not quoted. A mapping's values carry the place of their key."""
+class Entry:
+    """One value in a spec. `bare` marks a scalar without quotes. A mapping's values have the place of their key."""
 
-    value: str | list[Node] | dict[str, Node]
+    value: str | list[Entry] | dict[str, Entry]
     place: str
     bare: bool = False
 
-    def refuse(self, message: str) -> SpecError:
-        return SpecError(f"{self.place}: {message}")
+    def refuse(self, problem: str, fix: str = "") -> SpecError:
+        return SpecError(problem, place=self.place, fix=fix)
 
-    def expected(self, key: str, what: str, advice: str = "") -> SpecError:
-        return self.refuse(f"{key} must be {what}, but it is {self}. {advice}".rstrip())
+    def expected(self, key: str, what: str, fix: str = "") -> SpecError:
+        return self.refuse(f"{key} must be {what}, but it is {self}.", fix)
 
     def __str__(self) -> str:
         if isinstance(self.value, str):
@@ -60,7 +65,7 @@ class Node:
     def is_switch(self) -> bool:
         return isinstance(self.value, str) and self.value.lower() in SWITCHES
 
-    def entries(self, key: str, example: str) -> dict[str, Node]:
+    def entries(self, key: str, example: str) -> dict[str, Entry]:
         """A mapping whose keys are the user's own."""
         if self.null:
             return {}
@@ -69,15 +74,15 @@ class Node:
             raise self.expected(key, f"keys with values, such as {example}", _COLON if glued else "")
         return self.value
 
-    def fields(self, key: str, known: Sequence[str], names: Sequence[str] = ()) -> dict[str, Node]:
+    def fields(self, key: str, known: Sequence[str], names: Sequence[str] = ()) -> dict[str, Entry]:
         """A mapping of `known` keys, without those that are null. Under `names`, the word null is a tensor's name."""
         found = self.entries(key, f"{{{known[0]}: ...}}")
         for name, node in found.items():
             if name not in known:
-                raise node.refuse(f"{shown(name)} is not a key of {key}. {suggest(name, known)}")
+                raise node.refuse(f"{shown(name)} is not a key of {key}.", suggest(name, known))
         return {name: node for name, node in found.items() if not (node.blank if name in names else node.null)}
 
-    def several(self) -> list[Node]:
+    def several(self) -> list[Entry]:
         """The entries of a list. Anything else counts as a list of one."""
         return self.value if isinstance(self.value, list) else [self]
 
@@ -89,7 +94,7 @@ class Node:
     def choice(self, key: str, known: Sequence[str]) -> str:
         word = self.text(key, f"one of {', '.join(known)}")
         if word not in known:
-            raise self.refuse(f"{key} cannot be {shown(word)}. {suggest(word, known)}")
+            raise self.refuse(f"{key} cannot be {shown(word)}.", suggest(word, known))
         return word
 
     def switch(self, key: str) -> bool:
@@ -120,15 +125,12 @@ class Node:
         if not value.is_integer() or value < least:
             raise self.expected(key, f"a whole number, {least} or more")
         if value > most:
-            raise LimitError(f"{self.place}: {key} is {self}, and the limit is {most:,}. Check the number.")
+            raise LimitError(f"{key} is {self}, and the limit is {most:,}.", place=self.place, fix="Check the number.")
         return int(value)
 
 
-_COLON = "Write a colon and a space after each key."
-_COMMA = "Write decimals with a point (0.5), and lists in brackets ([0, 5])."
-
-
 def shown(text: str) -> str:
+    """Text from a file, quoted and cut to a length that suits a message."""
     return quoted(text if len(text) <= 80 else text[:77] + "...")
 
 
@@ -145,59 +147,117 @@ def suggest(word: str, known: Iterable[str]) -> str:
     return (f"Did you mean {quoted(near[0])}? " if near else "") + f"The choices are: {', '.join(choices)}."
 
 
-def too_deep(place: str) -> LimitError:
+def too_many(place: str) -> LimitError:
     return LimitError(
-        f"{place}: the spec is nested more than {limits.NESTING} levels deep, which is the limit. "
-        "Check for brackets that are never closed, or a part that contains itself."
+        f"the spec holds more than {limits.SPEC_VALUES:,} values once its aliases and files are expanded, "
+        "which is the limit.",
+        place=place,
+        fix="Give one number for all columns, or export the policy with these numbers inside it.",
     )
 
 
-def too_many(
-    place: str, limit: int = limits.SPEC_VALUES, how: str = " with its aliases and files expanded"
-) -> LimitError:
-    return LimitError(
-        f"{place}: the spec holds more than {limit:,} values{how}, which is the limit. "
-        "Give one number for all columns, or keep statistics in a file: {normalize: {file: ...}}."
-    )
+def from_python(given: Mapping[Any, Any]) -> Entry:
+    """The tree of a dictionary. Places are paths of keys, such as spec.inputs.obs.then[0]."""
+    return _Converter().python(given, "spec", 0)
 
 
-def from_python(given: Mapping[Any, Any]) -> Node:
-    """The tree of a dictionary. Places are key paths: spec.inputs.obs.then[0]."""
-    count = 0
+def from_yaml(text: str, name: str) -> Entry:
+    """The tree of a spec file. Places are `name:LINE`. A stray `---` before or after the spec does no harm."""
+    from ..files.yaml_text import documents  # a run with no spec file never imports yaml
 
-    def convert(value: Any, place: str, depth: int) -> Node:
-        nonlocal count
-        count += 1
-        if depth > limits.NESTING:
-            raise too_deep(place)
-        if count > limits.SPEC_VALUES:
-            raise too_many(place)
+    converter = _Converter()
+    nodes = documents(_QUOTED_PATH.sub(_keep_backslashes, text), name, limits.WRITTEN_VALUES, SpecError)
+    roots = [root for node in nodes if not (root := converter.yaml(node, name, 0)).blank]
+    if len(roots) > 1:
+        raise roots[1].refuse("a second YAML document starts here, but a spec is only one.", "Remove the --- line.")
+    return roots[0] if roots else Entry({}, name)
+
+
+def _keep_backslashes(found: re.Match[str]) -> str:
+    r"""In "runs\new", YAML would read a line break. Whoever wrote that path meant a folder."""
+    if "\\" not in _REAL_ESCAPE.sub("", found[2]):
+        return found[0]
+    return found[1] + found[2].replace("\\", "\\\\") + '"'
+
+
+class _Converter:
+    """Makes the entries of one spec, within the limits."""
+
+    def __init__(self) -> None:
+        self._count = 0
+        self._done: dict[tuple[Any, int], tuple[Entry, int]] = {}  # what an alias may repeat, and its number of values
+
+    def python(self, value: Any, place: str, depth: int) -> Entry:
+        self._spend(1, depth, place)
         if hasattr(value, "tolist"):  # numpy's and torch's arrays and scalars
             value = value.tolist()
         if isinstance(value, (list, tuple, range)):
-            return Node([convert(entry, f"{place}[{i}]", depth + 1) for i, entry in enumerate(value)], place)
+            return Entry([self.python(part, f"{place}[{i}]", depth + 1) for i, part in enumerate(value)], place)
         if not isinstance(value, Mapping):
             return _scalar(value, place)
-        entries: dict[str, Node] = {}
-        for key, entry in value.items():
-            name = _scalar(key, place).text("a key", "a name")
-            if name in entries:
-                raise SpecError(f"{place}: the key {shown(name)} is given twice. Keep one.")
-            entries[name] = convert(entry, f"{place}.{plain(name[:80])}", depth + 1)
-        return Node(entries, place)
+        entries: dict[str, Entry] = {}
+        for key, part in value.items():
+            name = _new_key(_scalar(key, place), entries)
+            entries[name] = self.python(part, f"{place}.{plain(name[:80])}", depth + 1)
+        return Entry(entries, place)
 
-    return convert(given, "spec", 0)
+    def yaml(self, node: Any, file: str, depth: int) -> Entry:
+        place, is_scalar = f"{file}:{node.start_mark.line + 1}", node.id == "scalar"
+        self._spend(1 + len(node.value) // 64 if is_scalar else 1, depth, place)  # an alias can repeat long text too
+        if node.tag and node.tag not in _TAGS:
+            fix = "Write plain numbers and lists (in numpy, use array.tolist()). Quote a name that starts with !."
+            raise SpecError(f"a spec cannot hold the YAML tag {shown(node.tag)}.", place=place, fix=fix)
+        if is_scalar:
+            return Entry(node.value, place, bare=not node.style and not node.tag.endswith(":str"))
+        if (node, depth) in self._done:
+            entry, values = self._done[node, depth]
+            self._spend(values, depth, place)
+            return entry
+        before = self._count
+        if node.id == "sequence":
+            entry = Entry([self.yaml(part, file, depth + 1) for part in node.value], place)
+        else:
+            entry = Entry(self._mapping(node, file, depth), place)
+        self._done[node, depth] = entry, self._count - before
+        return entry
+
+    def _mapping(self, node: Any, file: str, depth: int) -> dict[str, Entry]:
+        own: dict[str, Entry] = {}
+        inherited: dict[str, Entry] = {}
+        for pair in node.value:
+            key, entry = (self.yaml(part, file, depth + 1) for part in pair)
+            if key.bare and key.value == "<<":
+                for base in entry.several():
+                    inherited |= {k: v for k, v in base.entries("<<", "*defaults").items() if k not in inherited}
+            else:
+                own[_new_key(key, own)] = Entry(entry.value, key.place, entry.bare)
+        return inherited | own
+
+    def _spend(self, values: int, depth: int, place: str) -> None:
+        self._count += values
+        if self._count > limits.SPEC_VALUES:
+            raise too_many(place)
+        if depth > limits.NESTING:
+            problem = f"the spec is nested more than {limits.NESTING} levels deep, which is the limit."
+            raise LimitError(problem, place=place, fix="Check for a part that contains itself.")
 
 
-def _scalar(value: Any, place: str) -> Node:
+def _new_key(key: Entry, earlier: dict[str, Entry]) -> str:
+    if (name := key.text("a key", "a name")) in earlier:
+        raise key.refuse(f"the key {shown(name)} is given twice; the first is at {earlier[name].place}.", "Keep one.")
+    return name
+
+
+def _scalar(value: Any, place: str) -> Entry:
     if isinstance(value, str):
         # yaml.safe_load leaves 1e-3 as text, though whoever wrote it meant a number.
-        return Node(value, place, bare=re.fullmatch(r"[-+]?[0-9.]+[eE]-[0-9]+", value) is not None)
+        return Entry(value, place, bare=re.fullmatch(r"[-+]?[0-9.]+[eE]-[0-9]+", value) is not None)
     if isinstance(value, os.PathLike):
-        return Node(os.fsdecode(value), place)
+        return Entry(os.fsdecode(value), place)
     if value is None or isinstance(value, bool):
-        return Node("" if value is None else str(value).lower(), place, bare=True)
+        return Entry("" if value is None else str(value).lower(), place, bare=True)
     if isinstance(value, numbers.Real):
         huge = isinstance(value, int) and value.bit_length() > 1000
-        return Node(("-inf" if value < 0 else "inf") if huge else str(value), place, bare=True)
-    raise SpecError(f"{place}: a spec cannot hold a {type(value).__name__}. Use text, numbers, lists and dictionaries.")
+        return Entry(("-inf" if value < 0 else "inf") if huge else str(value), place, bare=True)
+    fix = "Use text, numbers, lists and dictionaries."
+    raise SpecError(f"a spec cannot hold a {type(value).__name__}.", place=place, fix=fix)

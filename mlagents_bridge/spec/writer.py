@@ -1,20 +1,16 @@
-"""Write a spec, or a part of one, so that the loader reads the same back."""
+"""Write a spec, or a part of one, in a form that the loader reads back as the same."""
 
 from __future__ import annotations
 
 import dataclasses
-import math
 import re
 from collections.abc import Mapping
 from pathlib import PurePath
 from typing import Any
 
-from ..text import SWITCHES
 from .model import Agent, Checkpoint, Continuous, Discrete, Feed, GymWrapper, Selection, Spec
 from .steps import Clip, History, Normalize, Numbers, Offset, Reorder, Rescale, Scale, Simple, Step
 
-_PLAIN = re.compile(r"[A-Za-z_/][A-Za-z0-9_./-]*")
-_YAML_WORDS = {*SWITCHES, "null", "inf", "infinity", "nan"}
 _MISREAD = re.compile(r".*\[[-0-9 ]*:[-0-9 ]*\]|[-+]?[0-9.]+[eE]-[0-9]+", re.S)  # as a slice, or as a number
 
 
@@ -36,7 +32,9 @@ def spec_to_dict(spec: Spec) -> dict[str, Any]:
 
 def flow(value: Any) -> str:
     """Any part of a spec, a name or numbers, as one line of ASCII YAML that is safe as a key or inside braces."""
-    return _yaml(_data(value))
+    from ..files.yaml_text import one_line  # a run with no spec file never imports yaml
+
+    return one_line(_data(value))
 
 
 def describe_step(step: Step) -> str:
@@ -139,38 +137,3 @@ def _step(step: Step) -> Any:
             return {"history": frames if start == "zeros" else {"frames": frames, "start": start}}
         case Simple(name):
             return name
-
-
-def _yaml(data: Any) -> str:
-    if isinstance(data, dict):
-        return "{" + ", ".join(f"{_yaml(key)}: {_yaml(value)}" for key, value in data.items()) + "}"
-    if isinstance(data, list):
-        return "[" + ", ".join(map(_yaml, data)) + "]"
-    if isinstance(data, str):
-        return _text(data)
-    if data is None or isinstance(data, bool):
-        return {None: "~", True: "true", False: "false"}[data]
-    return _number(data)
-
-
-def _number(value: float) -> str:
-    if not math.isfinite(value):
-        return str(value).replace("inf", ".inf").replace("nan", ".nan")
-    if value == int(value) and abs(value) < 1e15:
-        return str(int(value))
-    return re.sub(r"^(-?[0-9]+)e", r"\1.0e", repr(value))  # other YAML readers take 1e-08 for text
-
-
-def _text(text: str) -> str:
-    if _PLAIN.fullmatch(text) and text.lower() not in _YAML_WORDS:
-        return text
-    if text.isascii() and text.isprintable() and '"' not in text:
-        return "'" + text.replace("'", "''") + "'"
-    return '"' + "".join(map(_escaped, text)) + '"'
-
-
-def _escaped(character: str) -> str:
-    code = ord(character)
-    if 32 <= code < 127 and character not in '"\\':
-        return character
-    return f"\\x{code:02x}" if code < 0x100 else f"\\u{code:04x}" if code < 0x10000 else f"\\U{code:08x}"

@@ -7,7 +7,6 @@ import pytest
 
 from mlagents_bridge import limits
 from mlagents_bridge.graph import functions, wire
-from mlagents_bridge.spec import yaml_tree
 from mlagents_bridge.spec.loader import parse_spec
 from mlagents_bridge.spec.model import KINDS, Spec
 from mlagents_bridge.spec.paths import shipped_specs
@@ -62,7 +61,7 @@ def test_every_key_and_word_is_in_the_reference():
         ("Elements of all sparse", limits.TENSOR_ELEMENTS // 2),
         ("Instructions", limits.PICKLE_STEPS),
         ("The file", limits.SPEC_BYTES),
-        ("Values written", yaml_tree.WRITTEN_VALUES),
+        ("Values written", limits.WRITTEN_VALUES),
         ("Values after aliases", limits.SPEC_VALUES),
     ],
 )

@@ -12,6 +12,7 @@ from mlagents_bridge.spec.writer import describe_step, flow, spec_to_dict
 
 AWKWARD = ["007", "1e-3", "on", "null", "~", "<<", "*a", "!a", "a: b", "a #b", "x[0:2]", "x[:]", "'", '"', " ", "\\"]
 AWKWARD += ["a\nb: c", "\x1b[2J", "é\xa0\u2028😀", 'file: "a\\b"', "config", ".inf", "nan", "-", "?", "%"]
+AWKWARD += ["1e3", "Inf", "word " * 40]
 NAMES = st.lists(st.sampled_from(AWKWARD) | st.characters(codec="utf-8"), min_size=1, max_size=3).map("".join)
 
 
@@ -35,6 +36,12 @@ def test_an_awkward_name_stays_text(name):
 @given(NAMES)
 def test_any_name_stays_text(name):
     check_name(name)
+
+
+@pytest.mark.parametrize("name", AWKWARD)
+def test_a_name_is_not_taken_for_a_windows_path(name):
+    spec = Spec(memory={"file": Selection(name)})
+    assert parse_spec(flow(spec)) == spec
 
 
 @given(st.floats(-1e38, 1e38))

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from mlagents_bridge.errors import LimitError, SpecError
-from mlagents_bridge.spec import yaml_tree
+from mlagents_bridge.files import yaml_text
 from mlagents_bridge.spec.loader import load_spec, parse_spec
 from mlagents_bridge.spec.steps import Scale
 
@@ -16,7 +16,7 @@ ASCII = CLEAN.replace("é", "e")
 
 @pytest.fixture(autouse=True, params=["CSafeLoader", "SafeLoader"])
 def each_parser(request, monkeypatch):
-    monkeypatch.setattr(yaml_tree, "_Loader", getattr(yaml, request.param, yaml.SafeLoader))
+    monkeypatch.setattr(yaml_text, "_Parser", getattr(yaml, request.param, yaml.SafeLoader))
 
 
 SAVED = {
@@ -121,6 +121,20 @@ def test_aliases_merges_and_dumped_tuples_are_read():
     )
     assert spec.inputs["a"] == spec.inputs["b"]
     assert (spec.inputs["c"].parts[0].name, spec.inputs["c"].then) == ("obs_1", (Scale((1, 2)),))
+
+
+def test_an_anchor_may_be_defined_again():
+    spec = parse_spec("inputs: {a: &s obs_0, b: *s, c: &s obs_1, d: *s}")
+    assert [feed.parts[0].name for feed in spec.inputs.values()] == ["obs_0", "obs_0", "obs_1", "obs_1"]
+
+
+def test_the_first_of_two_merges_wins():
+    spec = parse_spec("inputs: {<<: [{a: obs_0}, {b: obs_1, a: obs_2}]}")
+    assert [(name, feed.parts[0].name) for name, feed in spec.inputs.items()] == [("a", "obs_0"), ("b", "obs_1")]
+
+
+def test_a_number_tagged_as_text_is_a_name():
+    assert parse_spec("actions: {continuous: {std: !!str 1e3}}").continuous.std.name == "1e3"
 
 
 @pytest.mark.parametrize(
