@@ -74,7 +74,8 @@ class _Composer(yaml.composer.Composer, yaml.resolver.BaseResolver):
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         event: Any = self.peek_event()
-        place = f"{self._name}:{event.start_mark.line + 1}"
+        mark = event.start_mark
+        place = f"{self._name}:{mark.line + 1}"
         self._count += 1
         if self._count > self._most:
             problem = f"the file holds more than {self._most:,} values, which is the limit."
@@ -85,7 +86,7 @@ class _Composer(yaml.composer.Composer, yaml.resolver.BaseResolver):
             self.anchors.pop(event.anchor, None)  # YAML lets an anchor be defined again, but PyYAML does not
         elif event.anchor not in self.anchors or self.anchors[event.anchor].end_mark is None:
             problem = f"the alias *{event.anchor} has no finished &anchor before it"
-            raise yaml.composer.ComposerError(problem=problem, problem_mark=event.start_mark)
+            raise yaml.composer.ComposerError(problem=problem, problem_mark=mark)
         self._depth += 1
         node = super().compose_node(parent, index)
         self._depth -= 1
