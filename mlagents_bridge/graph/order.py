@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import heapq
-from collections import defaultdict
 from collections.abc import Iterable
+from graphlib import CycleError, TopologicalSorter
 
 import onnx
 
@@ -46,12 +47,13 @@ def _sort(graph: onnx.GraphProto, name: str, depth: int) -> dict[str, str]:
         outside.update({tensor: _describe(node) for tensor in used if tensor not in makers})
         needs.append({makers.get(tensor, -1) for tensor in used} - {-1})
     if any(max(needed, default=-1) >= index for index, needed in enumerate(needs)):
-        order = run_order(needs)
-        if len(order) < len(nodes):
-            stuck = _describe(nodes[_on_a_cycle(needs)])
-            raise ModelError(f"{name}: {stuck} depends on its own result, so the graph has a cycle. {_AGAIN}")
+        try:
+            TopologicalSorter(dict(enumerate(needs))).prepare()
+        except CycleError as error:
+            stuck = _describe(nodes[min(error.args[1])])
+            raise ModelError(f"{name}: {stuck} depends on its own result, so the graph has a cycle. {_AGAIN}") from None
         del graph.node[:]
-        graph.node.extend(nodes[index] for index in order)
+        graph.node.extend(nodes[index] for index in run_order(needs))
     return outside
 
 
@@ -69,27 +71,17 @@ def _makers(graph: onnx.GraphProto, name: str) -> dict[str, int]:
 
 
 def run_order(needs: list[set[int]]) -> list[int]:
-    """Kahn's algorithm, earliest node first. What is left in `needs` afterwards waits on a cycle."""
-    users = defaultdict(list)
-    for index, needed in enumerate(needs):
-        for maker in needed:
-            users[maker].append(index)
-    ready, order = [index for index, needed in enumerate(needs) if not needed], []
+    """The indices of the nodes that can run, earliest first. One that needs a cycle or the index -1 is left out."""
+    sorter = TopologicalSorter(dict(enumerate(needs)))
+    with contextlib.suppress(CycleError):  # the nodes that do not wait on the cycle are still handed out
+        sorter.prepare()
+    ready, order = sorted(index for index in sorter.get_ready() if index >= 0), []
     while ready:
-        order.append(maker := heapq.heappop(ready))
-        for index in users[maker]:
-            needs[index].remove(maker)
-            if not needs[index]:
-                heapq.heappush(ready, index)
+        order.append(heapq.heappop(ready))
+        sorter.done(order[-1])
+        for index in sorter.get_ready():
+            heapq.heappush(ready, index)
     return order
-
-
-def _on_a_cycle(waiting: list[set[int]]) -> int:
-    index, seen = next(index for index, needed in enumerate(waiting) if needed), set()
-    while index not in seen:
-        seen.add(index)
-        index = min(waiting[index])
-    return index
 
 
 def _twice(tensor: str, name: str) -> ModelError:

@@ -184,6 +184,13 @@ def test_nodes_are_sorted_however_long_the_chain():
     assert [node.input[0] for node in nodes] == [f"t{i}" for i in range(3001)]
 
 
+@pytest.mark.parametrize(("written", "expected"), [("abcy", "abcy"), ("bacy", "abcy"), ("ycba", "caby")])
+def test_nodes_keep_their_order_as_far_as_they_can(written, expected):
+    nodes = {"a": "a = Neg(x)", "b": "b = Neg(a)", "c": "c = Abs(x)", "y": "y = Add(b, c)"}
+    model = parsed(f"g (float[1] x) => (float[1] y) {{ {' '.join(nodes[name] for name in written)} }}")
+    assert "".join(node.output[0] for node in prepare(model, "a.onnx").proto.graph.node) == expected
+
+
 def test_sorting_sees_what_a_subgraph_takes_from_outside():
     model = parsed("""g (bool c, float[1] x) => (float[1] y) {
         y = If(c) <then_branch = a () => (float[1] q) { q = Neg(p) p = Abs(late) },

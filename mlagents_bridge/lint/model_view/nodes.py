@@ -50,5 +50,5 @@ def in_order(nodes: Sequence[OnnxNode], given: Collection[str]) -> tuple[list[On
     """The nodes that can run, in the file's order where that is valid, and the nodes that must wait for ever."""
     makers = {name: index for index, node in reversed(list(enumerate(nodes))) for name in node.outputs}
     waiting = [{makers.get(name, -1) for name in node.inputs if name and name not in given} for node in nodes]
-    ordered = [nodes[index] for index in run_order(waiting)]
-    return ordered, [node for node, needs in zip(nodes, waiting, strict=True) if needs]
+    ordered = {index: nodes[index] for index in run_order(waiting)}
+    return list(ordered.values()), [node for index, node in enumerate(nodes) if index not in ordered]
