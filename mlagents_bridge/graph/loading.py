@@ -31,7 +31,6 @@ def read_proto(path: Path, side_files: bool = True) -> onnx.ModelProto:
     data = read_file(path, FileKind("an ONNX model"))
     proto, size = parse(data, path), len(data)
     del data  # before the side files add to the memory in use
-    _check_nodes(proto, plain(path.name))
     check_text(proto, plain(path.name), repair=True)
     if side_files:
         side_data.load_side_data(proto, path, size)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import warnings
 from pathlib import Path
 
 import onnx
@@ -12,8 +11,6 @@ from google.protobuf.message import DecodeError
 from ..errors import ModelError
 from ..text import plain, quoted
 from . import wire
-
-_SURVEY_FROM = 1024**2  # bytes; whatever a smaller file holds, parsing it takes little memory
 
 _EXPORT = "Export the policy to ONNX, and give that file."
 _ORIGINAL = "It cannot be turned back into ONNX. Give the .onnx file or the checkpoint that it was made from."
@@ -37,17 +34,13 @@ _SIGNATURES = (  # where, what, and the cause
 
 
 def parse(data: bytes, path: Path) -> onnx.ModelProto:
-    name = plain(path.name)
+    name, proto = plain(path.name), onnx.ModelProto()
     try:
-        if len(data) > _SURVEY_FROM:
-            wire.survey(data, name)
-        with contextlib.suppress(DecodeError, UnicodeDecodeError), warnings.catch_warnings(record=True) as stopped:
-            warnings.simplefilter("always", RuntimeWarning)  # protobuf 3 only warns when it stops half way
-            proto = onnx.ModelProto.FromString(data)
-            if not stopped and proto.HasField("graph") and (proto.ir_version > 0 or proto.graph.node):
+        wire.check_limits(data, name)  # this also finds the damage at which protobuf 3 would only warn, and stop
+        with contextlib.suppress(DecodeError, UnicodeDecodeError):
+            is_whole = proto.ParseFromString(data) == len(data)
+            if is_whole and proto.HasField("graph") and (proto.ir_version > 0 or proto.graph.node):
                 return proto
-        if len(data) <= _SURVEY_FROM:
-            wire.survey(data, name)
         cut_short = len(data) < 100
     except wire.Damaged as error:
         cut_short = isinstance(error, wire.CutShort)

@@ -28,7 +28,7 @@ class CutShort(Damaged):
     """The file ends before its contents do."""
 
 
-def survey(data: bytes, name: str) -> None:
+def check_limits(data: bytes, name: str) -> None:
     """Refuse a file that is past a limit."""
     _Walk(data, name, skip=()).run()
 

@@ -17,7 +17,7 @@ from tests.graph.small_models import WEIGHTS, function, nested_ifs, parsed, poli
 from tests.mutations import damaged
 
 GOOD = policy().SerializeToString()
-LARGE = np.ones((600, 600), np.float32)  # enough for the file to be measured before it is parsed
+LARGE = np.ones((600, 600), np.float32)
 
 
 @pytest.mark.parametrize("weights", [WEIGHTS, LARGE], ids=["small", "large"])
@@ -62,6 +62,14 @@ def test_a_file_cut_at_any_byte_is_called_cut_short(tmp_path):
         (tmp_path / "a.onnx").write_bytes(GOOD[:length])
         with pytest.raises(ModelError, match="cut short"):
             read_model(tmp_path / "a.onnx")
+
+
+@pytest.mark.parametrize("ending", [b"\0rest", b"\x0crest"], ids=["zero tag", "end of a group"])
+def test_a_file_that_protobuf_3_reads_only_in_part_is_refused_without_a_warning(tmp_path, recwarn, ending):
+    (tmp_path / "a.onnx").write_bytes(GOOD + ending)
+    with pytest.raises(ModelError, match="damaged"):
+        read_model(tmp_path / "a.onnx")
+    assert not recwarn.list
 
 
 def test_a_path_that_is_no_file_is_refused(tmp_path):
