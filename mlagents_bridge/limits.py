@@ -1,6 +1,8 @@
-"""Sizes past which an input is refused. Each is far above real use; docs/limits.md lists them."""
+"""Sizes past which an input is refused. Each is far above real use, and docs/limits.md lists them."""
 
 MODEL_BYTES = 1024**3  # an ONNX file with its side files, or a checkpoint
+MODEL_FIELDS = 1_000_000  # names, sizes and attributes in an ONNX file; a node has 10 to 40
+INLINED_BYTES = 256 * 1024**2  # of local functions once written out, since each call repeats their constants
 NODES = 100_000  # in a model, with local functions and loops written out
 LOOP_TRIPS = 4096  # of one Loop or Scan, or steps of one recurrent layer
 TENSOR_ELEMENTS = 2**26  # of one tensor that is computed, for one agent
@@ -10,3 +12,4 @@ SPEC_BYTES = 4 * 1024**2
 SPEC_VALUES = 1_000_000  # in a YAML file, with aliases expanded
 PICKLE_STEPS = 500_000  # instructions in one pickle; a checkpoint takes about 30 for each tensor
 WRITTEN_VALUES = 250_000  # in a spec file itself
+ZIP_MEMBERS = 100_000  # torch writes one for each tensor

@@ -1,4 +1,4 @@
-"""Write a model's local functions out.
+"""Replace each call of a local function with the function's nodes, and give the result one opset.
 
 onnx's own inliner has no limits, and what it does with default attributes and differing opsets depends on its version.
 """
@@ -6,20 +6,25 @@ onnx's own inliner has no limits, and what it does with default attributes and d
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import onnx
-from onnx import helper
+from onnx import defs, helper
 
 from .. import limits
-from ..errors import LimitError, ModelError
-from ..text import quoted
-from . import wire
+from ..errors import ModelError
+from ..text import plain, quoted
 from .model import all_nodes
-from .opsets import settle_opsets
+from .parsing import over_limit, too_deep, too_many_nodes
 
-INLINED_BYTES = 256 * 1024**2  # copied out of local functions, whose constants are repeated at every call
+_WITHOUT = "Export the policy again, without local functions."
+
+# Opsets at which an operator changed its meaning in a way that its signature does not show.
+_NEW_MEANING = {
+    "DFT": 20, "GridSample": 20, "GroupNormalization": 21, "Hardmax": 13, "LogSoftmax": 13, "Resize": 11,
+    "RoiAlign": 16, "Scan": 9, "Softmax": 13, "Split": 18,
+}  # fmt: skip
 
 _Key = tuple[str, str, str]
 
@@ -30,14 +35,14 @@ def inline_functions(proto: onnx.ModelProto, name: str) -> None:
     inliner.measure(proto.graph, ())
     graph = onnx.GraphProto()
     graph.node.extend(inliner.expand(proto.graph.node, _Scope(), 0))
-    settle_opsets(proto, inliner.origins, name)
+    _settle_opsets(proto, inliner.origins, name)
     del proto.graph.node[:], proto.functions[:]
     proto.graph.node.extend(graph.node)
 
 
 @dataclass(frozen=True)
 class _Scope:
-    """One call of `function`: its parameters' names outside, and a prefix that sets its other names apart."""
+    """One call of `function`. `names` maps its parameters to the caller's tensors. Its other names get `prefix`."""
 
     function: onnx.FunctionProto | None = None
     prefix: str = ""
@@ -61,9 +66,9 @@ class _Inliner:
         self.origins: list[tuple[onnx.NodeProto, onnx.FunctionProto | None]] = []
 
     def measure(self, body: onnx.GraphProto | onnx.FunctionProto, callers: tuple[_Key, ...]) -> int:
-        """The nodes that `body` expands to, found without expanding it."""
+        """Count the nodes that `body` expands to, without expanding it."""
         if len(callers) > limits.NESTING:
-            raise wire.too_deep(self._name)
+            raise too_deep(self._name)
         total = 0
         for node in all_nodes(body):
             if (key := _key(node)) in callers:
@@ -72,12 +77,12 @@ class _Inliner:
                 self._sizes[key] = self.measure(self._functions[key], (*callers, key))
             total += 1 + self._sizes.get(key, 0)
         if total > limits.NODES:
-            raise wire.too_many_nodes(self._name)
+            raise too_many_nodes(self._name)
         return total
 
     def expand(self, nodes: Iterable[onnx.NodeProto], scope: _Scope, depth: int) -> Iterator[onnx.NodeProto]:
         if depth > limits.NESTING:
-            raise wire.too_deep(self._name)
+            raise too_deep(self._name)
         for original in nodes:
             node = self._copy(original, scope, depth)
             if function := self._functions.get(_key(node)):
@@ -134,18 +139,13 @@ class _Inliner:
         self._nodes += nodes
         self._bytes += size
         if self._nodes > limits.NODES:
-            raise wire.too_many_nodes(self._name)
-        if self._bytes > INLINED_BYTES:
-            raise LimitError(
-                f"{self._name} has local functions that take more than {INLINED_BYTES // 1024**2} MiB when written "
-                "out, which is the limit. Export it without local functions."
-            )
+            raise too_many_nodes(self._name)
+        if self._bytes > limits.INLINED_BYTES:
+            excess = f"local functions that take more than {limits.INLINED_BYTES // 1024**2} MiB when written out"
+            raise over_limit(self._name, excess, _WITHOUT)
 
     def _refuse(self, function: onnx.FunctionProto, problem: str) -> ModelError:
-        return ModelError(
-            f"{self._name}: the local function {quoted(function.name)} {problem}. "
-            "Export the policy again, without local functions."
-        )
+        return ModelError(f"the local function {quoted(function.name)} {problem}.", place=self._name, fix=_WITHOUT)
 
 
 def _key(node: onnx.NodeProto) -> _Key:
@@ -154,3 +154,52 @@ def _key(node: onnx.NodeProto) -> _Key:
 
 def _graphs(attribute: onnx.AttributeProto) -> list[onnx.GraphProto]:
     return [attribute.g] if attribute.type == attribute.GRAPH else list(attribute.graphs)
+
+
+def _settle_opsets(
+    proto: onnx.ModelProto, origins: Sequence[tuple[onnx.NodeProto, onnx.FunctionProto | None]], name: str
+) -> None:
+    """Give `proto` an opset in which every node means what it did in the function that it came from."""
+    own = {entry.domain: entry.version for entry in proto.opset_import}
+    versions, written = dict(own), []
+    for node, function in origins:
+        imports = {entry.domain: entry.version for entry in function.opset_import} if function else {}
+        if version := imports.get(node.domain, own.get(node.domain)):
+            versions.setdefault(node.domain, version)
+            written += [(node, version)] if node.domain == "" else []
+    if written:
+        versions[""] = _common_opset(written, versions[""], name)
+    del proto.opset_import[:]
+    proto.opset_import.extend(helper.make_opsetid(domain, version) for domain, version in versions.items())
+
+
+def _common_opset(written: list[tuple[onnx.NodeProto, int]], preferred: int, name: str) -> int:
+    obstacles = []
+    for opset in dict.fromkeys((preferred, *sorted({version for _, version in written}, reverse=True))):
+        obstacle = next((pair for pair in written if pair[1] != opset and not _means_the_same(*pair, opset)), None)
+        if obstacle is None:
+            return opset
+        obstacles.append(obstacle)
+    node, version = obstacles[0]
+    raise ModelError(
+        f"{name} is opset {preferred}, but one of its local functions uses {plain(node.op_type)} from opset {version}, "
+        "where that operator is defined differently.",
+        place=name,
+        fix="Export the policy again with one opset, or without local functions.",
+    )
+
+
+def _means_the_same(node: onnx.NodeProto, written: int, opset: int) -> bool:
+    low, high = sorted((written, opset))
+    if low < 1 or high > defs.onnx_opset_version() or low < _NEW_MEANING.get(node.op_type, 0) <= high:
+        return False
+    try:
+        before, after = defs.get_schema(node.op_type, written), defs.get_schema(node.op_type, opset)
+    except defs.SchemaError:
+        return False
+    old, new, given = before.attributes, after.attributes, {attribute.name for attribute in node.attribute}
+    if not {key for key in new if new[key].required} <= given <= set(new):
+        return False
+    same_defaults = all(old[key].default_value == new[key].default_value for key in set(old) & set(new) - given)
+    fits = after.min_input <= len(node.input) <= after.max_input and len(node.output) <= after.max_output
+    return same_defaults and fits

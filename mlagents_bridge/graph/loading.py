@@ -1,10 +1,12 @@
-"""Read ONNX files. What comes out is sound enough that later code need not doubt its names, tensors or order."""
+"""Read ONNX files. Later code can rely on the names, the tensors and the order of the nodes that come out."""
 
 from __future__ import annotations
 
 import contextlib
-import mmap
+import heapq
 import os
+from collections.abc import Iterable
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 import numpy as np
@@ -14,13 +16,10 @@ from onnx import numpy_helper
 from .. import limits
 from ..errors import BridgeError, ModelError
 from ..files.reading import FileKind, check_size, read_file
-from ..text import plain
-from . import side_data, wire
-from .model import Model
-from .names import check_text
-from .order import check_distinct, sort_nodes
-from .parsing import parse
-from .tensors import all_graphs, all_tensors, check_tensor, make_dense
+from ..text import plain, quoted
+from .model import Model, subgraphs
+from .parsing import check_text, damaged, parse, side_locations, too_deep, too_many_nodes
+from .tensors import all_graphs, all_tensors, check_tensor, find_side_file, load_side_data, make_dense
 
 _FLOATS = (onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE, onnx.TensorProto.FLOAT16)
 _COPIES = ("Identity", "Cast", "CastLike", "Reshape", "Expand", "Squeeze", "Unsqueeze")
@@ -31,48 +30,43 @@ def read_proto(path: Path, side_files: bool = True) -> onnx.ModelProto:
     data = read_file(path, FileKind("an ONNX model"))
     proto, size = parse(data, path), len(data)
     del data  # before the side files add to the memory in use
-    check_text(proto, plain(path.name), repair=True)
     if side_files:
-        side_data.load_side_data(proto, path, size)
+        load_side_data(proto, path, size)
     return proto
 
 
 def prepare(proto: onnx.ModelProto, name: str) -> Model:
-    """A self-contained model made ready to compile or run. `proto` is left as it was.
+    """Make a self-contained model ready to compile or run. `proto` is left as it was.
 
     The result is within the limits, and has no local functions, no sparse tensors and no domain "ai.onnx".
     Every tensor is defined once, before it is used, and holds the data that its shape calls for.
     """
     check_text(proto, plain(name), repair=False)
-    _check_nodes(proto, plain(name))
+    if sum(len(graph.node) for graph in all_graphs(proto)) > limits.NODES:
+        raise too_many_nodes(plain(name))
     return _prepare(proto, plain(name))
 
 
 def read_model(path: Path) -> Model:
-    """`prepare(read_proto(path))`."""
+    """The model in a file, made ready as by `prepare`."""
     return _prepare(read_proto(path), plain(path.name))
 
 
 def side_files(path: Path) -> tuple[Path, ...]:
-    """The files that the model at `path` takes weights from, found without reading any weights.
-
-    Never raises: what is wrong with a model is for `read_model` to say.
-    """
-    locations: list[bytes] = []
-    with contextlib.suppress(OSError, ValueError, BridgeError, wire.Damaged):
-        if os.path.isfile(path) and os.path.getsize(path) <= limits.MODEL_BYTES:
-            with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-                locations = wire.side_locations(data, path.name)
+    """The files that the model at `path` takes weights from. This never raises: `read_model` reports any fault."""
     found = []
-    with contextlib.suppress(BridgeError):
-        for location in dict.fromkeys(locations):
-            found.append(side_data.locate(location.decode(errors="backslashreplace"), path))
+    with contextlib.suppress(OSError, ValueError, BridgeError):
+        if os.path.isfile(path) and os.path.getsize(path) <= limits.MODEL_BYTES:
+            for location in dict.fromkeys(side_locations(path)):
+                found.append(find_side_file(location, path))
     return tuple(dict.fromkeys(found))
 
 
 def nan_weights(model: Model) -> list[str]:
-    """The names of the stored tensors that hold a NaN. Infinities are legal, and so is NaN as a lone scalar,
-    or as what a Where falls back on: JAX guards a variance with `Where(count > 0, x, NaN)`."""
+    """The names of the stored tensors that hold a NaN.
+
+    A lone scalar does not count. Nor does a fallback of Where, since JAX writes `Where(count > 0, variance, NaN)`.
+    """
     names = [name for name, array in model.weights.items() if np.isnan(array.min())]
     for name, tensor in all_tensors(model.proto):
         if tensor.data_type in _FLOATS and tensor.dims and np.isnan(numpy_helper.to_array(tensor)).any():
@@ -93,21 +87,16 @@ def _is_fallback(proto: onnx.ModelProto, name: str) -> bool:
     return chosen
 
 
-def _check_nodes(proto: onnx.ModelProto, name: str) -> None:
-    count = 0
-    for graph in all_graphs(proto):
-        count += len(graph.node)
-        if count > limits.NODES:
-            raise wire.too_many_nodes(name)
-
-
 def _prepare(whole: onnx.ModelProto, name: str) -> Model:
     if not whole.graph.output:
-        raise ModelError(f"{name} has no outputs, so it is not a policy. Export it again, returning the actions.")
+        raise ModelError(
+            f"{name} has no outputs.", place=name, fix="Export the policy again, so that it returns actions."
+        )
     if not whole.opset_import:  # written after the graph, so it is the first thing that a file loses
-        raise ModelError(f"{name} names no opset: it is probably cut short (truncated). Copy or export it again.")
+        problem = f"{name} names no opset, so it is probably cut short (truncated)."
+        raise ModelError(problem, place=name, fix="Copy or export it again.")
     check_size(sum(check_tensor(tensor, label, name) for label, tensor in all_tensors(whole)), name)
-    check_distinct(whole.graph.initializer, name)  # among the weights, one would silently replace the other
+    _check_distinct(whole.graph.initializer, name)  # among the weights, one would silently replace the other
     model = Model.of(whole)  # a copy, which the rest may change
     _name_default_domain(model.proto)
     had_sparse = make_dense(model.proto, name)
@@ -115,10 +104,11 @@ def _prepare(whole: onnx.ModelProto, name: str) -> Model:
         from .functions import inline_functions
 
         inline_functions(model.proto, name)
-    sort_nodes(model.proto.graph, name)
+    for tensor, user in _sort_nodes(model.proto.graph, name, 0).items():
+        raise damaged(name, f"{user} needs the tensor {quoted(tensor)}, which nothing provides")
     if not had_sparse:
         return model
-    check_distinct((*whole.graph.initializer, *(sparse.values for sparse in whole.graph.sparse_initializer)), name)
+    _check_distinct((*whole.graph.initializer, *(sparse.values for sparse in whole.graph.sparse_initializer)), name)
     dense = Model.of(model.proto)
     return Model(dense.proto, {**model.weights, **dense.weights})
 
@@ -130,3 +120,70 @@ def _name_default_domain(proto: onnx.ModelProto) -> None:
     for part in (*nodes, *imports, *proto.functions):
         if part.domain == "ai.onnx":
             part.domain = ""
+
+
+def _sort_nodes(graph: onnx.GraphProto, name: str, depth: int) -> dict[str, str]:
+    """Sort a graph and its subgraphs in place, since some graph editors leave them unsorted. A sound order is kept.
+
+    Returns the tensors that the graph takes from outside, each with a description of one node that uses it.
+    """
+    if depth > limits.NESTING:
+        raise too_deep(name)
+    nodes = list(graph.node)
+    makers = _makers(graph, name)
+    outside = {value.name: "an output" for value in graph.output if value.name not in makers}
+    needs: list[set[int]] = []
+    for node in nodes:
+        used = [tensor for tensor in node.input if tensor]
+        for inner in subgraphs(node):
+            used += _sort_nodes(inner, name, depth + 1)
+        outside.update({tensor: _describe(node) for tensor in used if tensor not in makers})
+        needs.append({makers.get(tensor, -1) for tensor in used} - {-1})
+    if any(max(needed, default=-1) >= index for index, needed in enumerate(needs)):
+        try:
+            TopologicalSorter(dict(enumerate(needs))).prepare()
+        except CycleError as error:
+            stuck = _describe(nodes[min(error.args[1])])
+            raise damaged(name, f"{stuck} depends on its own result (a cycle)") from None
+        del graph.node[:]
+        graph.node.extend(nodes[index] for index in run_order(needs))
+    return outside
+
+
+def run_order(needs: list[set[int]]) -> list[int]:
+    """The indices of the nodes that can run, earliest first. One that needs a cycle or the index -1 is left out."""
+    sorter = TopologicalSorter(dict(enumerate(needs)))
+    with contextlib.suppress(CycleError):  # the nodes that do not wait on the cycle are still handed out
+        sorter.prepare()
+    ready, order = sorted(index for index in sorter.get_ready() if index >= 0), []
+    while ready:
+        order.append(heapq.heappop(ready))
+        sorter.done(order[-1])
+        for index in sorter.get_ready():
+            heapq.heappush(ready, index)
+    return order
+
+
+def _makers(graph: onnx.GraphProto, name: str) -> dict[str, int]:
+    """The index of the node that makes each tensor, or -1 for an input or an initializer."""
+    _check_distinct(graph.input, name)
+    _check_distinct(graph.initializer, name)  # apart, since one name may be both
+    makers = {value.name: -1 for value in (*graph.input, *graph.initializer)}
+    for index, node in enumerate(graph.node):
+        for tensor in filter(None, node.output):
+            if tensor in makers:
+                raise damaged(name, f"the graph defines the tensor {quoted(tensor)} twice")
+            makers[tensor] = index
+    return makers
+
+
+def _check_distinct(values: Iterable[onnx.TensorProto | onnx.ValueInfoProto], name: str) -> None:
+    seen: set[str] = set()
+    for value in values:
+        if value.name in seen:
+            raise damaged(name, f"the graph defines the tensor {quoted(value.name)} twice")
+        seen.add(value.name)
+
+
+def _describe(node: onnx.NodeProto) -> str:
+    return f"the {plain(node.op_type[:80])} node {quoted((node.name or next(iter(node.output), ''))[:200])}"

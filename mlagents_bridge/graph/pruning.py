@@ -1,4 +1,4 @@
-"""The part of a graph that some tensors need. Nodes are in order, as `files.prepare` leaves them."""
+"""Find the part of a graph that some tensors need. The nodes must be in order, as `loading.prepare` leaves them."""
 
 from __future__ import annotations
 
@@ -57,7 +57,7 @@ def extract(model: Model, outputs: Sequence[str]) -> Model:
 
 
 def evaluate(node: onnx.NodeProto, inputs: Sequence[np.ndarray | None], opset: int) -> list[np.ndarray] | None:
-    """One node on constants, in onnxruntime. None if it cannot run it."""
+    """Run one node on constants in onnxruntime. Returns None if onnxruntime cannot run the node."""
     constants = {name: x for name, x in zip(node.input, inputs, strict=True) if x is not None}
     outputs = [onnx.ValueInfoProto(name=name) for name in node.output if name]
     tensors = [numpy_helper.from_array(x, name) for name, x in constants.items()]

@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 from mlagents_bridge import limits
-from mlagents_bridge.graph import functions, wire
 from mlagents_bridge.spec.loader import parse_spec
 from mlagents_bridge.spec.model import KINDS, Spec
 from mlagents_bridge.spec.paths import shipped_specs
@@ -55,9 +54,9 @@ def test_every_key_and_word_is_in_the_reference():
         ("Iterations", limits.LOOP_TRIPS),
         ("Elements of one computed tensor", limits.TENSOR_ELEMENTS),
         ("Levels of nesting", limits.NESTING),
-        ("Names, sizes", wire.FIELDS),
+        ("Names, sizes", limits.MODEL_FIELDS),
         ("Integers", limits.TENSOR_ELEMENTS),
-        ("Functions", functions.INLINED_BYTES),
+        ("Functions", limits.INLINED_BYTES),
         ("Elements of all sparse", limits.TENSOR_ELEMENTS // 2),
         ("Instructions", limits.PICKLE_STEPS),
         ("The file", limits.SPEC_BYTES),

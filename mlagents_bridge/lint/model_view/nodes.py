@@ -7,7 +7,7 @@ from typing import Any
 
 from onnx import AttributeProto, NodeProto, helper
 
-from ...graph.order import run_order
+from ...graph.loading import run_order
 from ...text import plain, quoted
 
 REDUCTIONS = ("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "ReduceProd")
