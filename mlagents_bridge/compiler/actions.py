@@ -16,8 +16,8 @@ from .core import check_size
 from .nodes import Node
 from .observations import first_row
 from .trace import choices, noise, rows
-from .trace import formulas as f
 from .trace.choices import Choice
+from .trace.formulas import clip, exp, minimum, sign
 from .trace.placement import place
 from .trace.values import Trace, Value, join
 
@@ -47,8 +47,8 @@ def continuous_draw(trace: Trace, plan: Plan, greedy: Outputs, noisy: Outputs) -
     if spread is None:
         return drawn
     std = _spread(spread, greedy, mean.size)
-    std = f.exp(std) if head.std is None else std
-    return f.add(mean, f.mul(noise.normal(trace, "continuous", mean.size), std))
+    std = exp(std) if head.std is None else std
+    return mean + noise.normal(trace, "continuous", mean.size) * std
 
 
 def _spread(spread: Selection | Numbers, outputs: Outputs, size: int) -> Value:
@@ -84,8 +84,8 @@ class DiscreteHead:
         own = [np.zeros(c.scores.size) if c.noise is None else c.noise for c in found]
         if sample and not any(drew):
             self._check_sampling(found)
-            return f.sub(scores, noise.negative_gumbel(self._trace, "discrete", scores.size))
-        return f.sub(scores, join(own))
+            return scores - noise.negative_gumbel(self._trace, "discrete", scores.size)
+        return scores - join(own)
 
     def chosen(self, scores: Value, apart: bool = False) -> Node:
         """Indices, one for each branch. With `apart`, not the same node as another output: Sentis 2.1 needs that."""
@@ -117,7 +117,7 @@ class DiscreteHead:
             known.append((mask, 1.0))
         parts = [peel.get(kind or "", choices.logits)(c.scores, known) for c, known in zip(found, allowed, strict=True)]
         scores = join(parts)
-        return f.minimum(scores if self._stay_above_gate(scores) else f.clip(scores, _LOWEST), self._gate)
+        return minimum(scores if self._stay_above_gate(scores) else clip(scores, _LOWEST), self._gate)
 
     def _stay_above_gate(self, scores: Value) -> bool:
         """Whether no score can be as low as a forbidden action's, as -inf is."""
@@ -139,7 +139,7 @@ def _gate(masks: Value) -> Value:
     """Huge for an allowed action and hugely negative for a forbidden one."""
     if masks.size <= _DENSE:
         return rows.dense(masks, 2 * _FIRM * np.eye(masks.size), np.full(masks.size, -_FIRM))
-    return f.mul(f.sub(masks, 0.5), 2 * _FIRM)
+    return 2 * _FIRM * (masks - 0.5)
 
 
 def _joint_parts(branches: Sequence[int]) -> np.ndarray:
@@ -171,9 +171,9 @@ def _parts_of_best(scores: Value, branches: Sequence[int]) -> Value:
     """
 
     def behind(x: Value) -> Value:  # 0 for the highest, and -1 for the others
-        return f.sign(f.sub(x, rows.reduce("ReduceMax", x)))
+        return sign(x - rows.reduce("ReduceMax", x))
 
-    ranks = f.sub(f.mul(behind(scores), scores.size), np.arange(scores.size, dtype=float))
+    ranks = behind(scores) * scores.size - np.arange(scores.size, dtype=float)
     return rows.dense(behind(ranks), _membership(branches).T, np.zeros(sum(branches)))
 
 

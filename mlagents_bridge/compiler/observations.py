@@ -13,8 +13,8 @@ from ..unity import contract
 from ..unity.targets import Target
 from .nodes import Node, in_order
 from .steps import apply_steps
-from .trace import formulas as f
 from .trace import noise
+from .trace.formulas import cast, floor, logical_not
 from .trace.placement import place
 from .trace.values import Trace, Traced, Value, broadcast, join
 
@@ -86,11 +86,11 @@ def _typed(value: Value, dtype: np.dtype, feed: Feed) -> Value:
     if dtype.kind not in "biu" or feed == Feed((Selection(contract.ACTION_MASKS),)):
         return value.astype(dtype)
     if dtype.kind == "b":
-        return f.cast(value, dtype)
+        return cast(value, dtype)
     if isinstance(value, Traced):
         limits = np.iinfo(dtype)
         value.trace.whole_numbers.append((value, *((limits.min, limits.max) if dtype.itemsize == 1 else (0, 3))))
-    return f.floor(f.add(value, 0.5)).astype(dtype)
+    return floor(value + 0.5).astype(dtype)
 
 
 def for_every_row(value: Value, binding: Binding, rows: int) -> Value:
@@ -131,9 +131,9 @@ class Memory:
         past = self.read(name, (step.frames - 1) * frame.size).reshape(step.frames - 1, -1)
         if step.start == "first":
             # Until the first decision has been made the slot holds zeros, so the first frame can be added to it.
-            unseen = f.negate(self.read("started", 1))
+            unseen = logical_not(self.read("started", 1))
             self.write("started", np.ones(1))
-            past = f.add(past, f.mul(frame.reshape(1, -1), unseen))
+            past = past + frame.reshape(1, -1) * unseen
         frames = join([past, frame.reshape(1, -1)], 0)
         self.write(name, frames[1:])
         order = [*range(1, axis + 1), 0, *range(axis + 1, frame.ndim + 1)]
@@ -148,7 +148,7 @@ class Memory:
         size = sum(slot.size for slot in slots)
         stored = core.reshape(core.node("Input", [], (1, 1, size), name=contract.RECURRENT_IN), (1, size))
         if episode_start is not None:
-            stored = core.elementwise("Mul", [stored, place(trace, trace.ids(f.negate(episode_start)), (1, 1))])
+            stored = core.elementwise("Mul", [stored, place(trace, trace.ids(logical_not(episode_start)), (1, 1))])
         ends = np.cumsum([slot.size for slot in slots])
         places = {
             slot: core.select(stored, np.arange(end - slot.size, end)) for slot, end in zip(slots, ends, strict=True)

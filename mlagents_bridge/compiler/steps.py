@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ..spec.steps import Clip, History, Normalize, Numbers, Offset, Reorder, Rescale, Scale, Simple, Step
-from .trace import formulas as f
+from .trace.formulas import clip, sigmoid, tanh
 from .trace.values import Value, move
 
 # Given the step's position, the step, a frame and the axis to join on: the frames so far.
@@ -34,15 +34,16 @@ def _apply(x: Value, step: Step, columns: int) -> Value:
 
     match step:
         case Scale(factor):
-            return f.mul(x, shaped(factor))
+            return x * shaped(factor)
         case Offset(amount):
-            return f.add(x, shaped(amount))
+            return x + shaped(amount)
         case Clip(low, high):
-            return f.clip(x, shaped(low), shaped(high))
+            return clip(x, shaped(low), shaped(high))
         case Rescale(low, high):
-            return f.add(f.mul(x, (shaped(high) - shaped(low)) / 2), (shaped(high) + shaped(low)) / 2)
-        case Normalize(mean, std, clip):
-            return f.clip(_normalized(x, shaped(mean), shaped(std)), *((-clip, clip) if clip is not None else ()))
+            return (shaped(high) - shaped(low)) / 2 * x + (shaped(high) + shaped(low)) / 2
+        case Normalize(mean, std, bound):
+            x = _normalized(x, shaped(mean), shaped(std))
+            return x if bound is None else clip(x, -bound, bound)
         case Reorder(order):
             return move(x, lambda array: np.take(array, order, columns))
         case Simple("flip_vertical"):
@@ -50,11 +51,11 @@ def _apply(x: Value, step: Step, columns: int) -> Value:
         case Simple("barracuda_buffer"):
             return x.reshape(x.shape[::-1]).transpose()
     assert isinstance(step, Simple)
-    return {"tanh": f.tanh, "sigmoid": f.sigmoid}[step.name](x)
+    return {"tanh": tanh, "sigmoid": sigmoid}[step.name](x)
 
 
 def _normalized(x: Value, mean: np.ndarray, std: np.ndarray) -> Value:
     """Saved statistics are doubles. What a float32 mean loses matters beside a tiny std, so it is taken off after."""
     rounded = mean.astype(np.float32)
     lost = (mean - rounded) / std
-    return f.sub(f.div(f.sub(x, rounded), std), lost if np.abs(lost).max() > 2e-6 else 0)
+    return (x - rounded) / std - (lost if np.abs(lost).max() > 2e-6 else 0)

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core import check_size
-from ..trace import formulas as f
 from ..trace import rows
+from ..trace.formulas import cast, clip, where
 from ..trace.values import Trace, Traced, Unsupported, Value, broadcast, integers, join
 from .indexing import scatter
 from .registry import operator
@@ -87,7 +87,7 @@ def non_zero(x: Value) -> Value | Selected:
     check_size((x.ndim, x.size))
     if not isinstance(x, Traced):
         return np.array(np.nonzero(np.atleast_1d(x)), np.int64)
-    flags = f.cast(x, np.dtype(bool)).reshape(-1)
+    flags = cast(x, np.dtype(bool)).reshape(-1)
     assert isinstance(flags, Traced)
     _count(flags)
     _count(Traced(x.trace, flags.ids[np.diff(flags.ids, prepend=-1) != 0]))  # the mask before it was broadcast
@@ -212,9 +212,9 @@ def _reduce(step: Step) -> Sequence[Any]:
         gone = 0 if step.settings.get("keepdims", 1) else sum(axis < x.axis for axis in axes)
         return [Selected(step.on_all_rows()[0], x.axis - gone, x.flags)]
     _need(x.dtype.kind == "f" or step.op == "ReduceSum")
-    (result,) = step.compute([f.where(x.present, x.everything, _NEUTRAL[step.op]).astype(x.dtype), *step.inputs[1:]])
+    (result,) = step.compute([where(x.present, x.everything, _NEUTRAL[step.op]).astype(x.dtype), *step.inputs[1:]])
     if step.op == "ReduceMean":  # of no rows, it is 0 in onnxruntime
-        result = f.div(f.mul(result, x.flags.size), f.clip(_count(x.flags), 1).reshape(())).astype(x.dtype)
+        result = (result * x.flags.size / clip(_count(x.flags), 1).reshape(())).astype(x.dtype)
     return [result]
 
 

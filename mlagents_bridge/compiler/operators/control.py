@@ -13,7 +13,7 @@ from ... import limits
 from ...errors import LimitError
 from ...graph.pruning import needed_tensors
 from ..core import check_size
-from ..trace import formulas as f
+from ..trace.formulas import where
 from ..trace.values import Traced, Unsupported, Value, integers, join, moveaxis, stack
 from .layout import pieces
 from .registry import Call, operator
@@ -38,7 +38,7 @@ def _either(condition: Value, a: Any, b: Any) -> Any:
         raise Unsupported("its condition is computed from the observations, and its results differ in shape")
     if isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and np.array_equal(a, b):
         return a  # such as a shape, which must stay a constant
-    return f.where(condition, a, b).astype(a.dtype)
+    return where(condition, a, b).astype(a.dtype)
 
 
 def _too_many_trips() -> LimitError:
@@ -58,7 +58,7 @@ def loop(count: Value | None, going: Value | None, *state: Any, body: onnx.Graph
         if scanned and isinstance(running, Traced):
             raise Unsupported(_NO_BOUND)
         kept = tuple(_either(running, new, old) for new, old in zip(state, kept, strict=True))
-        running = f.mul(running, goes_on.reshape(()))
+        running = running * goes_on.reshape(())
         collected.append(scanned)
         check_size([trips, sum(x.size for x in scanned)])
     return (*kept, *(stack(series) for series in zip(*collected, strict=True)))

@@ -9,8 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from ..core import check_size
-from ..trace import formulas as f
 from ..trace import rows
+from ..trace.formulas import keeping_infinity, power
 from ..trace.images import Window, average_pool, convolve, last_axes, max_pool
 from ..trace.values import Unsupported, Value, combine, fixed
 from .registry import operator
@@ -50,7 +50,7 @@ def _biased(x: Value, weights: np.ndarray, bias: Value | None, window: Window, g
     if isinstance(bias, np.ndarray):
         return convolve(x, weights, bias, window, groups)
     result = convolve(x, weights, np.zeros(len(weights)), window, groups)
-    return result if bias is None else f.add(result, bias.reshape(-1, *[1] * (x.ndim - 2)))
+    return result if bias is None else result + bias.reshape(-1, *[1] * (x.ndim - 2))
 
 
 @operator("Conv", limit=_CONSTANT)
@@ -120,7 +120,7 @@ def maximum_pool(
     strides: Sizes = (),
 ) -> Value:
     window = _with_ceil_mode(x, _window(x, kernel_shape, auto_pad, dilations, pads, strides), ceil_mode)
-    return f.keeping_infinity(lambda values: max_pool(values, window), x)
+    return keeping_infinity(lambda values: max_pool(values, window), x)
 
 
 @operator("AveragePool", limit="not `dilations`, `ceil_mode` and `count_include_pad` together")
@@ -156,8 +156,8 @@ def lp_pool(
 ) -> Value:
     """(sum of |x| ** p) ** (1 / p)"""
     window = _with_ceil_mode(x, _window(x, kernel_shape, auto_pad, dilations, pads, strides), ceil_mode)
-    mean = average_pool(f.power(f.absolute(x), np.asarray(p)), window, window)
-    return f.power(f.mul(mean, math.prod(kernel_shape)), np.asarray(1 / p))
+    mean = average_pool(power(abs(x), p), window, window)
+    return power(mean * math.prod(kernel_shape), 1 / p)
 
 
 operator("GlobalAveragePool")(lambda x: rows.reduce("ReduceMean", x, range(2, x.ndim)))
@@ -166,4 +166,4 @@ operator("GlobalMaxPool")(lambda x: rows.reduce("ReduceMax", x, range(2, x.ndim)
 
 @operator("GlobalLpPool")
 def global_lp_pool(x: Value, *, p: int = 2) -> Value:
-    return f.power(rows.reduce("ReduceSum", f.power(f.absolute(x), np.asarray(p)), range(2, x.ndim)), np.asarray(1 / p))
+    return power(rows.reduce("ReduceSum", power(abs(x), p), range(2, x.ndim)), 1 / p)

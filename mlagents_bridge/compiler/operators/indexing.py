@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from operator import add, mul
 from typing import Any
 
 import numpy as np
 
 from ..core import check_size
-from ..trace import formulas as f
 from ..trace import rows
+from ..trace.formulas import cast, greater, maximum, minimum, one_hot, where
 from ..trace.values import Traced, Unsupported, Value, broadcast, combine, fixed, integers, move, moveaxis
 from .registry import Call, operator
 
 _NODES_PER_UPDATE = 10
-_COMBINE: dict[str, Callable[..., Value]] = {"add": f.add, "mul": f.mul, "max": f.maximum, "min": f.minimum}
+_COMBINE: dict[str, Callable[..., Value]] = {"add": add, "mul": mul, "max": maximum, "min": minimum}
 
 
 @operator("Gather")
@@ -26,7 +27,7 @@ def gather(x: Value, indices: Value, *, axis: int = 0) -> Value:
     check_size(shape)
     if not isinstance(indices, Traced):
         return move(x, lambda array: np.take(array, indices, axis))
-    flags = f.one_hot(indices.reshape(-1), x.shape[axis])
+    flags = one_hot(indices.reshape(-1), x.shape[axis])
     table = moveaxis(x, axis, -1).reshape(-1, x.shape[axis])
     if isinstance(table, np.ndarray) and np.isfinite(table).all():
         picked = rows.dense(flags, table)
@@ -47,7 +48,7 @@ def gather_elements(x: Value, indices: Value, *, axis: int = 0) -> Value:
         return x[tuple(indices if own is None else own for own in grid)]
     check_size((*indices.shape, x.shape[axis]))
     candidates = x[tuple(np.arange(x.shape[axis]) if own is None else own[..., None] for own in grid)]
-    return rows.pick(candidates, f.one_hot(indices, x.shape[axis]))
+    return rows.pick(candidates, one_hot(indices, x.shape[axis]))
 
 
 def _flat_places(indices: Value, sizes: Sequence[int]) -> Value:
@@ -57,8 +58,8 @@ def _flat_places(indices: Value, sizes: Sequence[int]) -> Value:
         index = indices[..., axis]
         if isinstance(index, Traced):
             index.trace.whole_numbers.append((index, 0, size - 1))
-        from_start = f.add(index, f.mul(f.greater(0, index), size))
-        place = f.add(f.mul(place, size), from_start)
+        from_start = index + greater(0, index) * size
+        place = place * size + from_start
     return place.astype(np.int64)
 
 
@@ -96,7 +97,7 @@ def scatter(
         old = flat[places[now]]
         new = _updated(old, updates[now], reduction)
         if present is not None:
-            new = f.where(present.reshape(-1)[now], new, old)
+            new = where(present.reshape(-1)[now], new, old)
         source = np.arange(x.size)
         source[places[now]] = x.size + np.arange(len(now))
         flat, waiting = combine([flat, new], np.concatenate)[source], np.setdiff1d(waiting, now)
@@ -113,8 +114,8 @@ def scatter_nd(x: Value, indices: Value, updates: Value, *, reduction: str = "no
     table, updates = x.reshape(math.prod(sizes), -1), updates.reshape(places.size, -1)
     call.expect(_NODES_PER_UPDATE * places.size)
     for turn in range(places.size):
-        is_here = f.one_hot(places[turn], table.shape[0], from_end=False)
-        table = f.where(is_here[:, None], _updated(table, updates[turn], reduction), table)
+        is_here = one_hot(places[turn], table.shape[0], from_end=False)
+        table = where(is_here[:, None], _updated(table, updates[turn], reduction), table)
     return table.reshape(x.shape)
 
 
@@ -132,16 +133,16 @@ def scatter_elements(
     call.expect(_NODES_PER_UPDATE * indices.shape[-1])
     for turn in range(indices.shape[-1]):
         new = _updated(result, updates[..., turn : turn + 1], reduction)
-        result = f.where(f.one_hot(indices[..., turn], result.shape[-1]), new, result)
+        result = where(one_hot(indices[..., turn], result.shape[-1]), new, result)
     return moveaxis(result, -1, axis)
 
 
 @operator("OneHot", typed_like=2, limit="the depth is a constant")
-def one_hot(indices: Value, depth: Value, values: Value, *, axis: int = -1) -> Value:
+def one_hot_(indices: Value, depth: Value, values: Value, *, axis: int = -1) -> Value:
     count = integers(depth, "depth")[0]
     check_size((*indices.shape, count))
-    flags = f.one_hot(indices if indices.dtype.kind in "iu" else f.cast(indices, np.dtype(np.int64)), count)
-    return moveaxis(f.where(flags, values[1], values[0]), -1, axis)
+    flags = one_hot(indices if indices.dtype.kind in "iu" else cast(indices, np.dtype(np.int64)), count)
+    return moveaxis(where(flags, values[1], values[0]), -1, axis)
 
 
 @operator("Compress", limit="the condition is a constant")

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from ..core import check_size
-from ..trace import formulas as f
 from ..trace import rows
+from ..trace.formulas import clip, greater, logical_not, tanh
 from ..trace.values import Traced, Unsupported, Value, broadcast, fixed, integers, join, move, moveaxis, pad, stack
 from .indexing import gather
 from .registry import Call, operator
@@ -36,8 +36,8 @@ def gemm(
     a, b = a.swapaxes(-1, -2) if transA and a.ndim > 1 else a, b.swapaxes(0, 1) if transB else b
     if isinstance(b, np.ndarray) and isinstance(c, np.ndarray) and c.shape == b.shape[1:] and alpha == beta == 1:
         return rows.dense(a, b.T, c)
-    product = f.mul(rows.matmul(a, b), alpha)
-    return product if c is None else f.add(product, f.mul(c, beta))
+    product = alpha * rows.matmul(a, b)
+    return product if c is None else product + beta * c
 
 
 @operator("Det", limit="up to 4 by 4")
@@ -125,7 +125,7 @@ def _contract(first: tuple[Value, str], second: tuple[Value, str], keep: str) ->
     shape = [sizes[c] for c in batch + left + right]
     check_size(shape)
     a, b = grouped(a, of_a, [batch, left, inner]), grouped(b, of_b, [batch, inner, right])
-    return (rows.matmul(a, b) if inner else f.mul(a, b)).reshape(shape), batch + left + right
+    return (rows.matmul(a, b) if inner else a * b).reshape(shape), batch + left + right
 
 
 def _split_heads(x: Value, heads: int) -> Value:
@@ -162,13 +162,13 @@ def attention(
         k, v = join([past_k, k], 2), join([past_v, v], 2)
     sharing = queries.shape[1] // k.shape[1]  # heads of queries for each head of keys
     keys, values = (move(x, lambda array: np.repeat(array, sharing, 1)) for x in (k, v))
-    scores = rows.matmul(f.mul(queries, scale or queries.shape[-1] ** -0.5), keys.swapaxes(2, 3))
+    scores = rows.matmul(queries * (scale or queries.shape[-1] ** -0.5), keys.swapaxes(2, 3))
     if softcap:
-        scores = f.mul(f.tanh(f.div(scores, softcap)), softcap)
+        scores = softcap * tanh(scores / softcap)
     bias = _bias(mask, lengths, scores.shape[2], scores.shape[3], past if is_causal else None)
-    weights = rows.softmax(f.add(scores, bias))
+    weights = rows.softmax(scores + bias)
     if isinstance(bias, Traced) or bias.max(-1).min() <= -1e30:
-        weights = f.mul(weights, f.greater(rows.reduce("ReduceMax", bias), -1e30))
+        weights = weights * greater(rows.reduce("ReduceMax", bias), -1e30)
     return _like(rows.matmul(weights, values), q), k, v
 
 
@@ -184,8 +184,8 @@ def _bias(mask: Value | None, lengths: Value | None, queries: int, keys: int, ca
     bias = np.where(seen, 0, -1e31)
     if mask is None:
         return bias
-    added = f.mul(f.negate(mask), -1e31) if mask.dtype.kind == "b" else f.clip(mask.astype(float), -1e31)
-    return f.add(pad(added, [*[(0, 0)] * (mask.ndim - 1), (0, keys - mask.shape[-1])], -1e31), bias)
+    added = -1e31 * logical_not(mask) if mask.dtype.kind == "b" else clip(mask.astype(float), -1e31)
+    return pad(added, [*[(0, 0)] * (mask.ndim - 1), (0, keys - mask.shape[-1])], -1e31) + bias
 
 
 @operator("RotaryEmbedding")
@@ -207,6 +207,6 @@ def rotary_embedding(
     cos, sin = cos[:, None, :, : size // 2], sin[:, None, :, : size // 2]
     halves = (slice(0, size, 2), slice(1, size, 2)) if interleaved else (slice(size // 2), slice(size // 2, size))
     a, b = (heads[..., half] for half in halves)
-    pair = [f.sub(f.mul(a, cos), f.mul(b, sin)), f.add(f.mul(a, sin), f.mul(b, cos))]
+    pair = [a * cos - b * sin, a * sin + b * cos]
     turned = stack(pair, -1 if interleaved else -2).reshape(*heads.shape[:-1], size)
     return _like(join([turned, heads[..., size:]]), x)

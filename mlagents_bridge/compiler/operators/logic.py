@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from ..nodes import Hazard
-from ..trace import formulas as f
 from ..trace import rows
 from ..trace.choices import operand_of, switch_scores
+from ..trace.formulas import clip, equal, floor, greater, logical_not, maximum, minimum, unless_nan, where, wrap
 from ..trace.values import Traced, Unsupported, Value, broadcast, fixed, may_hold, place_in_owner, stack
 from .arithmetic import EXACT, need_exact
 from .registry import Call, operator
@@ -16,23 +16,23 @@ _LARGEST = float(np.finfo(np.float32).max)
 _LIMIT = f"numbers up to {EXACT:,}"
 _WIDTH = EXACT.bit_length() - 1
 
-operator("Not")(lambda x: f.negate(x))
-operator("Or")(lambda a, b: f.maximum(a, b))
-operator("Xor")(lambda a, b: f.negate(f.equal(a, b)))
-operator("Where", typed_like=1)(lambda condition, a, b: f.where(condition, a, b))
+operator("Not")(logical_not)
+operator("Or")(lambda a, b: maximum(a, b))
+operator("Xor")(lambda a, b: logical_not(equal(a, b)))
+operator("Where", typed_like=1)(where)
 
 
 @operator("And")
 def both(a: Value, b: Value) -> Value:
     """A product with a constant folds away, so that `i < 5 and ...` is known to be false in the end."""
-    return f.minimum(a, b) if isinstance(a, Traced) and isinstance(b, Traced) else f.mul(a, b)
+    return minimum(a, b) if isinstance(a, Traced) and isinstance(b, Traced) else a * b
 
 
 def _false_for_nan(result: Value, *operands: Value) -> Value:
     """A NaN fails every comparison, where the arithmetic that stands in for one would pass it on."""
     for x in operands:
         if x.dtype.kind == "f" and may_hold(x, Hazard.NAN):
-            result = f.unless_nan(result, x)
+            result = unless_nan(result, x)
     return result
 
 
@@ -45,31 +45,31 @@ def _switch(result: Value, a: Value, b: Value, call: Call) -> Value:
     return call.chose(result, lambda: stack([broadcast(x, result.shape) for x in (b, a)], -1), "no").astype(bool)
 
 
-operator("Greater", typed_like=None)(lambda a, b, *, call: _switch(f.greater(a, b), a, b, call))
-operator("Less", typed_like=None)(lambda a, b, *, call: _switch(f.greater(b, a), b, a, call))
-operator("GreaterOrEqual", typed_like=None)(lambda a, b, *, call: _switch(f.negate(f.greater(b, a)), a, b, call))
-operator("LessOrEqual", typed_like=None)(lambda a, b, *, call: _switch(f.negate(f.greater(a, b)), b, a, call))
+operator("Greater", typed_like=None)(lambda a, b, *, call: _switch(greater(a, b), a, b, call))
+operator("Less", typed_like=None)(lambda a, b, *, call: _switch(greater(b, a), b, a, call))
+operator("GreaterOrEqual", typed_like=None)(lambda a, b, *, call: _switch(logical_not(greater(b, a)), a, b, call))
+operator("LessOrEqual", typed_like=None)(lambda a, b, *, call: _switch(logical_not(greater(a, b)), b, a, call))
 
 
 @operator("Equal", typed_like=None)
-def equal(a: Value, b: Value) -> Value:
+def equal_(a: Value, b: Value) -> Value:
     if a is b and a.dtype.kind == "f":  # x != x is how JAX asks for NaN
-        return f.negate(is_nan(a)).astype(bool)
+        return logical_not(is_nan(a)).astype(bool)
     for x, labels in ((a, b), (b, a)):
         if isinstance(x, Traced) and isinstance(labels, np.ndarray) and labels.size > x.size and x.dtype.kind in "iu":
             x.trace.whole_numbers.append((x, int(labels.min()), int(labels.max())))  # a one-hot, written out
-    return _false_for_nan(f.equal(a, b), a, b).astype(bool)
+    return _false_for_nan(equal(a, b), a, b).astype(bool)
 
 
 @operator("IsInf", typed_like=None)
 def is_inf(x: Value, *, detect_negative: int = 1, detect_positive: int = 1) -> Value:
-    above, below = (_is_large(f.sub(side, _LARGEST)) for side in (x, f.neg(x)))
-    return f.add(f.mul(above, float(detect_positive)), f.mul(below, float(detect_negative))).astype(bool)
+    above, below = (_is_large(side - _LARGEST) for side in (x, -x))
+    return (above * float(detect_positive) + below * float(detect_negative)).astype(bool)
 
 
 def _is_large(x: Value) -> Value:
     """1 from 1 on, and 0 up to 0 or for a NaN, which fails every comparison."""
-    return f.where(x, f.clip(x, 0, 1), 0.0) if isinstance(x, Traced) else f.greater(x, 0.5)
+    return where(x, clip(x, 0, 1), 0.0) if isinstance(x, Traced) else greater(x, 0.5)
 
 
 @operator("IsNaN", typed_like=None)
@@ -79,15 +79,15 @@ def is_nan(x: Value) -> Value:
         return np.asarray(x != x)
     node = x.trace.only_owner(x.ids)
     if node and node.op == "Softmax":
-        all_masked = f.equal(rows.extreme("ReduceMax", x.trace.value(node.operands[0]), keep=False), -np.inf)
+        all_masked = equal(rows.extreme("ReduceMax", x.trace.value(node.operands[0]), keep=False), -np.inf)
         return all_masked[place_in_owner(x.ids) // node.shape[1]].astype(bool)
-    return f.negate(_is_large(f.add(f.absolute(x), 1))).astype(bool)
+    return logical_not(_is_large(abs(x) + 1)).astype(bool)
 
 
 def _bits(x: Value, weights: np.ndarray) -> Value:
     """A new last axis with the bit of x that has each weight, in two's complement."""
-    shifted = f.floor(f.mul(x[..., None], 1 / weights))
-    return f.sub(shifted, f.mul(f.floor(f.mul(shifted, 0.5)), 2))
+    shifted = floor(x[..., None] * (1 / weights))
+    return shifted - 2 * floor(0.5 * shifted)
 
 
 @operator("BitwiseAnd", limit=_LIMIT)
@@ -97,22 +97,22 @@ def bitwise_and(a: Value, b: Value) -> Value:
     need_exact(b)
     weights = 2.0 ** np.arange(min(8 * a.dtype.itemsize, _WIDTH))
     sign_weight = 2 * weights[-1]
-    both_negative = f.mul(f.greater(0, a), f.greater(0, b))
+    both_negative = greater(0, a) * greater(0, b)
     if isinstance(b, np.ndarray):  # a mask needs only its own bits
         weights = weights[_bits(b.ravel(), weights).astype(bool).any(0)]  # type: ignore[union-attr]
-    common = f.mul(_bits(a, weights), f.mul(_bits(b, weights), weights))
-    return f.sub(rows.reduce("ReduceSum", common, keep=False), f.mul(both_negative, sign_weight))
+    common = _bits(a, weights) * (_bits(b, weights) * weights)
+    return rows.reduce("ReduceSum", common, keep=False) - both_negative * sign_weight
 
 
 @operator("BitwiseOr", limit=_LIMIT)
 def bitwise_or(a: Value, b: Value) -> Value:
-    return f.add(f.sub(a, bitwise_and(a, b)), b)
+    return a - bitwise_and(a, b) + b
 
 
 @operator("BitwiseXor", limit=_LIMIT)
 def bitwise_xor(a: Value, b: Value) -> Value:
     common = bitwise_and(a, b)
-    return f.add(f.sub(a, common), f.sub(b, common))
+    return (a - common) + (b - common)
 
 
 @operator("BitwiseNot", limit=_LIMIT)
@@ -120,7 +120,7 @@ def bitwise_not(x: Value) -> Value:
     all_ones = ~np.zeros((), x.dtype)
     if isinstance(x, Traced):
         need_exact(np.asarray(all_ones))
-    return f.sub(all_ones, x)
+    return all_ones - x
 
 
 @operator("BitShift", limit=f"{_LIMIT}; the shift is a constant")
@@ -131,5 +131,5 @@ def bit_shift(x: Value, places: Value, *, direction: str) -> Value:
     if places.min() < 0 or places.max() >= min(8 * x.dtype.itemsize, _WIDTH):
         raise Unsupported("it shifts by more bits than its type, or a float, holds")
     if direction == "LEFT":
-        return f.wrap(f.mul(x, 2.0**places), x.dtype)
-    return f.floor(f.mul(x, 0.5**places))
+        return wrap(x * 2.0**places, x.dtype)
+    return floor(x * 0.5**places)

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..trace import formulas as f
 from ..trace import rows
+from ..trace.formulas import clip, power, sqrt
 from ..trace.values import Unsupported, Value, move, pad
 from .registry import Call, operator
 
@@ -15,9 +15,9 @@ from .registry import Call, operator
 def _standardized(x: Value, axes: Sequence[int], epsilon: float) -> tuple[Value, Value, Value]:
     """(x - mean) / spread, the mean and the spread. Written with Mul, which Sentis does not fuse imprecisely."""
     mean = rows.reduce("ReduceMean", x, axes)
-    centred = f.sub(x, mean)
-    spread = f.sqrt(f.add(rows.reduce("ReduceMean", f.square(centred), axes), epsilon))
-    return f.div(centred, spread), mean, spread
+    centred = x - mean
+    spread = sqrt(rows.reduce("ReduceMean", centred * centred, axes) + epsilon)
+    return centred / spread, mean, spread
 
 
 def _per_channel(x: Value, like: Value) -> Value:
@@ -30,20 +30,19 @@ def layer_norm(
     x: Value, scale: Value, bias: Value | None = None, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
 ) -> tuple[Value, Value, Value]:
     standard, mean, spread = _standardized(x, range(axis % x.ndim, x.ndim), epsilon)
-    return f.add(f.mul(standard, scale), 0 if bias is None else bias), mean, f.div(1, spread)
+    return standard * scale + (0 if bias is None else bias), mean, 1 / spread
 
 
 @operator("RMSNormalization", typed_like=1)
 def rms_norm(x: Value, scale: Value, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1) -> Value:
-    """x / sqrt(mean(x * x) + epsilon) * scale"""
-    power = rows.reduce("ReduceMean", f.square(x), range(axis % x.ndim, x.ndim))
-    return f.mul(f.div(x, f.sqrt(f.add(power, epsilon))), scale)
+    mean_square = rows.reduce("ReduceMean", x * x, range(axis % x.ndim, x.ndim))
+    return x / sqrt(mean_square + epsilon) * scale
 
 
 @operator("InstanceNormalization")
 def instance_norm(x: Value, scale: Value, bias: Value, *, epsilon: float = 1e-5) -> Value:
     standard = _standardized(x, range(2, x.ndim), epsilon)[0]
-    return f.add(f.mul(standard, _per_channel(scale, x)), _per_channel(bias, x))
+    return standard * _per_channel(scale, x) + _per_channel(bias, x)
 
 
 @operator("GroupNormalization")
@@ -53,7 +52,7 @@ def group_norm(
     """Before opset 21, scale and bias are per group."""
     standard = _standardized(x.reshape(x.shape[0], num_groups, -1), [2], epsilon)[0].reshape(x.shape)
     scale, bias = (move(v, lambda array: np.repeat(array, x.shape[1] // array.size)) for v in (scale, bias))
-    return f.add(f.mul(standard, _per_channel(scale, x)), _per_channel(bias, x))
+    return standard * _per_channel(scale, x) + _per_channel(bias, x)
 
 
 @operator("BatchNormalization", limit="not in training mode")
@@ -70,36 +69,35 @@ def batch_norm(
     training_mode: int = 0,
     call: Call,
 ) -> Value:
-    """(x - mean) * scale / sqrt(variance + epsilon) + bias"""
     if training_mode or any(call.outputs[1:]):
         raise Unsupported("it is in training mode, where agents affect each other. Call eval() before exporting")
     scale, bias, mean, variance = (_per_channel(v, x) for v in (scale, bias, mean, variance))
-    return f.add(f.mul(f.sub(x, mean), f.div(scale, f.sqrt(f.add(variance, epsilon)))), bias)
+    return (x - mean) * (scale / sqrt(variance + epsilon)) + bias
 
 
 @operator("MeanVarianceNormalization")
 def mean_variance_norm(x: Value, *, axes: Sequence[int] = (0, 2, 3), epsilon: float = 1e-9) -> Value:
     _, mean, spread = _standardized(x, axes or range(x.ndim), 0)
-    return f.div(f.sub(x, mean), f.add(spread, epsilon))
+    return (x - mean) / (spread + epsilon)
 
 
 @operator("LpNormalization")
 def lp_norm(x: Value, *, axis: int = -1, p: int = 2) -> Value:
     """x / |x|, and zero for a zero vector"""
-    total = rows.reduce("ReduceSum", f.absolute(x) if p == 1 else f.square(x), [axis])
-    return f.div(x, f.clip(total if p == 1 else f.sqrt(total), 1e-30))
+    total = rows.reduce("ReduceSum", abs(x) if p == 1 else x * x, [axis])
+    return x / clip(total if p == 1 else sqrt(total), 1e-30)
 
 
 @operator("ImageScaler")
 def image_scaler(x: Value, *, bias: Sequence[float] = (0.0,), scale: float = 1.0) -> Value:
-    """x * scale + bias. Old exporters wrote it, and Unity's engines still read it."""
-    return f.add(f.mul(x, scale), _per_channel(np.array(bias), x))
+    """Old exporters wrote this operator, and Unity's engines still read it."""
+    return x * scale + _per_channel(np.array(bias), x)
 
 
 @operator("LRN")
 def local_response_norm(x: Value, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0) -> Value:
-    """x / (bias + alpha * mean of the squares in nearby channels) ** beta"""
-    squares = pad(f.square(x), [(0, 0), ((size - 1) // 2, size // 2), *[(0, 0)] * (x.ndim - 2)], 0)
+    """Each value is scaled down by the squares in nearby channels."""
+    squares = pad(x * x, [(0, 0), ((size - 1) // 2, size // 2), *[(0, 0)] * (x.ndim - 2)], 0)
     nearby = move(squares, lambda array: np.lib.stride_tricks.sliding_window_view(array, size, 1))
     mean = rows.reduce("ReduceMean", nearby, keep=False)
-    return f.div(x, f.power(f.add(f.mul(mean, alpha), bias), np.asarray(beta)))
+    return x / power(bias + alpha * mean, beta)

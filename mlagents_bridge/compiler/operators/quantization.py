@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from ..nodes import Hazard
-from ..trace import formulas as f
 from ..trace import rows
+from ..trace.formulas import clip, greater, round_half_even, where
 from ..trace.values import Unsupported, Value, may_hold, move
 from .convolution import conv
 from .registry import numpy_type, operator
@@ -29,7 +29,7 @@ def _spread(setting: Value | None, like: Value, axis: int, block_size: int = 0) 
 
 
 def _centred(x: Value, zero: Value | None, axis: int, block_size: int = 0) -> Value:
-    return f.sub(_floats(x), _spread(zero, x, axis, block_size))
+    return _floats(x) - _spread(zero, x, axis, block_size)
 
 
 @operator("DequantizeLinear", typed_like=1)
@@ -37,7 +37,7 @@ def dequantize(
     x: Value, scale: Value, zero: Value | None = None, *, axis: int = 1, block_size: int = 0, output_dtype: int = 0
 ) -> Value:
     """(x - zero) * scale. Quantised weights become ordinary ones."""
-    return f.mul(_centred(x, zero, axis, block_size), _spread(scale, x, axis, block_size))
+    return _centred(x, zero, axis, block_size) * _spread(scale, x, axis, block_size)
 
 
 @operator("QuantizeLinear", typed_like=None, limit="to integers of 8 or 16 bits")
@@ -56,21 +56,21 @@ def quantize(
     dtype = numpy_type(output_dtype or 2) if zero is None else zero.dtype
     if dtype.kind not in "iu" or dtype.fields or dtype.metadata:
         raise Unsupported(f"it quantises to {dtype.name}")
-    steps = f.div(x, _spread(scale, x, axis, block_size))
+    steps = x / _spread(scale, x, axis, block_size)
     if may_hold(steps, Hazard.INFINITY):  # rounding would make it NaN
-        steps = f.clip(steps, -1e30, 1e30)
-    steps = f.round_half_even(steps)
+        steps = clip(steps, -1e30, 1e30)
+    steps = round_half_even(steps)
     held = np.iinfo(dtype)
-    return f.clip(f.add(steps, _spread(zero, x, axis, block_size)), held.min, held.max).astype(dtype)
+    return clip(steps + _spread(zero, x, axis, block_size), held.min, held.max).astype(dtype)
 
 
 @operator("DynamicQuantizeLinear", typed_like=None)
 def dynamic_quantize(x: Value) -> tuple[Value, Value, Value]:
     """Onto 0..255, by the range of this agent's own values."""
-    low = f.clip(rows.reduce("ReduceMin", x, range(x.ndim), keep=False), high=0)
-    width = f.sub(f.clip(rows.reduce("ReduceMax", x, range(x.ndim), keep=False), 0), low)
-    scale = f.where(f.greater(width, 0), f.div(width, 255), 1.0).astype(np.float32)
-    zero = f.round_half_even(f.div(f.neg(low), scale)).astype(np.uint8)
+    low = clip(rows.reduce("ReduceMin", x, range(x.ndim), keep=False), high=0)
+    width = clip(rows.reduce("ReduceMax", x, range(x.ndim), keep=False), 0) - low
+    scale = where(greater(width, 0), width / 255, 1.0).astype(np.float32)
+    zero = round_half_even(-low / scale).astype(np.uint8)
     return quantize(x, scale, zero), scale, zero
 
 
@@ -91,8 +91,8 @@ def quantized_matmul(
     a: Value, a_scale: Value, a_zero: Value, b: Value, b_scale: Value, b_zero: Value, scale: Value, zero: Value
 ) -> Value:
     product = matmul_integer(a, b, a_zero, b_zero)
-    unit = f.mul(_spread(a_scale, product, -2), _spread(b_scale, product, -1))
-    return quantize(f.mul(_floats(product), unit), scale, zero, axis=-2)
+    unit = _spread(a_scale, product, -2) * _spread(b_scale, product, -1)
+    return quantize(_floats(product) * unit, scale, zero, axis=-2)
 
 
 @operator("QLinearConv", typed_like=None, limit="the kernel is a constant")
@@ -109,5 +109,5 @@ def quantized_conv(
     **settings: Any,
 ) -> Value:
     sums = conv_integer(x, w, x_zero, w_zero, **settings)
-    unit = f.mul(_floats(x_scale), _spread(w_scale, sums, 1))
-    return quantize(f.mul(f.add(_floats(sums), _spread(bias, sums, 1)), unit), scale, zero)
+    unit = _floats(x_scale) * _spread(w_scale, sums, 1)
+    return quantize((_floats(sums) + _spread(bias, sums, 1)) * unit, scale, zero)

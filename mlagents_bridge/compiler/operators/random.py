@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from ..core import check_size
-from ..trace import formulas as f
 from ..trace import noise, rows
 from ..trace.choices import switch_scores
-from ..trace.values import Trace, Unsupported, Value, broadcast, fixed, stack
+from ..trace.formulas import greater
+from ..trace.values import Constant, Trace, Unsupported, Value, broadcast, fixed, stack
 from .registry import Call, numpy_type, operator
 
 _LIMIT = "not inside If, Loop or Scan"
@@ -25,7 +25,7 @@ def _draw(call: Call, shape: Sequence[int], source: Callable[[Trace, str, int], 
         raise Unsupported("it draws random numbers inside an If or a Loop")
     call.trace.has_noise = True
     if not call.noisy:
-        return np.full(shape, greedy, np.float32)
+        return Constant.of(np.full(shape, greedy, np.float32))
     own = [1, *shape[1:]] if shape and shape[0] == call.rows else list(shape)
     return broadcast(source(call.trace, f"node {call.name}", math.prod(own)).reshape(own), shape)
 
@@ -34,7 +34,7 @@ def _draw(call: Call, shape: Sequence[int], source: Callable[[Trace, str, int], 
 def normal(
     *, shape: Sequence[int], dtype: int = 1, mean: float = 0.0, scale: float = 1.0, seed: float = 0.0, call: Call
 ) -> Value:
-    return f.add(f.mul(_draw(call, shape, noise.normal, 0), scale), mean).astype(numpy_type(dtype))
+    return (mean + scale * _draw(call, shape, noise.normal, 0)).astype(numpy_type(dtype))
 
 
 @operator("RandomUniform", typed_like=None, limit=_LIMIT)
@@ -42,7 +42,7 @@ def uniform(
     *, shape: Sequence[int], dtype: int = 1, high: float = 1.0, low: float = 0.0, seed: float = 0.0, call: Call
 ) -> Value:
     """Greedy is the middle of the range, which leaves Gumbel sampling with its best score."""
-    return f.add(f.mul(_draw(call, shape, noise.uniform, 0.5), high - low), low).astype(numpy_type(dtype))
+    return (low + (high - low) * _draw(call, shape, noise.uniform, 0.5)).astype(numpy_type(dtype))
 
 
 def _like(name: str, function: Callable[..., Value]) -> None:
@@ -62,7 +62,7 @@ def multinomial(x: Value, *, dtype: int = 6, sample_size: int = 1, seed: float =
     if sample_size != 1:
         raise Unsupported(f"it draws {sample_size} samples at once")
     drawn = _draw(call, x.shape, noise.negative_gumbel, 0)
-    index = call.chose(rows.argmax(f.sub(x, drawn)), lambda: x, "yes", drawn if call.noisy else None)
+    index = call.chose(rows.argmax(x - drawn), lambda: x, "yes", drawn if call.noisy else None)
     return index[:, None].astype(numpy_type(dtype))
 
 
@@ -70,8 +70,8 @@ def multinomial(x: Value, *, dtype: int = 6, sample_size: int = 1, seed: float =
 def bernoulli(p: Value, *, dtype: int = 0, seed: float = 0.0, call: Call) -> Value:
     """1 where p is above a uniform draw."""
     drawn = _draw(call, p.shape, noise.uniform, 0.5)
-    on = f.greater(p, drawn)
-    scores = (lambda: stack([drawn, p], -1)) if call.noisy else (lambda: switch_scores(f.sub(p, 0.5)))
+    on = greater(p, drawn)
+    scores = (lambda: stack([drawn, p], -1)) if call.noisy else (lambda: switch_scores(p - 0.5))
     return call.chose(on, scores, "no").astype(numpy_type(dtype) if dtype else p.dtype)
 
 

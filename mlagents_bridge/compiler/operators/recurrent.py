@@ -11,7 +11,7 @@ import numpy as np
 
 from ... import limits
 from ...errors import LimitError
-from ..trace import formulas as f
+from ..trace.formulas import clip, greater, where
 from ..trace.rows import dense
 from ..trace.values import Traced, Unsupported, Value, fixed, join, stack
 from .registry import Call, find, operator
@@ -74,12 +74,12 @@ def gru(
         gates = weights.activations[0](weights.gates(x, h, first_two))
         keep, reset = gates[:, :size], gates[:, size:]
         if linear_before_reset:
-            recalled = f.mul(reset, dense(h, weights.r[last], weights.r_bias[last]))
-            new = f.add(dense(x, weights.w[last], weights.w_bias[last]), recalled)
+            recalled = reset * dense(h, weights.r[last], weights.r_bias[last])
+            new = dense(x, weights.w[last], weights.w_bias[last]) + recalled
         else:
-            new = weights.gates(x, f.mul(reset, h), last)
+            new = weights.gates(x, reset * h, last)
         new = weights.activations[1](new)
-        return [f.add(new, f.mul(keep, f.sub(h, new)))]
+        return [new + keep * (h - new)]
 
     return _unroll(cell, ["Sigmoid", "Tanh"], x, (w, r, b), lengths, [h], call, **settings)
 
@@ -107,10 +107,11 @@ def lstm(
         gate, squash, finish = weights.activations
         raw = weights.gates(x, h).reshape(h.shape[0], 4, -1)  # admit, emit, forget, new
         peep = np.zeros((3, 1)) if peepholes is None else peepholes[weights.direction].reshape(3, -1)
-        gates = gate(f.add(raw[:, :3], f.mul(c[:, None], peep)))
-        c = f.add(f.mul(gates[:, 2], c), f.mul(gates[:, 0], squash(raw[:, 3])))
-        emit = gates[:, 1] if peepholes is None else gate(f.add(raw[:, 1], f.mul(c, peep[1])))
-        return [f.mul(emit, finish(c, bounded=False)), c]
+        gates = gate(raw[:, :3] + c[:, None] * peep)
+        admit, emit, forget = gates[:, 0], gates[:, 1], gates[:, 2]
+        c = forget * c + admit * squash(raw[:, 3])
+        emit = emit if peepholes is None else gate(raw[:, 1] + c * peep[1])
+        return [emit * finish(c, bounded=False), c]
 
     return _unroll(cell, ["Sigmoid", "Tanh", "Tanh"], x, (w, r, b), lengths, [h, c], call, **settings)
 
@@ -158,11 +159,11 @@ def _run(
         lengths.trace.whole_numbers.append((lengths, 1, x.shape[0]))
     for step in range(x.shape[0])[::order]:
         new = cell(x[step], state)
-        within = np.array(True) if lengths is None else f.greater(lengths[:, None], step)
-        state = [f.where(within, after, before) for after, before in zip(new, state, strict=True)]
-        history.append(f.where(within, new[0], 0.0))
+        within = np.array(True) if lengths is None else greater(lengths[:, None], step)
+        state = [where(within, after, before) for after, before in zip(new, state, strict=True)]
+        history.append(where(within, new[0], 0.0))
     if lengths is not None:  # for an empty sequence, onnxruntime gives zeros and not the first state
-        state = [f.where(f.greater(lengths[:, None], 0), last, 0.0) for last in state]
+        state = [where(greater(lengths[:, None], 0), last, 0.0) for last in state]
     return stack(history[::order]), state
 
 
@@ -188,11 +189,11 @@ def _directions(
     return [Weights(w[d], r[d], b[d, :gates], b[d, gates:], functions[d * count :][:count], d) for d in range(len(w))]
 
 
-def _activation(name: str, spare: dict[str, list[float]], clip: float) -> Activation:
+def _activation(name: str, spare: dict[str, list[float]], bound: float) -> Activation:
     """The operator of that name, with the next of the layer's alphas and betas if it takes them."""
     found = find(name, 1)
     if found is None:
         raise Unsupported(f"its activation is {name}")
     function = found.function
     settings = {key: values.pop(0) for key, values in spare.items() if values and key in found.parameters}
-    return lambda x, bounded=True: function(f.clip(x, -clip, clip) if bounded else x, **settings)
+    return lambda x, bounded=True: function(clip(x, -bound, bound) if bounded else x, **settings)

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from ..core import check_size
-from ..trace import formulas as f
 from ..trace import rows
+from ..trace.formulas import clip, divide_integers, log, one_hot, sqrt, truncate, where
 from ..trace.values import Traced, Value, broadcast, integers, moveaxis, stack
 from .registry import Call, operator
 
@@ -26,7 +26,7 @@ def _reduction(name: str, formula: Callable[[Value, list[int]], Value]) -> None:
             chosen = list(range(x.ndim))
         result = formula(x, chosen)
         if x.dtype.kind in "iu" and name in ("ReduceL2", "ReduceLogSum", "ReduceLogSumExp"):
-            result = f.truncate(result)
+            result = truncate(result)
         gone = set() if keepdims else {axis % x.ndim for axis in chosen}
         return result.reshape([size for axis, size in enumerate(result.shape) if axis not in gone])
 
@@ -38,7 +38,7 @@ def _sum(x: Value, axes: list[int]) -> Value:
 def _mean(x: Value, axes: list[int]) -> Value:
     if x.dtype.kind in "iu":
         total = _sum(x, axes)
-        return f.divide_integers(total, np.asarray(x.size // total.size))
+        return divide_integers(total, np.asarray(x.size // total.size))
     return rows.reduce("ReduceMean", x, axes)
 
 
@@ -47,10 +47,10 @@ _reduction("ReduceMean", _mean)
 _reduction("ReduceMax", lambda x, axes: rows.extreme("ReduceMax", x, axes))
 _reduction("ReduceMin", lambda x, axes: rows.extreme("ReduceMin", x, axes))
 _reduction("ReduceProd", lambda x, axes: rows.reduce("ReduceProd", x, axes))
-_reduction("ReduceL1", lambda x, axes: _sum(f.absolute(x), axes))
-_reduction("ReduceL2", lambda x, axes: f.sqrt(_sum(f.square(x), axes)))
-_reduction("ReduceSumSquare", lambda x, axes: _sum(f.square(x), axes))
-_reduction("ReduceLogSum", lambda x, axes: f.log(_sum(x, axes)))
+_reduction("ReduceL1", lambda x, axes: _sum(abs(x), axes))
+_reduction("ReduceL2", lambda x, axes: sqrt(_sum(x * x, axes)))
+_reduction("ReduceSumSquare", lambda x, axes: _sum(x * x, axes))
+_reduction("ReduceLogSum", lambda x, axes: log(_sum(x, axes)))
 _reduction("ReduceLogSumExp", rows.log_sum_exp)
 
 
@@ -65,24 +65,24 @@ def argmax(x: Value, *, axis: int = 0, keepdims: int = 1, select_last_index: int
 
 @operator("ArgMin", typed_like=None)
 def argmin(x: Value, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0, call: Call) -> Value:
-    return argmax(f.sub(0.0, x), axis=axis, keepdims=keepdims, select_last_index=select_last_index, call=call)
+    return argmax(0.0 - x, axis=axis, keepdims=keepdims, select_last_index=select_last_index, call=call)
 
 
 @operator("TopK", typed_like=None, limit="k is a constant")
 def top_k(x: Value, k: Any, *, axis: int = -1, largest: int = 1, sorted: int = 1, call: Call) -> tuple[Value, Value]:
     """The best, then the best of the rest, k times."""
     table = moveaxis(x, axis, -1)
-    scores = table if largest else f.sub(0.0, table)
+    scores = table if largest else 0.0 - table
     count = integers(k, "k")[0]
     if not 0 < count <= table.shape[-1]:
         raise ValueError(f"it takes {count} of {table.shape[-1]} values")
     call.expect(_NODES_PER_RANK * count)
-    rest, values, places = f.clip(scores, -1e37, 1e37) if count > 1 else scores, [], []
+    rest, values, places = clip(scores, -1e37, 1e37) if count > 1 else scores, [], []
     for _ in range(count):
         places.append(rows.argmax(rest))
-        taken = f.one_hot(places[-1], table.shape[-1], from_end=False)
+        taken = one_hot(places[-1], table.shape[-1], from_end=False)
         values.append(rows.pick(table, taken))
-        rest = f.where(taken, -1e38, rest)
+        rest = where(taken, -1e38, rest)
     if count == 1:
         values = [rows.extreme("ReduceMax" if largest else "ReduceMin", table, keep=False)]
         call.chose(places[0], lambda: scores, "unknown")
@@ -110,5 +110,5 @@ def cumulative_product(x: Value, axis: Value, *, exclusive: int = 0, reverse: in
     along = integers(axis, "axis")[0]
     lines, count = moveaxis(x, along, -1), x.shape[along]
     repeated = broadcast(lines[..., None, :], (*lines.shape, count))
-    table = f.where(_triangle(count, exclusive, reverse), repeated, np.ones((), x.dtype))
+    table = where(_triangle(count, exclusive, reverse), repeated, np.ones((), x.dtype))
     return rows.reduce("ReduceProd", moveaxis(table, -2, along % x.ndim), keep=False)

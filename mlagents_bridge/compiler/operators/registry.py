@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 
 from ..trace.choices import Choices
-from ..trace.values import Trace, Traced, Unsupported, Value
+from ..trace.values import Constant, Trace, Traced, Unsupported, Value
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -47,9 +47,9 @@ class Operator(NamedTuple):
         takes_any = self.function.__code__.co_flags & inspect.CO_VARKEYWORDS
         if not takes_any and (unknown := [name for name in settings if name not in self.parameters]):
             raise Unsupported(f"it has the attribute {', '.join(unknown)}")
-        results = self.function(*inputs, **settings)
+        results = self.function(*(Constant.of(x) if isinstance(x, np.ndarray) else x for x in inputs), **settings)
         results = results if isinstance(results, tuple) else (results,)
-        results = [np.asarray(x) if isinstance(x, (np.generic, int, float)) else x for x in results]
+        results = [np.asarray(x) if isinstance(x, (Constant, np.generic, int, float)) else x for x in results]
         if self.typed_like is None:
             return results
         dtype = inputs[self.typed_like].dtype

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from ..core import check_size
-from ..trace import formulas as f
 from ..trace import rows
+from ..trace.formulas import clip, floor, relu, round_half_even
 from ..trace.values import Unsupported, Value, fixed, integers
 from .indexing import gather
 from .registry import operator
@@ -133,19 +133,19 @@ def grid_sample(
     weights = []
     for coordinate, size in enumerate(reversed(sizes)):
         position = _position(points[..., coordinate], size, bool(align_corners), padding_mode)
-        position = f.round_half_even(position) if mode == "nearest" else position
-        weights.append(f.relu(f.sub(1, f.absolute(f.sub(position[..., None], np.arange(size))))))
+        position = round_half_even(position) if mode == "nearest" else position
+        weights.append(relu(1 - abs(position[..., None] - np.arange(size))))
     result = rows.matmul(weights[0], x.reshape(batch, -1, sizes[-1]).swapaxes(1, 2))  # [batch, points, other axes]
     for weight in weights[1:]:
         lines = result.reshape(*weight.shape[:2], -1, weight.shape[2])
-        result = rows.reduce("ReduceSum", f.mul(lines, weight[:, :, None]), keep=False)
+        result = rows.reduce("ReduceSum", lines * weight[:, :, None], keep=False)
     return result.swapaxes(1, 2).reshape(batch, channels, *grid.shape[1:-1])
 
 
 def _position(coordinate: Value, size: int, align_corners: bool, padding: str) -> Value:
     """From -1..1 to pixels. With zero padding, a point outside is simply near no pixel."""
     if padding == "reflection":  # a triangle wave with a period of 4
-        shifted = f.sub(coordinate, 1)
-        coordinate = f.sub(f.absolute(f.sub(f.sub(shifted, f.mul(f.floor(f.mul(shifted, 0.25)), 4)), 2)), 1)
-    position = f.add(f.mul(coordinate, (size - align_corners) / 2), (size - 1) / 2)
-    return position if padding == "zeros" else f.clip(position, 0, size - 1)
+        shifted = coordinate - 1
+        coordinate = abs(shifted - 4 * floor(0.25 * shifted) - 2) - 1
+    position = (size - align_corners) / 2 * coordinate + (size - 1) / 2
+    return position if padding == "zeros" else clip(position, 0, size - 1)

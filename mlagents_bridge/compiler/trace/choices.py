@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from . import formulas as f
 from .elementwise import apply
+from .formulas import clip, log
 from .values import Trace, Traced, Value, explain, owner_number, stack
 
 _NEGLIGIBLE = 2e-6  # what libraries add to a probability before its logarithm is at most this
@@ -90,7 +90,7 @@ def logits_of_choice(scores: Value, allowed: Allowed) -> Value:
 
 def logits_of_probabilities(probabilities: Value, allowed: Allowed) -> Value:
     earlier = _behind_probabilities(probabilities)
-    return f.log(f.clip(probabilities, 1e-30)) if earlier is None else logits(earlier, allowed)
+    return log(clip(probabilities, 1e-30)) if earlier is None else logits(earlier, allowed)
 
 
 def _row_wide(x: Value) -> bool:

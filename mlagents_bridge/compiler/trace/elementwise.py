@@ -11,18 +11,7 @@ import numpy as np
 from ..core import check_size, is_one_line
 from ..nodes import COMMUTATIVE, ELEMENTWISE, Node
 from .placement import place, runs, whole
-from .values import (
-    FLOAT,
-    Trace,
-    Traced,
-    Value,
-    are_same,
-    broadcast,
-    combine,
-    owner_number,
-    owner_numbers,
-    place_in_owner,
-)
+from .values import FLOAT, Constant, Trace, Traced, Value, are_same, broadcast, combine, owner_numbers, place_in_owner
 
 Operand = Value | float
 _NEUTRAL = {"Add": 0, "Sub": 0, "Mul": 1, "Div": 1, "Pow": 1, "Min": np.inf, "Max": -np.inf}
@@ -35,9 +24,9 @@ def apply(op: str, *operands: Operand, **attrs: float) -> Value:
     check_size(shape)
     traced = [x for x in values if isinstance(x, Traced)]
     if not traced:
-        return np.asarray(ELEMENTWISE[op](*values, **attrs))
+        return Constant.of(ELEMENTWISE[op](*values, **attrs))
     if 0 in shape:
-        return np.zeros(shape, FLOAT)
+        return Constant.of(np.zeros(shape, FLOAT))
     if (known := _without_a_node(op, values, shape)) is not None:
         return known
     if len(traced) == 1 and len(owner_numbers(traced[0].ids)) > 1:
@@ -64,7 +53,7 @@ def _without_a_node(op: str, values: list[Value], shape: tuple[int, ...]) -> Val
         return None
     if (constant == _NEUTRAL[op]).all():
         return broadcast(x, shape)
-    return np.zeros(shape, FLOAT) if op == "Mul" and not constant.any() else None
+    return Constant.of(np.zeros(shape, FLOAT)) if op == "Mul" and not constant.any() else None
 
 
 def _around_constants(
@@ -152,7 +141,7 @@ def _layouts(trace: Trace, lead: np.ndarray, columns: list[np.ndarray], width: i
     for column in columns:
         if (repeats := _repeats(column)) > 1:
             yield (size // repeats, repeats)
-    owner = trace.owners[int(owner_number(lead[0]))]
+    owner = trace.owner_of(lead[0])
     if isinstance(owner, Node) and owner.size == size:
         if len(owner.shape) == 3:
             yield (size // owner.shape[2], owner.shape[2])

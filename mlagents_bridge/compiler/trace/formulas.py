@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,8 @@ from ..nodes import Hazard
 from .elementwise import Operand, apply, emit
 from .values import Traced, Value, may_hold
 
-add, sub, mul, div = (partial(apply, op) for op in ("Add", "Sub", "Mul", "Div"))
-minimum, maximum, neg, absolute, sign = (partial(apply, op) for op in ("Min", "Max", "Neg", "Abs", "Sign"))
-floor, exp, log, sqrt = (partial(apply, op) for op in ("Floor", "Exp", "Log", "Sqrt"))
-tanh, sigmoid = (partial(apply, op) for op in ("Tanh", "Sigmoid"))
+minimum, maximum, sign, floor = (partial(apply, op) for op in ("Min", "Max", "Sign", "Floor"))
+exp, log, sqrt, tanh, sigmoid = (partial(apply, op) for op in ("Exp", "Log", "Sqrt", "Tanh", "Sigmoid"))
 
 # erf(x) = tanh(x * P(x * x)) to 6e-8 on -4..4. Lowest power first.
 _ERF = (1.12837971, 0.102765481, -1.84382508e-4, -6.25720819e-4, 8.97131587e-5, -5.98580481e-6, 1.58968235e-7)
@@ -35,30 +34,26 @@ def keeping_infinity(extreme: Callable[[Value], Value], x: Value) -> Value:
     """A maximum or minimum of x. The engines' stops at the largest float, so it is halved, and doubled to overflow."""
     if _known(x) or not may_hold(x, Hazard.INFINITY):
         return extreme(x)
-    half = extreme(mul(x, 0.5))
-    return add(half, half)
+    half = extreme(0.5 * x)
+    return half + half
 
 
 def unless_nan(flag: Value, x: Value) -> Value:
     """`flag`, or 0 where x is NaN. It is the one value that fails the comparison inside a Where."""
-    return where(add(absolute(x), 1), flag, 0.0) if isinstance(x, Traced) else where(np.asarray(x == x), flag, 0.0)
+    return where(abs(x) + 1, flag, 0.0) if isinstance(x, Traced) else where(np.asarray(x == x), flag, 0.0)
 
 
-def square(x: Value) -> Value:
-    return mul(x, x)
-
-
-def power(x: Value, exponent: Value) -> Value:
+def power(x: Value, exponent: Operand) -> Value:
     """Whole powers by multiplication, which is exact and is defined for a negative base on every back end."""
-    if isinstance(exponent, Traced) or _known(x) or exponent.size != 1:
+    if isinstance(exponent, Traced) or _known(x) or np.size(exponent) != 1:
         return apply("Pow", x, exponent)
-    x, n = mul(x, np.ones(exponent.shape)), float(exponent.ravel()[0])
+    x, n = x * np.ones(np.shape(exponent)), float(np.ravel(exponent)[0])
     if n == 0:
         return np.ones(x.shape)
     if abs(n) == 0.5:
         result = sqrt(x)
     elif n.is_integer() and abs(n) <= 8:
-        result = reduce(mul, [x] * int(abs(n)))
+        result = math.prod([x] * int(abs(n) - 1), start=x)
     else:
         return apply("Pow", x, n)
     return result if n > 0 else apply("Reciprocal", result)
@@ -81,13 +76,13 @@ def polynomial(x: Value, terms: Sequence[float]) -> Value:
     """Lowest power first."""
     total: Value = np.asarray(terms[-1])
     for term in terms[-2::-1]:
-        total = add(mul(x, total), term)
+        total = x * total + term
     return total
 
 
 def erf(x: Value) -> Value:
     x = clip(x, -4, 4)
-    return tanh(mul(x, polynomial(square(x), _ERF)))
+    return tanh(x * polynomial(x * x, _ERF))
 
 
 def _is_infinite_constant(x: Operand) -> bool:
@@ -99,12 +94,12 @@ def _difference_sign(a: Operand, b: Operand) -> Value:
     both_may_be = may_hold(a, Hazard.INFINITY) and may_hold(b, Hazard.INFINITY)
     if both_may_be or _is_infinite_constant(a) or _is_infinite_constant(b):
         a, b = _finite(a), _finite(b)
-    return sign(sub(a, b))
+    return sign(a - b)
 
 
 def _finite(x: Operand) -> Value:
     """In the same order, with no infinity. Halving keeps the lowest float, a common mask, apart from -inf."""
-    return clip(mul(x, 0.5), -_BEYOND_HALF, _BEYOND_HALF)
+    return clip(apply("Mul", x, 0.5), -_BEYOND_HALF, _BEYOND_HALF)
 
 
 def greater(a: Operand, b: Operand) -> Value:
@@ -112,11 +107,11 @@ def greater(a: Operand, b: Operand) -> Value:
 
 
 def equal(a: Operand, b: Operand) -> Value:
-    return np.asarray(a == b) if _known(a, b) else negate(absolute(_difference_sign(a, b)))
+    return np.asarray(a == b) if _known(a, b) else logical_not(abs(_difference_sign(a, b)))
 
 
-def negate(flag: Value) -> Value:
-    return sub(1.0, flag)
+def logical_not(flag: Value) -> Value:
+    return 1.0 - flag
 
 
 def where(condition: Value, a: Operand, b: Operand) -> Value:
@@ -124,37 +119,37 @@ def where(condition: Value, a: Operand, b: Operand) -> Value:
     if isinstance(condition, Traced) and _known(a, b):
         a, b = np.asarray(a, float), np.asarray(b, float)
         if np.isfinite(a).all() and np.isfinite(b).all():
-            return add(mul(condition, a), mul(negate(condition), b))
+            return condition * a + logical_not(condition) * b
         # One side must be a node. Adding the other to a zero that is not folded away makes it one.
-        b = add(emit("Mul", [condition, np.zeros(())], condition.shape, {}), b)
+        b = emit("Mul", [condition, np.zeros(())], condition.shape, {}) + b
     return apply("Where", condition, a, b)
 
 
 def truncate(x: Value) -> Value:
-    return mul(sign(x), floor(absolute(x)))
+    return sign(x) * floor(abs(x))
 
 
 def round_half_even(x: Value) -> Value:
     if not isinstance(x, Traced):
         return np.rint(x)
     below = floor(x)
-    odd = sub(below, mul(floor(mul(below, 0.5)), 2))
+    odd = below - 2 * floor(0.5 * below)
     # The sign is -1 under the half, 0 on it and 1 over it; on it, an odd number goes up.
-    return add(below, clip(add(sign(sub(sub(x, below), 0.5)), odd), 0, 1))
+    return below + clip(sign(x - below - 0.5) + odd, 0, 1)
 
 
 def divide_integers(a: Value, b: Value) -> Value:
     """Towards zero. The half keeps the quotient clear of a whole number, where an engine's 1 / b could fall short."""
     if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
         return np.asarray((a - np.fmod(a, b)) // b)
-    return mul(mul(sign(a), sign(b)), floor(div(add(absolute(a), 0.5), absolute(b))))
+    return sign(a) * sign(b) * floor((abs(a) + 0.5) / abs(b))
 
 
-def modulo_integers(a: Value, b: Value) -> Value:
+def modulo_integers(a: Value, b: Operand) -> Value:
     """With the sign of b, as in Python."""
     if _known(a, b):
         return np.asarray(np.mod(a, b))  # type: ignore[arg-type]
-    return sub(a, mul(floor(div(add(a, mul(sign(b), 0.5)), b)), b))
+    return a - floor((a + 0.5 * sign(b)) / b) * b
 
 
 def wrap(x: Value, dtype: np.dtype) -> Value:
@@ -162,7 +157,7 @@ def wrap(x: Value, dtype: np.dtype) -> Value:
     if not isinstance(x, Traced) or dtype.kind not in "iu" or dtype.itemsize > 2:
         return x
     lowest = float(np.iinfo(dtype).min)
-    return add(modulo_integers(sub(x, lowest), np.asarray(256.0**dtype.itemsize)), lowest)
+    return modulo_integers(x - lowest, 256.0**dtype.itemsize) + lowest
 
 
 def cast(x: Value, dtype: np.dtype) -> Value:
@@ -170,7 +165,7 @@ def cast(x: Value, dtype: np.dtype) -> Value:
     if not isinstance(x, Traced) or x.dtype.kind == "b" or dtype.kind not in "biu":
         return x.astype(dtype)
     if dtype.kind == "b":
-        return sign(absolute(x)).astype(dtype)
+        return sign(abs(x)).astype(dtype)
     if x.dtype.kind not in "iu":
         return truncate(x).astype(dtype)
     return (x if np.can_cast(x.dtype, dtype) else wrap(x, dtype)).astype(dtype)
@@ -181,5 +176,5 @@ def one_hot(indices: Value, depth: int, from_end: bool = True) -> Value:
     if isinstance(indices, Traced):
         indices.trace.whole_numbers.append((indices, 0, depth - 1))
     if from_end and indices.dtype.kind not in "ub":
-        indices = add(indices, mul(greater(0, indices), float(depth)))
+        indices = indices + greater(0, indices) * float(depth)
     return equal(indices[..., None], np.arange(depth))

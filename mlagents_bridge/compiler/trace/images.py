@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from ..core import check_size, conv_fits, image_fits, is_one_line, pool_fits
-from . import formulas as f
 from .placement import distinct_rows, place
 from .rows import dense, reduce
 from .values import Traced, Value, move, moveaxis, pad
@@ -134,8 +133,8 @@ def average_pool(x: Value, window: Window, counted: Window | None = None) -> Val
         with_pads = np.pad(ones, counted.widths, constant_values=1)
         divisor = window.patches(np.pad(with_pads, outer.widths)).sum(-1)
     if (pooled := _native_pool("AveragePool", x, window)) is not None:
-        return f.mul(pooled, real / divisor)
-    return f.div(reduce("ReduceSum", move(pad(x, window.widths, 0), window.patches), keep=False), divisor)
+        return pooled * (real / divisor)
+    return reduce("ReduceSum", move(pad(x, window.widths, 0), window.patches), keep=False) / divisor
 
 
 def _native_pool(op: str, x: Value, window: Window) -> Value | None:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import numpy as np
 
 from ..nodes import in_order
-from . import formulas as f
+from .formulas import clip, exp, log
 from .rows import dense
 from .values import Trace, Value
 
@@ -21,20 +21,21 @@ def normal(trace: Trace, name: str, count: int) -> Value:
 
 def _squared_radius(trace: Trace, name: str, count: int) -> Value:
     """a * a + b * b for two standard normals: twice an exponential variable. It is never zero."""
-    squares = f.square(normal(trace, name, 2 * count))
+    drawn = normal(trace, name, 2 * count)
+    squares = drawn * drawn
     if count <= _DENSE:
         return dense(squares, np.tile(np.eye(count), 2), np.full(count, 1e-20))
-    return f.add(f.add(squares[:count], squares[count:]), 1e-20)
+    return squares[:count] + squares[count:] + 1e-20
 
 
 def uniform(trace: Trace, name: str, count: int) -> Value:
     """Strictly between 0 and 1, so that logarithms of it stay finite."""
-    return f.clip(f.exp(f.mul(_squared_radius(trace, name, count), -0.5)), 1e-30, 1 - 2.0**-24)
+    return clip(exp(-0.5 * _squared_radius(trace, name, count)), 1e-30, 1 - 2.0**-24)
 
 
 def negative_gumbel(trace: Trace, name: str, count: int) -> Value:
     """The ArgMax of logits less this is a draw from their softmax."""
-    return f.log(_squared_radius(trace, name, count))
+    return log(_squared_radius(trace, name, count))
 
 
 def is_random(trace: Trace, value: Value) -> bool:

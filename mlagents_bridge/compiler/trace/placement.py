@@ -25,7 +25,7 @@ def place(trace: Trace, ids: np.ndarray, shape: Sequence[int]) -> Node:
 
 def whole(trace: Trace, flat: np.ndarray) -> Node | None:
     """The node whose elements are exactly `flat`, in order."""
-    owner = trace.owners[int(owner_number(flat[0]))]
+    owner = trace.owner_of(flat[0])
     if isinstance(owner, Node) and owner.size == len(flat) and (flat[1:] - flat[:-1] == 1).all():
         return owner
     return None

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from ..core import check_size
-from . import formulas as f
+from .formulas import clip, equal, exp, keeping_infinity, log, where
 from .placement import distinct_rows, place
-from .values import Traced, Value, broadcast, moveaxis
+from .values import Constant, Traced, Value, broadcast, moveaxis
 
 # Each reduction in numpy, with its result for no elements.
 _REDUCTIONS: dict[str, tuple[Any, float]] = {
@@ -30,7 +30,7 @@ def dense(x: Value, weights: np.ndarray, bias: np.ndarray | None = None) -> Valu
     shape = (*x.shape[:-1], len(weights))
     check_size(shape)
     if not isinstance(x, Traced):
-        return np.asarray(x @ weights.T + (0 if bias is None else bias))
+        return Constant.of(np.add(x @ weights.T, 0 if bias is None else bias))
     if not len(weights):
         return np.zeros(shape)
     table, which = distinct_rows(x.ids.reshape(-1, x.shape[-1]))
@@ -57,7 +57,7 @@ def matmul(a: Value, b: Value) -> Value:
         raise ValueError(f"shapes {list(a.shape)} and {list(b.shape)} cannot be multiplied")
     if not isinstance(a, Traced):
         if not isinstance(b, Traced):
-            return np.asarray(a @ b)
+            return Constant.of(a @ b)
         return matmul(b.swapaxes(-1, -2), a.swapaxes(-1, -2)).swapaxes(-1, -2)
     if not isinstance(b, Traced) and math.prod(b.shape[:-2]) == 1:
         return dense(a, b.reshape(k, j).T).reshape(*batch, i, j)
@@ -81,7 +81,7 @@ def reduce(op: str, x: Value, axes: Sequence[int] = (-1,), keep: bool = True) ->
     if count == 1:
         return x.reshape(shape)
     if not isinstance(x, Traced):
-        return np.asarray(function(x, axis=tuple(axes))).reshape(shape)
+        return Constant.of(function(np.asarray(x), axis=tuple(axes))).reshape(shape)
     table = np.moveaxis(x.ids, axes, range(-len(axes), 0)).reshape(-1, count)
     table, which = distinct_rows(table[:, np.argsort(table[0], kind="stable")])
     node = x.trace.core.reduce(op, place(x.trace, table, table.shape))
@@ -90,13 +90,13 @@ def reduce(op: str, x: Value, axes: Sequence[int] = (-1,), keep: bool = True) ->
 
 def extreme(op: str, x: Value, axes: Sequence[int] = (-1,), keep: bool = True) -> Value:
     """ReduceMax or ReduceMin, for where an infinite result must be infinite."""
-    return f.keeping_infinity(lambda values: reduce(op, values, axes, keep), x)
+    return keeping_infinity(lambda values: reduce(op, values, axes, keep), x)
 
 
 def softmax(x: Value, axis: int = -1) -> Value:
     if not isinstance(x, Traced):
-        powers = f.exp(f.sub(x, reduce("ReduceMax", x, [axis])))
-        return f.div(powers, reduce("ReduceSum", powers, [axis]))
+        powers = exp(x - reduce("ReduceMax", x, [axis]))
+        return powers / reduce("ReduceSum", powers, [axis])
     ids = np.moveaxis(x.ids, axis, -1)
     table = ids.reshape(-1, ids.shape[-1])
     order = np.argsort(table[0], kind="stable")
@@ -106,13 +106,13 @@ def softmax(x: Value, axis: int = -1) -> Value:
 
 
 def log_sum_exp(x: Value, axes: Sequence[int] = (-1,)) -> Value:
-    top = f.clip(reduce("ReduceMax", x, axes), -3e38, 3e38)
-    return f.add(f.log(reduce("ReduceSum", f.exp(f.sub(x, top)), axes)), top)
+    top = clip(reduce("ReduceMax", x, axes), -3e38, 3e38)
+    return log(reduce("ReduceSum", exp(x - top), axes)) + top
 
 
 def log_softmax(x: Value, axis: int = -1) -> Value:
-    shifted = f.sub(x, reduce("ReduceMax", x, [axis]))
-    return f.sub(shifted, f.log(reduce("ReduceSum", f.exp(shifted), [axis])))
+    shifted = x - reduce("ReduceMax", x, [axis])
+    return shifted - log(reduce("ReduceSum", exp(shifted), [axis]))
 
 
 def argmax(x: Value, last: bool = False) -> Value:
@@ -120,15 +120,15 @@ def argmax(x: Value, last: bool = False) -> Value:
     count = x.shape[-1]
     if not isinstance(x, Traced):
         return np.asarray(count - 1 - np.argmax(x[..., ::-1], -1) if last else np.argmax(x, -1))
-    finite = f.clip(x, -1e38, 1e38)
-    is_top = f.equal(finite, reduce("ReduceMax", finite))
+    finite = clip(x, -1e38, 1e38)
+    is_top = equal(finite, reduce("ReduceMax", finite))
     if last:
-        return reduce("ReduceMax", f.mul(is_top, np.arange(count)), keep=False)
-    return f.sub(count, reduce("ReduceMax", f.mul(is_top, np.arange(count, 0, -1)), keep=False))
+        return reduce("ReduceMax", is_top * np.arange(count), keep=False)
+    return count - reduce("ReduceMax", is_top * np.arange(count, 0, -1), keep=False)
 
 
 def pick(table: Value, flags: Value) -> Value:
     """The element of each row of `table` that one-hot `flags` mark. An infinity elsewhere in the row does no harm."""
     if isinstance(table, Traced) or not np.isfinite(table).all():
-        return reduce("ReduceSum", f.where(flags, table, 0.0), keep=False)
-    return reduce("ReduceSum", f.mul(flags, table), keep=False)
+        return reduce("ReduceSum", where(flags, table, 0.0), keep=False)
+    return reduce("ReduceSum", flags * table, keep=False)

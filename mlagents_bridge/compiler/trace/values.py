@@ -2,6 +2,7 @@
 
 A value is a numpy constant, or an array in the source's own shape that says which element of which node stands at
 each place. Moving values about is therefore numpy on that array, and makes no node until something must compute.
+Python's + - * / and abs work on values, so an operator is written as its formula.
 """
 
 from __future__ import annotations
@@ -26,13 +27,41 @@ class Unsupported(Exception):
     """A node cannot be compiled. The message is the reason."""
 
 
+def _method(op: str, reflected: bool = False) -> Callable[..., Value]:
+    def method(*operands: Value | float) -> Value:
+        from .elementwise import apply  # not at the top, because that module imports this one
+
+        return apply(op, *(operands[::-1] if reflected else operands))
+
+    return method
+
+
+class _Arithmetic:
+    """Operands broadcast as in numpy. `/` is true division; ONNX's integer Div is `formulas.divide_integers`."""
+
+    __add__, __radd__ = _method("Add"), _method("Add", reflected=True)
+    __sub__, __rsub__ = _method("Sub"), _method("Sub", reflected=True)
+    __mul__, __rmul__ = _method("Mul"), _method("Mul", reflected=True)
+    __truediv__, __rtruediv__ = _method("Div"), _method("Div", reflected=True)
+    __neg__, __abs__ = _method("Neg"), _method("Abs")
+
+
+class Constant(_Arithmetic, np.ndarray):  # type: ignore[misc]
+    """A constant in a formula. A plain array would skip the size limit, and would compute int8 + 1 in int8."""
+
+    @staticmethod
+    def of(array: Any) -> np.ndarray:
+        return np.asarray(array).view(Constant)
+
+
 @dataclass(frozen=True, eq=False, slots=True)
-class Traced:
+class Traced(_Arithmetic):
     """A tensor that depends on what the agent observes. `dtype` is the source's; every node holds floats."""
 
     trace: Trace
     ids: np.ndarray
     dtype: np.dtype = FLOAT
+    __array_ufunc__ = None  # so that numpy leaves `array + traced` to __radd__
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -122,6 +151,9 @@ class Trace:
         numbers = owner_numbers(value.ids) if isinstance(value, Traced) else []
         return [owner for number in numbers if isinstance(owner := self.owners[number], Node)]
 
+    def owner_of(self, element: np.ndarray) -> Node | np.ndarray:
+        return self.owners[int(owner_number(element))]
+
     def only_owner(self, ids: np.ndarray) -> Node | None:
         numbers = owner_numbers(ids)
         owner = self.owners[numbers[0]] if len(numbers) == 1 else None
@@ -132,7 +164,7 @@ class Trace:
         ids = np.asarray(ids)
         if any(isinstance(self.owners[number], Node) for number in owner_numbers(ids)):
             return Traced(self, ids, dtype)
-        return self.constants(ids)[1].astype(dtype)
+        return Constant.of(self.constants(ids)[1].astype(dtype))
 
 
 def _ids(number: int, size: int) -> np.ndarray:
@@ -170,14 +202,14 @@ def may_hold(x: Value | float, hazard: Hazard) -> bool:
 
 def move(x: Value, how: Callable[[np.ndarray], Any]) -> Value:
     """Rearrange, repeat or drop elements with numpy."""
-    return x.trace.settled(how(x.ids), x.dtype) if isinstance(x, Traced) else np.asarray(how(x))
+    return x.trace.settled(how(x.ids), x.dtype) if isinstance(x, Traced) else Constant.of(how(np.asarray(x)))
 
 
 def combine(values: Sequence[Value], how: Callable[[list[np.ndarray]], Any]) -> Value:
     """`move`, for the elements of several values."""
     traced = next((x for x in values if isinstance(x, Traced)), None)
     if traced is None:
-        return np.asarray(how([np.asarray(x) for x in values]))
+        return Constant.of(how([np.asarray(x) for x in values]))
     return traced.trace.settled(how([traced.trace.ids(x) for x in values]), traced.dtype)
 
 
