@@ -26,7 +26,7 @@ _LOWEST = -1e30  # an allowed action's score is raised to this
 _DENSE = 64  # up to here one Gemm makes the gate more cheaply than Sub, a guard and Mul
 
 
-class Outputs(NamedTuple):
+class PolicyOutputs(NamedTuple):
     """The policy's tensors from one walk of its graph."""
 
     values: Mapping[str, Value]
@@ -36,7 +36,7 @@ class Outputs(NamedTuple):
         return join([first_row(self.values[p.name], self.rows, axis).reshape(-1)[p.start : p.stop] for p in parts])
 
 
-def continuous_draw(trace: Trace, plan: Plan, greedy: Outputs, noisy: Outputs) -> Value:
+def continuous_draw(trace: Trace, plan: Plan, greedy: PolicyOutputs, noisy: PolicyOutputs) -> Value:
     """The plain continuous action, before the spec's steps."""
     head, sample = plan.continuous_head, plan.sample
     assert head is not None
@@ -51,7 +51,7 @@ def continuous_draw(trace: Trace, plan: Plan, greedy: Outputs, noisy: Outputs) -
     return mean + noise.normal(trace, "continuous", mean.size) * std
 
 
-def _spread(spread: Selection | Numbers, outputs: Outputs, size: int) -> Value:
+def _spread(spread: Selection | Numbers, outputs: PolicyOutputs, size: int) -> Value:
     if not isinstance(spread, Selection):
         return np.array(spread)
     value = outputs.values[spread.name]
@@ -70,10 +70,10 @@ class DiscreteHead:
         self.indices: list[Value] = []
         self.unsure = False  # whether scores were sampled that may not be logits
 
-    def greedy(self, outputs: Outputs, parts: tuple[Selection, ...]) -> Value:
+    def greedy(self, outputs: PolicyOutputs, parts: tuple[Selection, ...]) -> Value:
         return self._masked(self._choices(outputs, parts))
 
-    def plain(self, greedy: Outputs, noisy: Outputs) -> Value:
+    def plain(self, greedy: PolicyOutputs, noisy: PolicyOutputs) -> Value:
         sample = self._plan.sample
         found = self._choices(greedy if sample is False else noisy, self._head.outputs)
         scores = self._masked(found)
@@ -94,7 +94,7 @@ class DiscreteHead:
         nodes = [place(self._trace, self._trace.ids(part), (1, part.size)) for part in parts]
         return core.concat([core.argmax(core.guard(x) if apart and i == 0 else x) for i, x in enumerate(nodes)])
 
-    def _choices(self, outputs: Outputs, parts: tuple[Selection, ...]) -> list[Choice]:
+    def _choices(self, outputs: PolicyOutputs, parts: tuple[Selection, ...]) -> list[Choice]:
         value, sizes = outputs.take(parts), self._plan.choices
         if self._head.kind == "quantiles":
             tables = [first_row(outputs.values[part.name], outputs.rows) for part in parts]

@@ -30,7 +30,7 @@ def check_size(shape: Sequence[int]) -> None:
         )
 
 
-class Core:
+class CoreBuilder:
     def __init__(self) -> None:
         self._nodes: dict[tuple[Any, ...], Node] = {}
         self._constants: dict[tuple[Any, ...], list[np.ndarray]] = {}

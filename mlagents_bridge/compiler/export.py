@@ -13,7 +13,7 @@ from ..spec.plan import Plan
 from ..unity import contract
 from ..unity.targets import Target
 from ..version import __version__
-from .core import Core
+from .core import CoreBuilder
 from .nodes import Node, in_order
 
 _OPSET, _IR_VERSION = 9, 4  # the forms that Barracuda reads best
@@ -65,7 +65,7 @@ def labelled(model: Model, target: Target, episode_start: bool) -> Model:
 
 def _ending(name: str, node: Node) -> Node:
     """Each output gets a last node of its own, which nothing reads. Two that are alike do not import on Sentis 2.1."""
-    core = Core()
+    core = CoreBuilder()
     if name == contract.RECURRENT_OUT:
         return core.node("Reshape", [core.guard(node) if node.op == "Reshape" else node], (1, 1, node.size))
     if name in (contract.CONTINUOUS, contract.GREEDY_CONTINUOUS):

@@ -17,7 +17,7 @@ _DEPTH = 24  # nodes from an input; preprocessing is shorter than this
 
 
 @dataclass(frozen=True)
-class Origin:
+class ElementOrigin:
     """Each element of a node is about `scale * x + offset`, for element `index` of the inputs (-1: none of them)."""
 
     index: np.ndarray
@@ -29,12 +29,14 @@ class Origin:
 class InputScaling:
     def __init__(self, inputs: Sequence[Node], roots: Iterable[Node]) -> None:
         self._starts = np.cumsum([0] + [node.size for node in inputs])
-        self._origins: dict[Node, Origin] = {}
+        self._origins: dict[Node, ElementOrigin] = {}
         for node, start in zip(inputs, self._starts, strict=False):
             index = np.arange(start, start + node.size).reshape(node.shape)
-            self._origins[node] = Origin(index, np.broadcast_to(1.0, node.shape), np.broadcast_to(0.0, node.shape))
-        self.layers: list[tuple[Node, Origin]] = []  # each first Gemm or Conv, with its operand's origin
-        self._pools: list[tuple[Node, Origin]] = []
+            self._origins[node] = ElementOrigin(
+                index, np.broadcast_to(1.0, node.shape), np.broadcast_to(0.0, node.shape)
+            )
+        self.layers: list[tuple[Node, ElementOrigin]] = []  # each first Gemm or Conv, with its operand's origin
+        self._pools: list[tuple[Node, ElementOrigin]] = []
         for node in in_order(roots):
             known = [self._origins[x] for x in node.operands if x in self._origins]
             if known and node.op in ("Gemm", "Conv"):
@@ -44,7 +46,7 @@ class InputScaling:
             elif known and node not in self._origins and (origin := _follow(node, self._origins, known[0].depth + 1)):
                 self._origins[node] = origin
 
-    def _of_input(self, origin: Origin, number: int) -> np.ndarray:
+    def _of_input(self, origin: ElementOrigin, number: int) -> np.ndarray:
         return (origin.index >= self._starts[number]) & (origin.index < self._starts[number + 1])
 
     def scale(self, number: int) -> float | None:
@@ -70,7 +72,7 @@ class InputScaling:
         centre, spread = np.zeros(self._starts[-1]), np.ones(self._starts[-1])
         whole = np.zeros(self._starts[-1], bool)
 
-        def aim(origin: Origin, places: np.ndarray, middle: float, width: float) -> np.ndarray:
+        def aim(origin: ElementOrigin, places: np.ndarray, middle: float, width: float) -> np.ndarray:
             index, scale, offset = (a.ravel()[places] for a in (origin.index, origin.scale, origin.offset))
             usable = (index >= 0) & (np.abs(scale) > 1e-9) & (np.abs(scale) < 1e7) & np.isfinite(offset)
             centre[index[usable]] = (middle - offset[usable]) / scale[usable]
@@ -93,24 +95,25 @@ def _by_owner(value: Traced) -> list[tuple[Node, np.ndarray]]:
     return [(owner, places[number]) for number, owner in owners.items() if isinstance(owner, Node)]
 
 
-def _follow(node: Node, origins: Mapping[Node, Origin], depth: int) -> Origin | None:
+def _follow(node: Node, origins: Mapping[Node, ElementOrigin], depth: int) -> ElementOrigin | None:
     if depth > _DEPTH:
         return None
     parts = [
-        origins.get(x) or Origin(np.full(x.shape, -1), np.zeros(x.shape), np.zeros(x.shape)) for x in node.operands
+        origins.get(x) or ElementOrigin(np.full(x.shape, -1), np.zeros(x.shape), np.zeros(x.shape))
+        for x in node.operands
     ]
     if node.op in MOVES:
         index, scale, offset = (_moved(node, [getattr(x, key) for x in parts]) for key in ("index", "scale", "offset"))
-        return Origin(index, scale, offset, depth)
+        return ElementOrigin(index, scale, offset, depth)
     first = parts[0]
     if affine := as_affine(node):
         scale, offset = affine
-        return Origin(first.index, first.scale * scale, first.offset * scale + offset, depth)
+        return ElementOrigin(first.index, first.scale * scale, first.offset * scale + offset, depth)
     one_source = all(np.array_equal(part.index, first.index) for part in parts[1:])
     is_cast = node.op == "Mul" and any(x.op == "Sign" for x in node.operands)
     if one_source and (node.op in _KEEPS_SCALE or is_cast):
         rounds = node.op == "Floor" and node.operands[0].op == "Add"  # Floor(x + 0.5) is about x
-        return Origin(first.index, first.scale, first.offset - 0.5 * rounds, depth)
+        return ElementOrigin(first.index, first.scale, first.offset - 0.5 * rounds, depth)
     return None
 
 

@@ -20,7 +20,7 @@ from ..report import Progress
 from ..text import plain, quoted
 from .core import check_size
 from .operators import boolean_masks
-from .operators.registry import Call, Operator, find
+from .operators.registry import Operator, SourceNode, find
 from .trace.values import Trace, Unsupported, Value
 
 Scope = MutableMapping[str, Any]
@@ -32,7 +32,7 @@ _SMALL = 64  # elements; an input that sets a size is no larger
 
 
 @dataclass(frozen=True)
-class Refused:
+class RefusedTensor:
     """Stands for the result of a node that cannot be compiled, so that the walk can go on and find the others."""
 
 
@@ -47,12 +47,12 @@ class Interpreter:
         self.refusals: dict[tuple[str, str], dict[str, None]] = {}  # operator and reason: the nodes
         self._trace, self._model, self._progress = trace, model, progress
         self._opset = model.opset
-        self._call = partial(Call, trace, opset=self._opset, rows=rows, noisy=noisy, expect=self._expect)
+        self._source_node = partial(SourceNode, trace, opset=self._opset, rows=rows, noisy=noisy, expect=self._expect)
         self._steps = 0  # nodes walked so far
         self._repeats = 1  # how often the loops around the present node will come back to it
 
     def run(self, inputs: Mapping[str, Value], outputs: Sequence[str]) -> dict[str, Any]:
-        """The value of each of `outputs`, or Refused. Only the nodes that they need are looked at."""
+        """The value of each of `outputs`, or RefusedTensor. Only the nodes that they need are looked at."""
         nodes = needed_nodes(self._model.proto.graph, outputs)
         scope: dict[str, Any] = {**self._model.constants(), **inputs}
         last_read = {name: i for i, node in enumerate(nodes) for name in reads(node)}
@@ -64,7 +64,7 @@ class Interpreter:
                         scope.pop(name, None)
                 if self._progress:
                     self._progress("Compiling", i + 1, len(nodes))
-        return {name: scope.get(name, Refused()) for name in outputs}
+        return {name: scope.get(name, RefusedTensor()) for name in outputs}
 
     def refuse_if_needed(self) -> None:
         if not self.refusals:
@@ -87,10 +87,10 @@ class Interpreter:
             reason = error if isinstance(error, LimitError) else "its tensors do not fit in memory. Make them smaller."
             raise LimitError(f"{plain(node.op_type)}, node {quoted(_label(node))}: {reason}") from None
         for name in node.output:
-            if isinstance(scope[name], boolean_masks.Selected) and name in outputs:
+            if isinstance(scope[name], boolean_masks.MaskedRows) and name in outputs:
                 masks = [each for each in needed_nodes(self._model.proto.graph, [name]) if each.op_type == "NonZero"]
                 self._refuse(masks[-1] if masks else node, _NO_FIXED_SIZE)
-                scope[name] = Refused()
+                scope[name] = RefusedTensor()
 
     def _step(self, node: onnx.NodeProto, scope: Scope, inner: bool) -> None:
         self._steps += 1
@@ -108,7 +108,7 @@ class Interpreter:
                 if self._operator(each) is None:
                     self._refuse(each, _why_unknown(each))
         for i, name in enumerate(node.output):
-            scope[name] = results[i] if i < len(results) else Refused()
+            scope[name] = results[i] if i < len(results) else RefusedTensor()
 
     @cached_property
     def _names_read(self) -> set[str]:
@@ -124,21 +124,21 @@ class Interpreter:
         return find(node.op_type, self._opset) if _is_standard(node) else None
 
     def _results(self, node: onnx.NodeProto, scope: Scope, inner: bool) -> Sequence[Any]:
-        if any(isinstance(scope.get(name), Refused) for name in reads(node)):
+        if any(isinstance(scope.get(name), RefusedTensor) for name in reads(node)):
             raise _AlreadyRefusedError
         inputs = [scope[name] if name else None for name in node.input]
         operator = self._operator(node)
         if operator is None:
             return _fold(node, inputs, self._opset)
         settings = {attribute.name: _setting(attribute) for attribute in node.attribute}
-        if "call" in operator.parameters:
+        if "node" in operator.parameters:
             name = None if inner else node.output[0]
-            settings["call"] = self._call(name, list(node.output), run=partial(self._run_subgraph, scope))
+            settings["node"] = self._source_node(name, list(node.output), run=partial(self._run_subgraph, scope))
         while inputs and inputs[-1] is None and node.op_type != "Loop":
             inputs.pop()
         if boolean_masks.involves_mask(node.op_type, inputs, self._trace):
             compute = partial(operator.apply, settings=settings)
-            return boolean_masks.follow_mask(boolean_masks.Step(node.op_type, inputs, settings, compute))
+            return boolean_masks.follow_mask(boolean_masks.MaskedNode(node.op_type, inputs, settings, compute))
         return operator.apply(inputs, settings)
 
     def _expect(self, nodes: int) -> None:
@@ -166,9 +166,9 @@ class Interpreter:
         finally:
             self._repeats //= repeats
         results = [scope[name] for name in outputs]
-        if any(isinstance(x, Refused) for x in results):
+        if any(isinstance(x, RefusedTensor) for x in results):
             raise _AlreadyRefusedError
-        if any(isinstance(x, boolean_masks.Selected) for x in results):
+        if any(isinstance(x, boolean_masks.MaskedRows) for x in results):
             raise Unsupported(_NO_FIXED_SIZE)
         return results
 

@@ -19,10 +19,10 @@ from .trace.placement import place
 from .trace.values import Trace, Traced, Value, broadcast, join
 
 
-class Observations:
+class PolicyInputs:
     """Declares the model's inputs, and computes what the spec feeds to the policy."""
 
-    def __init__(self, trace: Trace, plan: Plan, memory: Memory, target: Target) -> None:
+    def __init__(self, trace: Trace, plan: Plan, memory: MemorySlots, target: Target) -> None:
         self._trace, self._plan, self._memory = trace, plan, memory
         self.declared: list[Node] = []
         self.sensors = [self._sensor(i, shape, target) for i, shape in enumerate(plan.sensors)]
@@ -108,7 +108,7 @@ def first_row(value: Value, rows: int, axis: int | None = None) -> Value:
     return value[(*[slice(None)] * axis, slice(1))]
 
 
-class Memory:
+class MemorySlots:
     """Slots are read and written by name while the policy is traced, and get their places afterwards."""
 
     def __init__(self, trace: Trace) -> None:

@@ -14,12 +14,12 @@ from ..spec.model import PREVIOUS_ACTION
 from ..spec.plan import Plan, ProofHints
 from ..unity import contract
 from ..unity.targets import Target
-from .actions import DiscreteHead, Outputs, continuous_draw
+from .actions import DiscreteHead, PolicyOutputs, continuous_draw
 from .export import export
 from .input_scaling import InputScaling
 from .interpreter import Interpreter
 from .nodes import Node, in_order
-from .observations import Memory, Observations
+from .observations import MemorySlots, PolicyInputs
 from .passes import optimize
 from .passes.rewriting import rewrite
 from .steps import apply_steps
@@ -45,15 +45,15 @@ def compile_policy(source: Model, plan: Plan, target: Target, progress: Progress
             "buffer-needs-target",
         )
     with np.errstate(all="ignore"):
-        return _Program(source, plan, target, progress).compiled()
+        return _Compilation(source, plan, target, progress).compiled()
 
 
-class _Program:
+class _Compilation:
     def __init__(self, source: Model, plan: Plan, target: Target, progress: Progress | None) -> None:
         self._source, self._plan, self._progress = source, plan, progress
         self._trace = Trace()
-        self._memory = Memory(self._trace)
-        self._observations = Observations(self._trace, plan, self._memory, target)
+        self._memory = MemorySlots(self._trace)
+        self._observations = PolicyInputs(self._trace, plan, self._memory, target)
         self._head = DiscreteHead(self._trace, plan, masks) if (masks := self._observations.masks) else None
 
     def compiled(self) -> Compiled:
@@ -86,13 +86,13 @@ class _Program:
             self._memory.write(f"state {name}", noisy.take([part], self._plan.bindings[name].axis))
         return {**self._continuous(greedy, noisy), **self._discrete(greedy, noisy)}
 
-    def _walk(self, noisy: bool) -> Outputs:
+    def _walk(self, noisy: bool) -> PolicyOutputs:
         interpreter = Interpreter(self._trace, self._source, self._plan.rows, noisy, self._progress)
         values = interpreter.run(self._observations.inputs(noisy), self._plan.outputs())
         interpreter.refuse_if_needed()
-        return Outputs(values, self._plan.rows)
+        return PolicyOutputs(values, self._plan.rows)
 
-    def _continuous(self, greedy: Outputs, noisy: Outputs) -> dict[str, Node]:
+    def _continuous(self, greedy: PolicyOutputs, noisy: PolicyOutputs) -> dict[str, Node]:
         head = self._plan.continuous_head
         if head is None:
             return {}
@@ -101,7 +101,7 @@ class _Program:
         both = {contract.CONTINUOUS: drawn, contract.GREEDY_CONTINUOUS: greedy.take(head.deterministic or head.outputs)}
         return {name: self._row(apply_steps(value, head.then)) for name, value in both.items()}
 
-    def _discrete(self, greedy: Outputs, noisy: Outputs) -> dict[str, Node]:
+    def _discrete(self, greedy: PolicyOutputs, noisy: PolicyOutputs) -> dict[str, Node]:
         if self._head is None or self._plan.discrete_head is None:
             return {}
         best = self._head.greedy(greedy, self._plan.greedy_discrete or self._plan.discrete_head.outputs)

@@ -38,7 +38,7 @@ class Decisions(NamedTuple):
 
     def nudged(self, seed: int, amount: float) -> Decisions:
         """Every observation moved by about its own rounding error."""
-        random = Draws(seed)
+        random = SeededRandom(seed)
         moved = [x * (1 + amount * random.uniform(-1, 1, x.shape)) for x in (*self.sensors, self.epsilon)]
         return self._replace(sensors=tuple(x.astype(np.float32) for x in moved[:-1]), epsilon=moved[-1])
 
@@ -47,7 +47,7 @@ def make_decisions(
     plan: Plan, hints: ProofHints, has_memory: bool, recorded: Sequence[np.ndarray] = (), positive: bool = False
 ) -> Decisions:
     """With `positive`, all values are in 0..1, for a policy that has no answer to others."""
-    random = Draws(0)
+    random = SeededRandom(0)
     frames = [s.frames for feed in plan.inputs.values() for s in feed.steps() if isinstance(s, History)]
     steps = min(max([4, *frames]) + 2, _LONGEST) if has_memory else 1
     size = sum(math.prod(shape) for shape in plan.sensors)
@@ -68,7 +68,7 @@ def make_decisions(
     return Decisions(tuple(sensors), _masks(random, steps, agents, plan.branches), epsilon)
 
 
-def _sensor(random: Draws, shape: tuple[int, ...], limits: Range, positive: bool) -> np.ndarray:
+def _sensor(random: SeededRandom, shape: tuple[int, ...], limits: Range, positive: bool) -> np.ndarray:
     if len(shape) == 5:
         return random.pixels(shape)
     flat = (*shape[:2], len(limits.centre))
@@ -83,7 +83,7 @@ def _sensor(random: Draws, shape: tuple[int, ...], limits: Range, positive: bool
     return values.astype(np.float32)
 
 
-def _masks(random: Draws, steps: int, agents: int, branches: Sequence[int]) -> np.ndarray:
+def _masks(random: SeededRandom, steps: int, agents: int, branches: Sequence[int]) -> np.ndarray:
     """Every fourth agent may do anything. The others lose about half of each branch, and never all of it."""
     masks = (random.whole(2, (steps, agents, sum(branches)))).astype(np.float32)
     for start, size in zip(np.cumsum([0, *branches]), branches, strict=False):
@@ -92,7 +92,7 @@ def _masks(random: Draws, steps: int, agents: int, branches: Sequence[int]) -> n
     return masks
 
 
-class Draws:
+class SeededRandom:
     def __init__(self, seed: int) -> None:
         self._source = random.Random(seed)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..spec.plan import Plan
 from ..unity import contract
-from .reference import Action, Expected, Scores
+from .reference import BranchScores, ExpectedAction, Expectation
 from .source import Tensors
 from .steps import run_steps
 
@@ -30,7 +30,7 @@ class Judge:
     def __init__(self, plan: Plan, tolerance: float) -> None:
         self._plan, self.tolerance = plan, tolerance
 
-    def result(self, want: Expected, got: Tensors, masks: np.ndarray, step: int) -> float:
+    def result(self, want: Expectation, got: Tensors, masks: np.ndarray, step: int) -> float:
         """The largest error of a continuous action. Raises Mismatch."""
         largest = 0.0
         for action, continuous, discrete in (
@@ -43,7 +43,7 @@ class Judge:
                 self._discrete(discrete, got[discrete].tolist(), action, masks, step)
         return largest
 
-    def framework(self, want: Expected, predicted: np.ndarray, own_steps: int) -> None:
+    def framework(self, want: Expectation, predicted: np.ndarray, own_steps: int) -> None:
         """`predicted` is the continuous action after the framework's own steps, then an index for each branch."""
         head, count = self._plan.continuous_head, len(want.greedy.raw)
         if head:
@@ -51,7 +51,7 @@ class Judge:
         for scores, index, size in zip(want.greedy.scores, predicted[count:], self._plan.choices, strict=True):
             self._choice("the action", int(index), scores, np.ones(size, bool), 0)
 
-    def distance(self, first: Expected, second: Expected) -> float:
+    def distance(self, first: Expectation, second: Expectation) -> float:
         """How far apart two expectations are, on the scale of a Mismatch's size."""
         errors = []
         for a, b in ((first.plain, second.plain), (first.greedy, second.greedy)):
@@ -67,7 +67,7 @@ class Judge:
             raise Mismatch(f"{name}[{i}] is {got[i]:.6g} where it should be {want[i]:.6g}", step, float(errors[i]))
         return float(errors.max())
 
-    def _discrete(self, name: str, chosen: Sequence[int], want: Action, masks: np.ndarray, step: int) -> None:
+    def _discrete(self, name: str, chosen: Sequence[int], want: ExpectedAction, masks: np.ndarray, step: int) -> None:
         allowed = np.split(masks > 0.5, np.cumsum(self._plan.branches)[:-1])
         if self._plan.choices != self._plan.branches:
             chosen = [int(np.ravel_multi_index(tuple(chosen), self._plan.branches, mode="clip"))]
@@ -77,7 +77,7 @@ class Judge:
                 self._choice(f"the source's own choice {branch}", scores.index, scores, np.ones_like(mask), step)
             self._choice(f"{name}[{branch}]", index, scores, mask, step)
 
-    def _choice(self, name: str, index: int, scores: Scores, allowed: np.ndarray, step: int) -> None:
+    def _choice(self, name: str, index: int, scores: BranchScores, allowed: np.ndarray, step: int) -> None:
         shortfall = scores.shortfall(index, allowed)
         if not shortfall <= self.tolerance:
             raise Mismatch(f"{name} is {index}, which is not the best allowed action", step, shortfall)

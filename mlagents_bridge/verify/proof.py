@@ -17,8 +17,8 @@ from ..unity import contract
 from ..unity.targets import Target
 from .decisions import Decisions, make_decisions
 from .judging import Judge, Mismatch
-from .reference import Expected, Reference
-from .source import Tensors, setting
+from .reference import Expectation, ReferencePolicy
+from .source import Tensors, attribute
 from .steps import as_barracuda_delivers
 
 TOLERANCE = 1e-4
@@ -51,7 +51,7 @@ def prove(comparison: Comparison, progress: Progress | None = None) -> Proof:
     """Raises ProofError unless the result acts like the source."""
     has_memory = any(port.name == contract.RECURRENT_IN for port in comparison.result.inputs)
     reference, reason = (
-        Reference(comparison.source, comparison.plan, comparison.hints),
+        ReferencePolicy(comparison.source, comparison.plan, comparison.hints),
         "its actions are NaN or infinite",
     )
     for positive in (False, True):
@@ -72,7 +72,7 @@ def prove(comparison: Comparison, progress: Progress | None = None) -> Proof:
 
 
 def _compare(
-    comparison: Comparison, reference: Reference, decisions: Decisions, progress: Progress | None
+    comparison: Comparison, reference: ReferencePolicy, decisions: Decisions, progress: Progress | None
 ) -> Proof | None:
     """None if the source has an answer for too few of the agents."""
     tolerance = HALF_TOLERANCE if _computes_in_half(comparison.source) else TOLERANCE
@@ -99,7 +99,7 @@ def _compare(
 
 
 def _judge_agents(
-    comparison: Comparison, judge: Judge, decisions: Decisions, series: Mapping[int, list[Expected]]
+    comparison: Comparison, judge: Judge, decisions: Decisions, series: Mapping[int, list[Expectation]]
 ) -> tuple[dict[int, float], dict[int, Mismatch]]:
     """Each agent's largest error and first mismatch. The agents are played all together, and then one alone."""
     errors = dict.fromkeys(series, 0.0)
@@ -117,7 +117,7 @@ def _judge_agents(
     return errors, faults
 
 
-def _while_defined(steps: list[Expected]) -> list[Expected]:
+def _while_defined(steps: list[Expectation]) -> list[Expectation]:
     defined = [want.plain.is_defined and want.greedy.is_defined for want in steps]
     return steps[: [*defined, False].index(False)]
 
@@ -147,7 +147,7 @@ def _play(session: Session, comparison: Comparison, decisions: Decisions) -> Ite
 
 
 def _is_near_tie(
-    reference: Reference, judge: Judge, alone: Decisions, steps: list[Expected], mismatch: Mismatch
+    reference: ReferencePolicy, judge: Judge, alone: Decisions, steps: list[Expectation], mismatch: Mismatch
 ) -> bool:
     """Whether rounding alone moves the source's own actions as far: it stands at a threshold, or is ill-conditioned."""
     for seed in range(8):
@@ -160,7 +160,7 @@ def _is_near_tie(
     return False
 
 
-def _compare_with_framework(comparison: Comparison, judge: Judge, expected: list[Expected]) -> None:
+def _compare_with_framework(comparison: Comparison, judge: Judge, expected: list[Expectation]) -> None:
     assert comparison.predict is not None
     for want in expected:
         try:
@@ -183,4 +183,4 @@ def _failure(mismatch: Mismatch, agents: int, of: int) -> ProofError:
 def _computes_in_half(model: Model) -> bool:
     casts = (node for node in all_nodes(model.proto.graph) if node.op_type == "Cast")
     inputs = (port.dtype.name for port in model.inputs if port.dtype)
-    return any("float16" in name for name in inputs) or any(setting(node, "to", 0) in _HALVES for node in casts)
+    return any("float16" in name for name in inputs) or any(attribute(node, "to", 0) in _HALVES for node in casts)

@@ -14,14 +14,14 @@ from ..spec.model import PREVIOUS_ACTION, Selection
 from ..spec.plan import Binding, Plan, ProofHints
 from ..unity import contract
 from .decisions import Decisions
-from .source import SourceGraph, Tensors, gumbel, noise_name, setting
+from .source import SourceGraph, Tensors, attribute, gumbel, noise_name
 from .steps import Frames, cut, run_feed, run_steps
 
 
-class Action(NamedTuple):
+class ExpectedAction(NamedTuple):
     raw: np.ndarray  # the continuous action before the spec's steps
     continuous: np.ndarray
-    scores: list[Scores]
+    scores: list[BranchScores]
 
     @property
     def is_defined(self) -> bool:
@@ -29,42 +29,42 @@ class Action(NamedTuple):
         return bool(np.all(np.abs(self.continuous) < 1e30)) and not any(np.isnan(row).any() for row in rows)
 
 
-class Expected(NamedTuple):
+class Expectation(NamedTuple):
     """One agent at one decision."""
 
     inputs: Tensors
-    plain: Action
-    greedy: Action
+    plain: ExpectedAction
+    greedy: ExpectedAction
 
 
 @dataclass
-class _Agent:
+class _AgentMemory:
     state: Tensors = field(default_factory=dict)
     frames: Frames = field(default_factory=dict)
     previous: np.ndarray | None = None
 
 
-class Reference:
+class ReferencePolicy:
     def __init__(self, model: Model, plan: Plan, hints: ProofHints) -> None:
         self._plan, self._hints = plan, hints
         self.graph = SourceGraph(model, plan, hints)
 
-    def play(self, decisions: Decisions) -> Iterator[list[Expected]]:
+    def play(self, decisions: Decisions) -> Iterator[list[Expectation]]:
         """For each step, every agent's expected actions."""
-        plan, agents = self._plan, [_Agent() for _ in range(decisions.agents)]
+        plan, agents = self._plan, [_AgentMemory() for _ in range(decisions.agents)]
         for step in range(decisions.steps):
             epsilon, feeds = decisions.epsilon[step], []
             for i in range(decisions.agents):
                 seen = {contract.sensor_name(n): sensor[step, i] for n, sensor in enumerate(decisions.sensors)}
                 if plan.episode_start and cut(seen[plan.episode_start.name], plan.episode_start).item() > 0.5:
-                    agents[i] = _Agent()
+                    agents[i] = _AgentMemory()
                 seen[contract.ACTION_MASKS] = decisions.masks[step, i]
                 feeds.append(self._inputs(agents[i], seen, epsilon[i]))
             greedy = self.graph.run([quiet for quiet, _ in feeds], None)
             drawn = self.graph.run([noisy for _, noisy in feeds], epsilon) if self.graph.is_random else greedy
             yield [self._decide(*each) for each in zip(agents, feeds, greedy, drawn, epsilon, strict=True)]
 
-    def _inputs(self, agent: _Agent, seen: Tensors, epsilon: np.ndarray) -> tuple[Tensors, Tensors]:
+    def _inputs(self, agent: _AgentMemory, seen: Tensors, epsilon: np.ndarray) -> tuple[Tensors, Tensors]:
         """The policy's inputs, without noise and with it."""
         seen[PREVIOUS_ACTION] = np.zeros(self._plan.raw_actions) if agent.previous is None else agent.previous
         quiet, noisy = {}, {}
@@ -78,8 +78,8 @@ class Reference:
         return quiet, noisy
 
     def _decide(
-        self, agent: _Agent, feeds: tuple[Tensors, Tensors], greedy: Tensors, drawn: Tensors, epsilon: np.ndarray
-    ) -> Expected:
+        self, agent: _AgentMemory, feeds: tuple[Tensors, Tensors], greedy: Tensors, drawn: Tensors, epsilon: np.ndarray
+    ) -> Expectation:
         plan, noise = self._plan, self._hints.noise
         best = plain = np.zeros(0)
         if head := plan.continuous_head:
@@ -100,23 +100,25 @@ class Reference:
                 scores = [replace(s, noise=part, index=None) for s, part in zip(scores, parts, strict=True)]
         agent.previous, agent.state = plain, {name: cut(drawn[part.name], part) for name, part in plan.memory.items()}
         then = head.then if head else ()
-        return Expected(
+        return Expectation(
             feeds[0],
-            Action(plain, run_steps(plain, then, {}), scores),
-            Action(best, run_steps(best, then, {}), best_scores),
+            ExpectedAction(plain, run_steps(plain, then, {}), scores),
+            ExpectedAction(best, run_steps(best, then, {}), best_scores),
         )
 
-    def _scores(self, tensors: Tensors, parts: tuple[Selection, ...]) -> list[Scores]:
+    def _scores(self, tensors: Tensors, parts: tuple[Selection, ...]) -> list[BranchScores]:
         assert self._plan.discrete_head is not None
         kind, values = self._plan.discrete_head.kind, _take(tensors, parts)
         if kind == "indices":
             found = zip(self._hints.choosers[parts], np.nan_to_num(values).astype(int).tolist(), strict=True)
             makers = self.graph.makers
-            return [behind(makers[name], at, tensors, i) if name else Scores(None, 0.0, i) for (name, at), i in found]
+            return [
+                behind(makers[name], at, tensors, i) if name else BranchScores(None, 0.0, i) for (name, at), i in found
+            ]
         if kind == "quantiles":
             values = np.concatenate([tensors[part.name].astype(float).mean(-2).ravel() for part in parts])
         values = of_probabilities(values) if kind == "probabilities" else values
-        return [Scores(row) for row in np.split(values, np.cumsum(self._plan.choices)[:-1])]
+        return [BranchScores(row) for row in np.split(values, np.cumsum(self._plan.choices)[:-1])]
 
 
 def _take(tensors: Tensors, parts: Sequence[Selection]) -> np.ndarray:
@@ -135,7 +137,7 @@ _RARE = np.log(1e-4)
 
 
 @dataclass(frozen=True)
-class Scores:
+class BranchScores:
     """One branch's. `values` is None where a subgraph hides them; `index` is the source's own choice, if any."""
 
     values: np.ndarray | None
@@ -161,19 +163,19 @@ def of_probabilities(probabilities: np.ndarray) -> np.ndarray:
     return np.log(np.maximum(probabilities, _FLOOR)) + np.minimum(probabilities, 0)
 
 
-def behind(node: onnx.NodeProto, place: int, tensors: Tensors, index: int) -> Scores:
+def behind(node: onnx.NodeProto, place: int, tensors: Tensors, index: int) -> BranchScores:
     """The scores that `node` weighed for element `place` of its result."""
     op, x = node.op_type, tensors[node.input[0]].astype(float)
     if op == "Multinomial":
-        return Scores(x[place], tensors[noise_name(node)][place].astype(float), index)
+        return BranchScores(x[place], tensors[noise_name(node)][place].astype(float), index)
     if op in ("ArgMax", "ArgMin", "TopK"):
-        table = np.moveaxis(x, setting(node, "axis", -1 if op == "TopK" else 0), -1)
+        table = np.moveaxis(x, attribute(node, "axis", -1 if op == "TopK" else 0), -1)
         row = table.reshape(-1, table.shape[-1])[place] * (
-            -1 if op == "ArgMin" or not setting(node, "largest", 1) else 1
+            -1 if op == "ArgMin" or not attribute(node, "largest", 1) else 1
         )
-        return Scores(of_probabilities(row) if row.min() >= 0 and abs(row.sum() - 1) < 2e-3 else row, 0.0, index)
+        return BranchScores(of_probabilities(row) if row.min() >= 0 and abs(row.sum() - 1) < 2e-3 else row, 0.0, index)
     other = np.array(0.5) if op == "Round" else tensors[noise_name(node) if op == "Bernoulli" else node.input[1]]
     on, off = (float(side.ravel()[place]) for side in np.broadcast_arrays(x, other))
     on, off = (off, on) if op.startswith("Less") else (on, off)
     pair = of_probabilities(np.array([1 - on, on])) if off == 0.5 and 0 <= on <= 1 else np.array([off, on])
-    return Scores(pair, 0.0, index)
+    return BranchScores(pair, 0.0, index)

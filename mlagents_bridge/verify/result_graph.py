@@ -11,16 +11,16 @@ from ..graph.model import Model
 from ..text import plain, quoted
 
 
-class OutsideCore(Exception):
+class OutsideCoreError(Exception):
     """A node is not in a core form. The message says what the form is."""
 
 
 def need(holds: object, form: str) -> None:
     if not holds:
-        raise OutsideCore(form)
+        raise OutsideCoreError(form)
 
 
-class Value(NamedTuple):
+class TensorType(NamedTuple):
     """A run-time tensor `[agents * rows, *shape]`."""
 
     rows: int
@@ -28,7 +28,7 @@ class Value(NamedTuple):
     dtype: str = "float32"
 
 
-class Node:
+class ResultNode:
     """A plain copy of a node, since each read of a protobuf field costs as much as a rule."""
 
     __slots__ = ("attributes", "inputs", "op", "output")
@@ -43,20 +43,20 @@ class Node:
         return f"{plain(self.op)} node {quoted(self.output)}"
 
 
-class Trace:
-    """A graph's wiring. `values` starts with the inputs, and gains each node's result once its form has passed."""
+class ResultGraph:
+    """A graph's wiring. `types` starts with the inputs, and gains each node's result once its form has passed."""
 
     def __init__(self, model: Model) -> None:
         self.constants = model.constants()
-        self.nodes = [Node(proto) for proto in model.proto.graph.node]
+        self.nodes = [ResultNode(proto) for proto in model.proto.graph.node]
         self.outputs = {value.name for value in model.proto.graph.output}
         self.makers = {node.output: node for node in self.nodes}
-        self.readers: dict[str, list[Node]] = defaultdict(list)
+        self.readers: dict[str, list[ResultNode]] = defaultdict(list)
         for node in self.nodes:
             for name in set(node.inputs):
                 self.readers[name].append(node)
-        self.values = {
-            port.name: Value(1, tuple(size for size in port.shape[1:] if size))
+        self.types = {
+            port.name: TensorType(1, tuple(size for size in port.shape[1:] if size))
             for port in model.inputs
             if port.shape and all(port.shape[1:])
         }
@@ -65,10 +65,10 @@ class Trace:
         """The operator that computes a tensor; "" for an input or a constant."""
         return self.makers[name].op if name in self.makers else ""
 
-    def tensor(self, name: str, *ranks: int) -> Value:
+    def tensor(self, name: str, *ranks: int) -> TensorType:
         """A run-time float operand of one of these ranks, the batch axis included."""
-        need(name in self.values, f"{quoted(name)} must be computed at run time")
-        value = self.values[name]
+        need(name in self.types, f"{quoted(name)} must be computed at run time")
+        value = self.types[name]
         need(value.dtype == "float32", f"{quoted(name)} must be float32")
         need(len(value.shape) + 1 in ranks, f"{quoted(name)} must have rank {' or '.join(map(str, ranks))}")
         return value

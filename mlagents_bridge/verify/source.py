@@ -19,7 +19,7 @@ _DRAWS = ("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLik
 _CHOOSES = ("Multinomial", "Bernoulli")  # these get noise beside their operand; the others are replaced by it
 
 
-def setting(node: onnx.NodeProto, name: str, default: Any) -> Any:
+def attribute(node: onnx.NodeProto, name: str, default: Any) -> Any:
     return next((helper.get_attribute_value(a) for a in node.attribute if a.name == name), default)
 
 
@@ -83,12 +83,12 @@ class SourceGraph:
         shape = (1, *like.shape[1:]) if like.shape[:1] == (self._plan.rows,) else like.shape
         drawn = None if epsilon is None or columns is None else epsilon[columns].astype(float)
         if node.op_type.startswith("RandomNormal"):
-            numbers = setting(node, "mean", 0) + setting(node, "scale", 1) * (0 if drawn is None else drawn)
+            numbers = attribute(node, "mean", 0) + attribute(node, "scale", 1) * (0 if drawn is None else drawn)
         elif node.op_type == "Multinomial":
             numbers = 0 if drawn is None else gumbel(drawn)
         else:
             uniform = 0.5 if drawn is None else np.minimum(np.exp(-np.exp(-gumbel(drawn)) / 2), 1 - 2.0**-24)
-            numbers = setting(node, "low", 0) + (setting(node, "high", 1) - setting(node, "low", 0)) * uniform
+            numbers = attribute(node, "low", 0) + (attribute(node, "high", 1) - attribute(node, "low", 0)) * uniform
         return np.resize(numbers, shape).astype(like.dtype)
 
 
@@ -125,6 +125,6 @@ def _with_noise_inputs(model: Model, like: Tensors) -> Model:
         elif node.op_type == "Bernoulli":
             proto.graph.node.append(helper.make_node("Less", [noise, node.input[0]], [f"{out}/made"]))
         if node.op_type in _CHOOSES:
-            dtype = setting(node, "dtype", onnx.TensorProto.INT32 if node.op_type == "Multinomial" else code)
+            dtype = attribute(node, "dtype", onnx.TensorProto.INT32 if node.op_type == "Multinomial" else code)
             proto.graph.node.append(helper.make_node("Cast", [f"{out}/made"], [out], to=dtype))
     return Model(proto, model.weights)

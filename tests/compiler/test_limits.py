@@ -6,7 +6,7 @@ import sys
 import onnx
 import pytest
 
-from mlagents_bridge.compiler.core import Core
+from mlagents_bridge.compiler.core import CoreBuilder
 from mlagents_bridge.errors import LimitError
 from tests.compiler.harness import adapt_graph, graph_of
 
@@ -104,6 +104,6 @@ def test_running_out_of_memory_names_the_node(tmp_path, monkeypatch):
     def exhausted(*_):
         raise MemoryError
 
-    monkeypatch.setattr(Core, "softmax", exhausted)
+    monkeypatch.setattr(CoreBuilder, "softmax", exhausted)
     with pytest.raises(LimitError, match=r'Softmax, node "y".*memory'):
         adapt_graph(graph_of((1, 6), "y = Softmax(x)"), tmp_path / "out.onnx")

@@ -6,7 +6,7 @@ import pytest
 from mlagents_bridge import BridgeError, adapt
 from mlagents_bridge.cli import main
 from mlagents_bridge.compiler import actions, observations, passes, steps
-from mlagents_bridge.compiler.core import Core
+from mlagents_bridge.compiler.core import CoreBuilder
 from mlagents_bridge.compiler.trace import noise
 from mlagents_bridge.verify.decisions import make_decisions
 from tests.compiler.test_memory import COUNTER
@@ -26,8 +26,14 @@ HISTORY = {"agent": {"sensors": [[1]]}, "inputs": {"obs": {"from": "obs_0", "the
 
 # The policy and spec, then the function to break, and what stands in for it. `real` is the function itself.
 FAULTS = {
-    "weights off by 0.1%": (mlp(), CONTINUOUS, Core, "gemm", lambda real, core, x, w, b: real(core, x, w * 1.001, b)),
-    "a lost bias": (mlp(), CONTINUOUS, Core, "gemm", lambda real, core, x, w, b: real(core, x, w, b * 0)),
+    "weights off by 0.1%": (
+        mlp(),
+        CONTINUOUS,
+        CoreBuilder,
+        "gemm",
+        lambda real, core, x, w, b: real(core, x, w * 1.001, b),
+    ),
+    "a lost bias": (mlp(), CONTINUOUS, CoreBuilder, "gemm", lambda real, core, x, w, b: real(core, x, w, b * 0)),
     "a skipped step": (mlp(), CONTINUOUS, steps, "_apply", lambda real, x, *_: x),
     "a wrong spread": (mlp(), SAMPLED, actions, "_spread", lambda real, *given: real(*given) * 1.1),
     "ignored masks": (mlp(4, 5), DISCRETE, actions, "_gate", lambda real, masks: np.full(masks.size, 1e37)),
@@ -36,11 +42,17 @@ FAULTS = {
     "memory never cleared": (
         parse(COUNTER),
         RECURRENT,
-        observations.Memory,
+        observations.MemorySlots,
         "pack",
         lambda real, m, a, _: real(m, a, None),
     ),
-    "history newest first": (mlp(), HISTORY, observations.Memory, "history", lambda real, *given: real(*given)[::-1]),
+    "history newest first": (
+        mlp(),
+        HISTORY,
+        observations.MemorySlots,
+        "history",
+        lambda real, *given: real(*given)[::-1],
+    ),
 }
 
 
@@ -65,8 +77,8 @@ def test_a_form_that_unity_gets_wrong_is_caught_though_onnxruntime_agrees(tmp_pa
 def test_a_mismatch_is_exit_1_and_leaves_the_old_file(tmp_path, monkeypatch, capsys):
     (tmp_path / "in.onnx").write_bytes(mlp().SerializeToString())
     (tmp_path / "out.onnx").write_bytes(b"old")
-    real = Core.gemm
-    monkeypatch.setattr(Core, "gemm", lambda core, x, w, b: real(core, x, -w, b))
+    real = CoreBuilder.gemm
+    monkeypatch.setattr(CoreBuilder, "gemm", lambda core, x, w, b: real(core, x, -w, b))
     assert main([str(tmp_path / "in.onnx"), str(tmp_path / "out.onnx"), "--spec", "continuous"]) == 1
     assert "[proof-failed]" in capsys.readouterr().err
     assert (tmp_path / "out.onnx").read_bytes() == b"old"

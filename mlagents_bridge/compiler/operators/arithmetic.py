@@ -13,7 +13,7 @@ from ..trace.choices import operand_of, switch_scores
 from ..trace.elementwise import apply
 from ..trace.formulas import exp, floor, greater, log, maximum, minimum, sign, sqrt, tanh, truncate
 from ..trace.values import Traced, Unsupported, Value
-from .registry import Call, numpy_type, operator
+from .registry import SourceNode, numpy_type, operator
 
 EXACT = 2**24  # floats hold every whole number up to here
 _CAST_LIMIT = "not to strings, 8-bit floats or narrower types"
@@ -88,12 +88,12 @@ def clip(x: Value, min: Any = None, max: Any = None) -> Value:
 
 
 @operator("Round")
-def round_(x: Value, *, call: Call) -> Value:
+def round_(x: Value, *, node: SourceNode) -> Value:
     """To the nearest, halves to even. A rounded Sigmoid is a choice between off and on."""
     logit = operand_of(x, "Sigmoid")
     if logit is None:
         return formulas.round_half_even(x)
-    return call.chose(greater(logit, 0), lambda: switch_scores(logit), "yes")
+    return node.chose(greater(logit, 0), lambda: switch_scores(logit), "yes")
 
 
 operator("Log1p")(lambda x: log(1 + x))

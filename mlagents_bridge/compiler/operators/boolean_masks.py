@@ -39,7 +39,7 @@ _NEUTRAL = {"ReduceSum": 0.0, "ReduceL2": 0.0, "ReduceMean": 0.0, "ReduceMax": -
 
 
 @dataclass(frozen=True)
-class Selected:
+class MaskedRows:
     """Along `axis`, the source has only those rows of `everything` whose flag is 1."""
 
     everything: Value
@@ -57,7 +57,7 @@ class Selected:
         return broadcast(self.flags.reshape(-1, *[1] * trailing), self.everything.shape)
 
 
-class Step(NamedTuple):
+class MaskedNode(NamedTuple):
     """One node, with `compute` being its operator for ordinary values."""
 
     op: str
@@ -66,11 +66,11 @@ class Step(NamedTuple):
     compute: Callable[[Sequence[Any]], Sequence[Any]]
 
     def on_all_rows(self) -> Sequence[Any]:
-        return self.compute([x.everything if isinstance(x, Selected) else x for x in self.inputs])
+        return self.compute([x.everything if isinstance(x, MaskedRows) else x for x in self.inputs])
 
-    def selection(self, *allowed: int) -> Selected:
+    def selection(self, *allowed: int) -> MaskedRows:
         """The first selected input. All must have one mask, and stand at the `allowed` positions if any are given."""
-        found = {i: x for i, x in enumerate(self.inputs) if isinstance(x, Selected)}
+        found = {i: x for i, x in enumerate(self.inputs) if isinstance(x, MaskedRows)}
         _need(found and (not allowed or set(found) <= set(allowed)))
         first, *others = found.values()
         _need(all(np.array_equal(x.flags.ids, first.flags.ids) for x in others))
@@ -83,7 +83,7 @@ def _need(holds: object) -> None:
 
 
 @operator("NonZero", typed_like=None, limit="see [Boolean masks](#boolean-masks)")
-def non_zero(x: Value) -> Value | Selected:
+def non_zero(x: Value) -> Value | MaskedRows:
     check_size((x.ndim, x.size))
     if not isinstance(x, Traced):
         return np.array(np.nonzero(np.atleast_1d(x)), np.int64)
@@ -91,7 +91,7 @@ def non_zero(x: Value) -> Value | Selected:
     assert isinstance(flags, Traced)
     _count(flags)
     _count(Traced(x.trace, flags.ids[np.diff(flags.ids, prepend=-1) != 0]))  # the mask before it was broadcast
-    return Selected(np.indices(x.shape or (1,), np.int64).reshape(-1, x.size), 1, flags)
+    return MaskedRows(np.indices(x.shape or (1,), np.int64).reshape(-1, x.size), 1, flags)
 
 
 def _count(flags: Traced) -> Value:
@@ -118,127 +118,127 @@ def involves_mask(op: str, inputs: Sequence[Any], trace: Trace) -> bool:
     if not trace.counts:
         return False
     sized = op in ("Expand", "ConstantOfShape") and isinstance(inputs[-1], Traced) and any(_counted_flags(inputs[-1]))
-    return sized or any(isinstance(x, Selected) for x in inputs)
+    return sized or any(isinstance(x, MaskedRows) for x in inputs)
 
 
-def follow_mask(step: Step) -> Sequence[Any]:
+def follow_mask(node: MaskedNode) -> Sequence[Any]:
     """The results of a node for which `involves_mask` holds."""
-    if step.op in ("Gather", "GatherND") and isinstance(step.inputs[1], Selected):
-        return _look_up(step)
-    _need(step.op in _RULES)
-    return _RULES[step.op](step)
+    if node.op in ("Gather", "GatherND") and isinstance(node.inputs[1], MaskedRows):
+        return _look_up(node)
+    _need(node.op in _RULES)
+    return _RULES[node.op](node)
 
 
-def _shape(step: Step) -> Sequence[Any]:
-    x = step.selection()
+def _shape(node: MaskedNode) -> Sequence[Any]:
+    x = node.selection()
     sizes = np.array(x.everything.shape, np.int64)
     shape = join([sizes[: x.axis], _count(x.flags), sizes[x.axis + 1 :]])
-    return [shape[step.settings.get("start") : step.settings.get("end")]]
+    return [shape[node.settings.get("start") : node.settings.get("end")]]
 
 
-def _elementwise(step: Step) -> Sequence[Any]:
-    first = step.selection()
+def _elementwise(node: MaskedNode) -> Sequence[Any]:
+    first = node.selection()
     from_end = first.axis - first.everything.ndim
-    for x in step.inputs:
-        if isinstance(x, Selected):
+    for x in node.inputs:
+        if isinstance(x, MaskedRows):
             _need(x.axis - x.everything.ndim == from_end)
         elif x is not None:
             _need(x.ndim < -from_end or x.shape[from_end] == 1)
-    return [Selected(x, x.ndim + from_end, first.flags) for x in step.on_all_rows()]
+    return [MaskedRows(x, x.ndim + from_end, first.flags) for x in node.on_all_rows()]
 
 
-def _expand(step: Step) -> Sequence[Any]:
+def _expand(node: MaskedNode) -> Sequence[Any]:
     """Broadcasting against a tensor of the wanted shape."""
-    *data, sizes = step.inputs
+    *data, sizes = node.inputs
     counted = _counted_flags(sizes) if isinstance(sizes, Traced) else []
     axis, flags = next(((i, flags) for i, flags in enumerate(counted) if flags), (0, None))
     if flags:
         _need(counted.count(flags) == 1)
         sizes = _with_counts(sizes, flags, flags.size)
     blank = broadcast(np.zeros(()), integers(sizes, "shape"))
-    operands = [*data, Selected(blank, axis, flags) if flags else blank]
-    return _elementwise(step._replace(inputs=operands, compute=lambda values: step.compute([*values[:-1], sizes])))
+    operands = [*data, MaskedRows(blank, axis, flags) if flags else blank]
+    return _elementwise(node._replace(inputs=operands, compute=lambda values: node.compute([*values[:-1], sizes])))
 
 
-def _move(step: Step) -> Sequence[Any]:
+def _move(node: MaskedNode) -> Sequence[Any]:
     """A trial on row numbers shows where the rows go. It has twice the rows, so that no literal size can fit."""
-    x = step.selection() if step.op == "Concat" else step.selection(0)
-    _need(step.op != "Concat" or all(isinstance(part, Selected) for part in step.inputs))
-    _need(step.op != "Squeeze" or len(step.inputs) > 1 or "axes" in step.settings)
-    if step.op == "Slice" and any(isinstance(bound, Traced) for bound in step.inputs):  # as in rows[:count]
-        _need((integers(step.inputs[3], "axis") if len(step.inputs) > 3 else [0]) == [x.axis])
+    x = node.selection() if node.op == "Concat" else node.selection(0)
+    _need(node.op != "Concat" or all(isinstance(part, MaskedRows) for part in node.inputs))
+    _need(node.op != "Squeeze" or len(node.inputs) > 1 or "axes" in node.settings)
+    if node.op == "Slice" and any(isinstance(bound, Traced) for bound in node.inputs):  # as in rows[:count]
+        _need((integers(node.inputs[3], "axis") if len(node.inputs) > 3 else [0]) == [x.axis])
     else:
-        _need(step.op == "Reshape" or not any(isinstance(setting, Traced) for setting in step.inputs))
+        _need(node.op == "Reshape" or not any(isinstance(setting, Traced) for setting in node.inputs))
     count = x.flags.size
 
-    def inputs(stand_in: Callable[[Selected], Value], rows: int) -> list[Any]:
-        return [stand_in(v) if isinstance(v, Selected) else _with_counts(v, x.flags, rows) for v in step.inputs]
+    def inputs(stand_in: Callable[[MaskedRows], Value], rows: int) -> list[Any]:
+        return [stand_in(v) if isinstance(v, MaskedRows) else _with_counts(v, x.flags, rows) for v in node.inputs]
 
     try:
-        trials = step.compute(inputs(_row_numbers, 2 * count))
+        trials = node.compute(inputs(_row_numbers, 2 * count))
     except (ValueError, IndexError):
         raise Unsupported(_MIXES) from None
-    results = step.compute(inputs(lambda selected: selected.everything, count))
+    results = node.compute(inputs(lambda selected: selected.everything, count))
     return [_selected_like(trial, result, x.flags) for trial, result in zip(trials, results, strict=True)]
 
 
-def _row_numbers(x: Selected) -> Value:
+def _row_numbers(x: MaskedRows) -> Value:
     shape = [2 * size if axis == x.axis else size for axis, size in enumerate(x.everything.shape)]
     return broadcast(np.indices(shape, sparse=True)[x.axis], shape)
 
 
-def _selected_like(trial: np.ndarray, result: Value, flags: Traced) -> Selected:
+def _selected_like(trial: np.ndarray, result: Value, flags: Traced) -> MaskedRows:
     """The rows must lie along one axis, in order, each as long as the others."""
     for axis, size in enumerate(trial.shape):
         repeats, left_over = divmod(size, 2 * flags.size)
         if repeats and not left_over and (np.moveaxis(trial, axis, -1) == np.arange(size) // repeats).all():
             _need(2 * result.shape[axis] == size)
-            return Selected(result, axis, Traced(flags.trace, np.repeat(flags.ids, repeats)))
+            return MaskedRows(result, axis, Traced(flags.trace, np.repeat(flags.ids, repeats)))
     raise Unsupported(_MIXES)
 
 
-def _layer(step: Step) -> Sequence[Any]:
-    x = step.selection(0)
-    _need(x.axis < step.settings.get("axis", _LAYERS[step.op]) % x.everything.ndim)
-    _need(not step.settings.get("transA") and (step.op != "MatMul" or step.inputs[1].ndim <= 2))
-    return [replace(x, everything=result) for result in step.on_all_rows()]
+def _layer(node: MaskedNode) -> Sequence[Any]:
+    x = node.selection(0)
+    _need(x.axis < node.settings.get("axis", _LAYERS[node.op]) % x.everything.ndim)
+    _need(not node.settings.get("transA") and (node.op != "MatMul" or node.inputs[1].ndim <= 2))
+    return [replace(x, everything=result) for result in node.on_all_rows()]
 
 
-def _reduce(step: Step) -> Sequence[Any]:
-    x, given = step.selection(0), step.inputs[1] if len(step.inputs) > 1 else step.settings.get("axes", ())
+def _reduce(node: MaskedNode) -> Sequence[Any]:
+    x, given = node.selection(0), node.inputs[1] if len(node.inputs) > 1 else node.settings.get("axes", ())
     axes = [axis % x.everything.ndim for axis in integers(given, "list of axes")]
-    _need(axes or not step.settings.get("noop_with_empty_axes"))
+    _need(axes or not node.settings.get("noop_with_empty_axes"))
     if axes and x.axis not in axes:
-        gone = 0 if step.settings.get("keepdims", 1) else sum(axis < x.axis for axis in axes)
-        return [Selected(step.on_all_rows()[0], x.axis - gone, x.flags)]
-    _need(x.dtype.kind == "f" or step.op == "ReduceSum")
-    (result,) = step.compute([where(x.present, x.everything, _NEUTRAL[step.op]).astype(x.dtype), *step.inputs[1:]])
-    if step.op == "ReduceMean":  # of no rows, it is 0 in onnxruntime
+        gone = 0 if node.settings.get("keepdims", 1) else sum(axis < x.axis for axis in axes)
+        return [MaskedRows(node.on_all_rows()[0], x.axis - gone, x.flags)]
+    _need(x.dtype.kind == "f" or node.op == "ReduceSum")
+    (result,) = node.compute([where(x.present, x.everything, _NEUTRAL[node.op]).astype(x.dtype), *node.inputs[1:]])
+    if node.op == "ReduceMean":  # of no rows, it is 0 in onnxruntime
         result = (result * x.flags.size / clip(_count(x.flags), 1).reshape(())).astype(x.dtype)
     return [result]
 
 
-def _look_up(step: Step) -> Sequence[Any]:
-    indices = step.selection(1)
-    if step.op == "GatherND":
-        _need(not step.settings.get("batch_dims") and indices.axis < indices.everything.ndim - 1)
-    before = step.settings.get("axis", 0) % step.inputs[0].ndim
-    return [Selected(step.on_all_rows()[0], before + indices.axis, indices.flags)]
+def _look_up(node: MaskedNode) -> Sequence[Any]:
+    indices = node.selection(1)
+    if node.op == "GatherND":
+        _need(not node.settings.get("batch_dims") and indices.axis < indices.everything.ndim - 1)
+    before = node.settings.get("axis", 0) % node.inputs[0].ndim
+    return [MaskedRows(node.on_all_rows()[0], before + indices.axis, indices.flags)]
 
 
-def _write_back(step: Step) -> Sequence[Any]:
-    step.selection(1, 2)
-    x, indices, updates = step.inputs
-    _need(isinstance(indices, Selected) and isinstance(updates, Selected) and indices.axis == updates.axis)
+def _write_back(node: MaskedNode) -> Sequence[Any]:
+    node.selection(1, 2)
+    x, indices, updates = node.inputs
+    _need(isinstance(indices, MaskedRows) and isinstance(updates, MaskedRows) and indices.axis == updates.axis)
     _need(isinstance(indices.everything, np.ndarray))
-    if step.op == "ScatterElements":  # on the other axes, an update's own position says where it goes
-        _need(indices.axis == step.settings.get("axis", 0) % x.ndim)
-    axis = None if step.op == "ScatterND" else indices.axis
-    reduction = step.settings.get("reduction", "none")
+    if node.op == "ScatterElements":  # on the other axes, an update's own position says where it goes
+        _need(indices.axis == node.settings.get("axis", 0) % x.ndim)
+    axis = None if node.op == "ScatterND" else indices.axis
+    reduction = node.settings.get("reduction", "none")
     return [scatter(x, indices.everything, updates.everything, axis, reduction, updates.present).astype(x.dtype)]
 
 
-_RULES: dict[str, Callable[[Step], Sequence[Any]]] = {
+_RULES: dict[str, Callable[[MaskedNode], Sequence[Any]]] = {
     **dict.fromkeys(_ELEMENTWISE.split(), _elementwise),
     **dict.fromkeys(_MOVES.split(), _move),
     **dict.fromkeys(_LAYERS, _layer),

@@ -16,7 +16,7 @@ from ..core import check_size
 from ..trace.formulas import where
 from ..trace.values import Traced, Unsupported, Value, integers, join, moveaxis, stack
 from .layout import pieces
-from .registry import Call, operator
+from .registry import SourceNode, operator
 
 _ENDLESS = limits.LOOP_TRIPS + 1  # any larger number of trips is refused alike
 _PATIENCE = 64  # trips for which a `while` on the observations is followed, in case a counter ends it
@@ -24,10 +24,12 @@ _NO_BOUND = "its number of trips depends on the observations. Loop a fixed numbe
 
 
 @operator("If", typed_like=None, limit="on an observation, both branches run and must agree in shape")
-def if_(condition: Value, *, then_branch: onnx.GraphProto, else_branch: onnx.GraphProto, call: Call) -> tuple[Any, ...]:
+def if_(
+    condition: Value, *, then_branch: onnx.GraphProto, else_branch: onnx.GraphProto, node: SourceNode
+) -> tuple[Any, ...]:
     if not isinstance(condition, Traced):
-        return tuple(call.run(then_branch if condition.item() else else_branch, []))
-    pairs = zip(call.run(then_branch, []), call.run(else_branch, []), strict=True)
+        return tuple(node.run(then_branch if condition.item() else else_branch, []))
+    pairs = zip(node.run(then_branch, []), node.run(else_branch, []), strict=True)
     return tuple(_either(condition.reshape(()), a, b) for a, b in pairs)
 
 
@@ -46,14 +48,16 @@ def _too_many_trips() -> LimitError:
 
 
 @operator("Loop", typed_like=None, limit="to stop on an observation, it needs a constant bound and no scan outputs")
-def loop(count: Value | None, going: Value | None, *state: Any, body: onnx.GraphProto, call: Call) -> tuple[Any, ...]:
+def loop(
+    count: Value | None, going: Value | None, *state: Any, body: onnx.GraphProto, node: SourceNode
+) -> tuple[Any, ...]:
     """Written out, trip by trip. If it can stop on an observation, every trip runs and the right state is kept."""
     bound = _ENDLESS if count is None else min(integers(count, "number of trips")[0], _ENDLESS)
     running: Value = np.array(True) if going is None else going.reshape(())
-    trips = _count_trips(body, state, bound if isinstance(running, Traced) or running else 0, call)
+    trips = _count_trips(body, state, bound if isinstance(running, Traced) or running else 0, node)
     kept, collected = state, []
     for trip in range(trips):
-        goes_on, *results = call.run(body, [np.array(trip, np.int64), np.array(True), *state], repeats=trips - trip)
+        goes_on, *results = node.run(body, [np.array(trip, np.int64), np.array(True), *state], repeats=trips - trip)
         state, scanned = tuple(results[: len(state)]), results[len(state) :]
         if scanned and isinstance(running, Traced):
             raise Unsupported(_NO_BOUND)
@@ -64,12 +68,12 @@ def loop(count: Value | None, going: Value | None, *state: Any, body: onnx.Graph
     return (*kept, *(stack(series) for series in zip(*collected, strict=True)))
 
 
-def _count_trips(body: onnx.GraphProto, state: Sequence[Any], bound: int, call: Call) -> int:
+def _count_trips(body: onnx.GraphProto, state: Sequence[Any], bound: int, node: SourceNode) -> int:
     """The most trips that a loop can make. Running only what its condition needs shows that quickly."""
     slots = _slots_behind_condition(body)
     values, outputs = list(state), [body.output[0].name, *(body.output[1 + slot].name for slot in slots)]
     for trip in range(bound):
-        goes_on, *results = call.run(body, [np.array(trip, np.int64), np.array(True), *values], outputs=outputs)
+        goes_on, *results = node.run(body, [np.array(trip, np.int64), np.array(True), *values], outputs=outputs)
         if not isinstance(goes_on, Traced) and not goes_on:
             return trip + 1
         if isinstance(goes_on, Traced) and trip >= _PATIENCE:
@@ -103,7 +107,7 @@ def scan(
     scan_input_directions: Sequence[int] = (),
     scan_output_axes: Sequence[int] = (),
     scan_output_directions: Sequence[int] = (),
-    call: Call,
+    node: SourceNode,
 ) -> tuple[Value, ...]:
     """Written out, step by step."""
 
@@ -119,7 +123,7 @@ def scan(
     if trips > limits.LOOP_TRIPS:
         raise _too_many_trips()
     for step in range(trips):
-        results = call.run(body, [*state, *(x[step, ...] for x in series)], repeats=trips - step)
+        results = node.run(body, [*state, *(x[step, ...] for x in series)], repeats=trips - step)
         state = results[: len(state)]
         collected.append(results[len(state) :])
         check_size([trips, sum(x.size for x in collected[-1])])

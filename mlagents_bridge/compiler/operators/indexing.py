@@ -13,7 +13,7 @@ from ..core import check_size
 from ..trace import rows
 from ..trace.formulas import cast, greater, maximum, minimum, one_hot, where
 from ..trace.values import Traced, Unsupported, Value, broadcast, combine, fixed, integers, move, moveaxis
-from .registry import Call, operator
+from .registry import SourceNode, operator
 
 _NODES_PER_UPDATE = 10
 _COMBINE: dict[str, Callable[..., Value]] = {"add": add, "mul": mul, "max": maximum, "min": minimum}
@@ -105,14 +105,14 @@ def scatter(
 
 
 @operator("ScatterND")
-def scatter_nd(x: Value, indices: Value, updates: Value, *, reduction: str = "none", call: Call) -> Value:
+def scatter_nd(x: Value, indices: Value, updates: Value, *, reduction: str = "none", node: SourceNode) -> Value:
     """With indices from the observations: one Where for each update."""
     if not isinstance(indices, Traced):
         return scatter(x, indices, updates, None, reduction)
     sizes = x.shape[: indices.shape[-1]]
     places = _flat_places(indices, sizes).reshape(-1)
     table, updates = x.reshape(math.prod(sizes), -1), updates.reshape(places.size, -1)
-    call.expect(_NODES_PER_UPDATE * places.size)
+    node.expect(_NODES_PER_UPDATE * places.size)
     for turn in range(places.size):
         is_here = one_hot(places[turn], table.shape[0], from_end=False)
         table = where(is_here[:, None], _updated(table, updates[turn], reduction), table)
@@ -122,7 +122,7 @@ def scatter_nd(x: Value, indices: Value, updates: Value, *, reduction: str = "no
 @operator("Scatter")
 @operator("ScatterElements")
 def scatter_elements(
-    x: Value, indices: Value, updates: Value, *, axis: int = 0, reduction: str = "none", call: Call
+    x: Value, indices: Value, updates: Value, *, axis: int = 0, reduction: str = "none", node: SourceNode
 ) -> Value:
     """With indices from the observations, as in a mixture of experts: one Where for each update along the axis."""
     if not isinstance(indices, Traced):
@@ -130,7 +130,7 @@ def scatter_elements(
     result, indices, updates = (moveaxis(v, axis, -1) for v in (x, indices, updates))
     if indices.shape[:-1] != result.shape[:-1]:
         raise Unsupported("its indices are computed from the observations and cover only part of the tensor")
-    call.expect(_NODES_PER_UPDATE * indices.shape[-1])
+    node.expect(_NODES_PER_UPDATE * indices.shape[-1])
     for turn in range(indices.shape[-1]):
         new = _updated(result, updates[..., turn : turn + 1], reduction)
         result = where(one_hot(indices[..., turn], result.shape[-1]), new, result)

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..core import check_size
 from ..trace.values import Unsupported, Value, broadcast, combine, fixed, integers, join, move, pad
-from .registry import Call, numpy_type, operator
+from .registry import SourceNode, numpy_type, operator
 
 operator("Identity", typed_like=None)(lambda x: x)
 operator("Shape", typed_like=None)(lambda x, *, start=0, end=None: np.array(x.shape[start:end], np.int64))
@@ -72,8 +72,8 @@ def slice_(x: Value, starts: Any, ends: Any, axes: Any = None, steps: Any = None
 
 
 @operator("Split")
-def split_(x: Value, split: Any = None, *, axis: int = 0, num_outputs: int = 0, call: Call) -> tuple[Value, ...]:
-    count = len(call.outputs)
+def split_(x: Value, split: Any = None, *, axis: int = 0, num_outputs: int = 0, node: SourceNode) -> tuple[Value, ...]:
+    count = len(node.outputs)
     even = split is None or np.size(fixed(split, "size")) == 0
     sizes = [math.ceil(x.shape[axis] / count)] * count if even else integers(split, "size")
     return tuple(pieces(x, axis, sizes))

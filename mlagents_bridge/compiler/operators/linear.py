@@ -13,7 +13,7 @@ from ..trace import rows
 from ..trace.formulas import clip, greater, logical_not, tanh
 from ..trace.values import Traced, Unsupported, Value, broadcast, fixed, integers, join, move, moveaxis, pad, stack
 from .indexing import gather
-from .registry import Call, operator
+from .registry import SourceNode, operator
 
 operator("MatMul")(rows.matmul)
 
@@ -28,10 +28,10 @@ def gemm(
     beta: float = 1.0,
     transA: int = 0,
     transB: int = 0,
-    call: Call,
+    node: SourceNode,
 ) -> Value:
     """alpha * a @ b + beta * c"""
-    if b.ndim != 2 or (a.ndim != 2 and call.opset < 29):
+    if b.ndim != 2 or (a.ndim != 2 and node.opset < 29):
         raise ValueError(f"it needs matrices, and has shapes {list(a.shape)} and {list(b.shape)}")
     a, b = a.swapaxes(-1, -2) if transA and a.ndim > 1 else a, b.swapaxes(0, 1) if transB else b
     if isinstance(b, np.ndarray) and isinstance(c, np.ndarray) and c.shape == b.shape[1:] and alpha == beta == 1:
@@ -56,12 +56,12 @@ def determinant(x: Value) -> Value:
 
 @operator("DFT", limit="not inverse and one-sided together")
 def fourier_transform(
-    x: Value, length: Any = None, axis: Any = None, *, inverse: int = 0, onesided: int = 0, call: Call
+    x: Value, length: Any = None, axis: Any = None, *, inverse: int = 0, onesided: int = 0, node: SourceNode
 ) -> Value:
     """A product with a table of cosines and sines. The last axis holds the real part, and perhaps the imaginary."""
     if inverse and onesided:
         raise Unsupported("it is inverse and one-sided")
-    default_axis = 1 if call.opset < 20 else -2
+    default_axis = 1 if node.opset < 20 else -2
     axis = (default_axis if axis is None else integers(axis, "axis")[0]) % x.ndim
     count = x.shape[axis] if length is None else integers(length, "length")[0]
     signal = moveaxis(x, axis, -2)[..., :count, :]

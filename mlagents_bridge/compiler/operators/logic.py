@@ -10,7 +10,7 @@ from ..trace.choices import operand_of, switch_scores
 from ..trace.formulas import clip, equal, floor, greater, logical_not, maximum, minimum, unless_nan, where, wrap
 from ..trace.values import Traced, Unsupported, Value, broadcast, fixed, may_hold, place_in_owner, stack
 from .arithmetic import EXACT, need_exact
-from .registry import Call, operator
+from .registry import SourceNode, operator
 
 _LARGEST = float(np.finfo(np.float32).max)
 _LIMIT = f"numbers up to {EXACT:,}"
@@ -36,19 +36,19 @@ def _false_for_nan(result: Value, *operands: Value) -> Value:
     return result
 
 
-def _switch(result: Value, a: Value, b: Value, call: Call) -> Value:
+def _switch(result: Value, a: Value, b: Value, node: SourceNode) -> Value:
     """Record `a > b` as a choice between off (b) and on (a). Sigmoid(z) > 0.5 has the logits [0, z]."""
     result = _false_for_nan(result, a, b)
     logit = operand_of(a, "Sigmoid") if isinstance(b, np.ndarray) and (b == 0.5).all() else None
     if logit is not None:
-        return call.chose(result, lambda: switch_scores(broadcast(logit, result.shape)), "yes").astype(bool)
-    return call.chose(result, lambda: stack([broadcast(x, result.shape) for x in (b, a)], -1), "no").astype(bool)
+        return node.chose(result, lambda: switch_scores(broadcast(logit, result.shape)), "yes").astype(bool)
+    return node.chose(result, lambda: stack([broadcast(x, result.shape) for x in (b, a)], -1), "no").astype(bool)
 
 
-operator("Greater", typed_like=None)(lambda a, b, *, call: _switch(greater(a, b), a, b, call))
-operator("Less", typed_like=None)(lambda a, b, *, call: _switch(greater(b, a), b, a, call))
-operator("GreaterOrEqual", typed_like=None)(lambda a, b, *, call: _switch(logical_not(greater(b, a)), a, b, call))
-operator("LessOrEqual", typed_like=None)(lambda a, b, *, call: _switch(logical_not(greater(a, b)), b, a, call))
+operator("Greater", typed_like=None)(lambda a, b, *, node: _switch(greater(a, b), a, b, node))
+operator("Less", typed_like=None)(lambda a, b, *, node: _switch(greater(b, a), b, a, node))
+operator("GreaterOrEqual", typed_like=None)(lambda a, b, *, node: _switch(logical_not(greater(b, a)), a, b, node))
+operator("LessOrEqual", typed_like=None)(lambda a, b, *, node: _switch(logical_not(greater(a, b)), b, a, node))
 
 
 @operator("Equal", typed_like=None)

@@ -9,7 +9,7 @@ import numpy as np
 from ..trace import rows
 from ..trace.formulas import clip, power, sqrt
 from ..trace.values import Unsupported, Value, move, pad
-from .registry import Call, operator
+from .registry import SourceNode, operator
 
 
 def _standardized(x: Value, axes: Sequence[int], epsilon: float) -> tuple[Value, Value, Value]:
@@ -67,9 +67,9 @@ def batch_norm(
     momentum: float = 0.9,
     spatial: int = 1,
     training_mode: int = 0,
-    call: Call,
+    node: SourceNode,
 ) -> Value:
-    if training_mode or any(call.outputs[1:]):
+    if training_mode or any(node.outputs[1:]):
         raise Unsupported("it is in training mode, where agents affect each other. Call eval() before exporting")
     scale, bias, mean, variance = (_per_channel(v, x) for v in (scale, bias, mean, variance))
     return (x - mean) * (scale / sqrt(variance + epsilon)) + bias

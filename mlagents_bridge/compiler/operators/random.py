@@ -13,42 +13,42 @@ from ..trace import noise, rows
 from ..trace.choices import switch_scores
 from ..trace.formulas import greater
 from ..trace.values import Constant, Trace, Unsupported, Value, broadcast, fixed, stack
-from .registry import Call, numpy_type, operator
+from .registry import SourceNode, numpy_type, operator
 
 _LIMIT = "not inside If, Loop or Scan"
 
 
-def _draw(call: Call, shape: Sequence[int], source: Callable[[Trace, str, int], Value], greedy: float) -> Value:
+def _draw(node: SourceNode, shape: Sequence[int], source: Callable[[Trace, str, int], Value], greedy: float) -> Value:
     """Fresh noise for one agent, or `greedy` while the greedy action is traced."""
     check_size(shape)
-    if call.name is None:
+    if node.name is None:
         raise Unsupported("it draws random numbers inside an If or a Loop")
-    call.trace.has_noise = True
-    if not call.noisy:
+    node.trace.has_noise = True
+    if not node.noisy:
         return Constant.of(np.full(shape, greedy, np.float32))
-    own = [1, *shape[1:]] if shape and shape[0] == call.rows else list(shape)
-    return broadcast(source(call.trace, f"node {call.name}", math.prod(own)).reshape(own), shape)
+    own = [1, *shape[1:]] if shape and shape[0] == node.rows else list(shape)
+    return broadcast(source(node.trace, f"node {node.name}", math.prod(own)).reshape(own), shape)
 
 
 @operator("RandomNormal", typed_like=None, limit=_LIMIT)
 def normal(
-    *, shape: Sequence[int], dtype: int = 1, mean: float = 0.0, scale: float = 1.0, seed: float = 0.0, call: Call
+    *, shape: Sequence[int], dtype: int = 1, mean: float = 0.0, scale: float = 1.0, seed: float = 0.0, node: SourceNode
 ) -> Value:
-    return (mean + scale * _draw(call, shape, noise.normal, 0)).astype(numpy_type(dtype))
+    return (mean + scale * _draw(node, shape, noise.normal, 0)).astype(numpy_type(dtype))
 
 
 @operator("RandomUniform", typed_like=None, limit=_LIMIT)
 def uniform(
-    *, shape: Sequence[int], dtype: int = 1, high: float = 1.0, low: float = 0.0, seed: float = 0.0, call: Call
+    *, shape: Sequence[int], dtype: int = 1, high: float = 1.0, low: float = 0.0, seed: float = 0.0, node: SourceNode
 ) -> Value:
     """Greedy is the middle of the range, which leaves Gumbel sampling with its best score."""
-    return (low + (high - low) * _draw(call, shape, noise.uniform, 0.5)).astype(numpy_type(dtype))
+    return (low + (high - low) * _draw(node, shape, noise.uniform, 0.5)).astype(numpy_type(dtype))
 
 
 def _like(name: str, function: Callable[..., Value]) -> None:
     @operator(name, typed_like=None, limit=_LIMIT)
-    def like(x: Value, *, call: Call, **settings: Any) -> Value:
-        drawn = function(shape=x.shape, call=call, **settings)
+    def like(x: Value, *, node: SourceNode, **settings: Any) -> Value:
+        drawn = function(shape=x.shape, node=node, **settings)
         return drawn if "dtype" in settings else drawn.astype(x.dtype)
 
 
@@ -57,22 +57,22 @@ _like("RandomUniformLike", uniform)
 
 
 @operator("Multinomial", typed_like=None, limit=_LIMIT + "; one sample")
-def multinomial(x: Value, *, dtype: int = 6, sample_size: int = 1, seed: float = 0.0, call: Call) -> Value:
+def multinomial(x: Value, *, dtype: int = 6, sample_size: int = 1, seed: float = 0.0, node: SourceNode) -> Value:
     """The ArgMax of logits plus Gumbel noise."""
     if sample_size != 1:
         raise Unsupported(f"it draws {sample_size} samples at once")
-    drawn = _draw(call, x.shape, noise.negative_gumbel, 0)
-    index = call.chose(rows.argmax(x - drawn), lambda: x, "yes", drawn if call.noisy else None)
+    drawn = _draw(node, x.shape, noise.negative_gumbel, 0)
+    index = node.chose(rows.argmax(x - drawn), lambda: x, "yes", drawn if node.noisy else None)
     return index[:, None].astype(numpy_type(dtype))
 
 
 @operator("Bernoulli", typed_like=None, limit=_LIMIT)
-def bernoulli(p: Value, *, dtype: int = 0, seed: float = 0.0, call: Call) -> Value:
+def bernoulli(p: Value, *, dtype: int = 0, seed: float = 0.0, node: SourceNode) -> Value:
     """1 where p is above a uniform draw."""
-    drawn = _draw(call, p.shape, noise.uniform, 0.5)
+    drawn = _draw(node, p.shape, noise.uniform, 0.5)
     on = greater(p, drawn)
-    scores = (lambda: stack([drawn, p], -1)) if call.noisy else (lambda: switch_scores(p - 0.5))
-    return call.chose(on, scores, "no").astype(numpy_type(dtype) if dtype else p.dtype)
+    scores = (lambda: stack([drawn, p], -1)) if node.noisy else (lambda: switch_scores(p - 0.5))
+    return node.chose(on, scores, "no").astype(numpy_type(dtype) if dtype else p.dtype)
 
 
 @operator("Dropout", typed_like=None, limit="not in training mode")

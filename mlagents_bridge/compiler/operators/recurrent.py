@@ -14,7 +14,7 @@ from ...errors import LimitError
 from ..trace.formulas import clip, greater, where
 from ..trace.rows import dense
 from ..trace.values import Traced, Unsupported, Value, fixed, join, stack
-from .registry import Call, find, operator
+from .registry import SourceNode, find, operator
 
 _LIMIT = "the weights are constants"
 _NODES_PER_STEP = 10
@@ -22,8 +22,8 @@ Activation = Callable[..., Value]  # of a value; with bounded=False, the layer's
 
 
 @dataclass(frozen=True)
-class Weights:
-    """One direction's: for the input, for the state, their biases, and the activations."""
+class CellWeights:
+    """One direction of a layer: the weights for the input (w) and the state (r), their biases, and the activations."""
 
     w: np.ndarray
     r: np.ndarray
@@ -37,19 +37,27 @@ class Weights:
         return dense(join([x, h]), np.hstack([self.w[rows], self.r[rows]]), self.w_bias[rows] + self.r_bias[rows])
 
 
-Cell = Callable[[Weights, Value, list[Value]], list[Value]]
+Cell = Callable[[CellWeights, Value, list[Value]], list[Value]]
 
 
 @operator("RNN", limit=_LIMIT)
 def rnn(
-    x: Value, w: Value, r: Value, b: Any = None, lengths: Any = None, h: Any = None, *, call: Call, **settings: Any
+    x: Value,
+    w: Value,
+    r: Value,
+    b: Any = None,
+    lengths: Any = None,
+    h: Any = None,
+    *,
+    node: SourceNode,
+    **settings: Any,
 ) -> tuple[Value, ...]:
     """h = tanh(w x + r h)"""
 
-    def cell(weights: Weights, x: Value, state: list[Value]) -> list[Value]:
+    def cell(weights: CellWeights, x: Value, state: list[Value]) -> list[Value]:
         return [weights.activations[0](weights.gates(x, state[0]))]
 
-    return _unroll(cell, ["Tanh"], x, (w, r, b), lengths, [h], call, **settings)
+    return _unroll(cell, ["Tanh"], x, (w, r, b), lengths, [h], node, **settings)
 
 
 @operator("GRU", limit=_LIMIT)
@@ -62,12 +70,12 @@ def gru(
     h: Any = None,
     *,
     linear_before_reset: int = 0,
-    call: Call,
+    node: SourceNode,
     **settings: Any,
 ) -> tuple[Value, ...]:
     """h = n + z * (h - n)"""
 
-    def cell(weights: Weights, x: Value, state: list[Value]) -> list[Value]:
+    def cell(weights: CellWeights, x: Value, state: list[Value]) -> list[Value]:
         (h,) = state
         size = h.shape[-1]
         first_two, last = slice(2 * size), slice(2 * size, None)  # rows of the weights
@@ -81,7 +89,7 @@ def gru(
         new = weights.activations[1](new)
         return [new + keep * (h - new)]
 
-    return _unroll(cell, ["Sigmoid", "Tanh"], x, (w, r, b), lengths, [h], call, **settings)
+    return _unroll(cell, ["Sigmoid", "Tanh"], x, (w, r, b), lengths, [h], node, **settings)
 
 
 @operator("LSTM", limit=_LIMIT + "; not `input_forget`")
@@ -95,14 +103,14 @@ def lstm(
     c: Any = None,
     peepholes: Any = None,
     *,
-    call: Call,
+    node: SourceNode,
     **settings: Any,
 ) -> tuple[Value, ...]:
     """c = forget * c + admit * tanh(new); h = emit * tanh(c)"""
     if settings.get("input_forget") == 0:
         del settings["input_forget"]
 
-    def cell(weights: Weights, x: Value, state: list[Value]) -> list[Value]:
+    def cell(weights: CellWeights, x: Value, state: list[Value]) -> list[Value]:
         h, c = state
         gate, squash, finish = weights.activations
         raw = weights.gates(x, h).reshape(h.shape[0], 4, -1)  # admit, emit, forget, new
@@ -113,7 +121,7 @@ def lstm(
         emit = emit if peepholes is None else gate(raw[:, 1] + c * peep[1])
         return [emit * finish(c, bounded=False), c]
 
-    return _unroll(cell, ["Sigmoid", "Tanh", "Tanh"], x, (w, r, b), lengths, [h, c], call, **settings)
+    return _unroll(cell, ["Sigmoid", "Tanh", "Tanh"], x, (w, r, b), lengths, [h, c], node, **settings)
 
 
 def _unroll(
@@ -123,7 +131,7 @@ def _unroll(
     parameters: tuple[Any, Any, Any],
     lengths: Any,
     initial: list[Any],
-    call: Call,
+    node: SourceNode,
     direction: str = "forward",
     layout: int = 0,
     **settings: Any,
@@ -136,7 +144,7 @@ def _unroll(
     steps, batch = x.shape[:2]
     if steps > limits.LOOP_TRIPS:
         raise LimitError(f"a sequence of {steps:,} steps is past the limit of {limits.LOOP_TRIPS:,}. Export one step.")
-    call.expect(_NODES_PER_STEP * steps * len(directions))
+    node.expect(_NODES_PER_STEP * steps * len(directions))
     outputs, finals = [], []
     for weights in directions:
         state = [np.zeros((batch, weights.r.shape[1])) if s is None else s[weights.direction] for s in initial]
@@ -145,7 +153,7 @@ def _unroll(
         outputs.append(history)
         finals.append(state)
     last = [stack(states) for states in zip(*finals, strict=True)]
-    call.trace.state_pairs += [pair for pair in zip(initial, last, strict=True) if pair[0] is not None]
+    node.trace.state_pairs += [pair for pair in zip(initial, last, strict=True) if pair[0] is not None]
     everything = stack(outputs, 1)
     return (everything.transpose(2, 0, 1, 3), *(s.swapaxes(0, 1) for s in last)) if layout else (everything, *last)
 
@@ -178,7 +186,7 @@ def _directions(
     clip: float = np.inf,
     hidden_size: int = 0,
     **unknown: Any,
-) -> list[Weights]:
+) -> list[CellWeights]:
     if unknown:
         raise Unsupported(f"it has the attribute {', '.join(unknown)}")
     w, r = fixed(w, "weight").astype(np.float32), fixed(r, "weight").astype(np.float32)
@@ -186,7 +194,9 @@ def _directions(
     b = np.zeros((len(w), 2 * gates)) if b is None else fixed(b, "bias").astype(np.float32)
     spare = {"alpha": list(activation_alpha), "beta": list(activation_beta)}
     functions = [_activation(name, spare, clip) for name in activations or defaults * len(w)]
-    return [Weights(w[d], r[d], b[d, :gates], b[d, gates:], functions[d * count :][:count], d) for d in range(len(w))]
+    return [
+        CellWeights(w[d], r[d], b[d, :gates], b[d, gates:], functions[d * count :][:count], d) for d in range(len(w))
+    ]
 
 
 def _activation(name: str, spare: dict[str, list[float]], bound: float) -> Activation:

@@ -11,7 +11,7 @@ from ..core import check_size
 from ..trace import rows
 from ..trace.formulas import clip, divide_integers, log, one_hot, sqrt, truncate, where
 from ..trace.values import Traced, Value, broadcast, integers, moveaxis, stack
-from .registry import Call, operator
+from .registry import SourceNode, operator
 
 _NODES_PER_RANK = 25  # about what each of TopK's k results takes
 
@@ -55,28 +55,30 @@ _reduction("ReduceLogSumExp", rows.log_sum_exp)
 
 
 @operator("ArgMax", typed_like=None)
-def argmax(x: Value, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0, call: Call) -> Value:
+def argmax(x: Value, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0, node: SourceNode) -> Value:
     scores = moveaxis(x, axis, -1)
     best = rows.argmax(scores, last=bool(select_last_index))
     if not select_last_index:  # an adapted model takes the first of equal scores
-        call.chose(best, lambda: scores, "unknown")
+        node.chose(best, lambda: scores, "unknown")
     return (moveaxis(best[..., None], -1, axis) if keepdims else best).astype(np.int64)
 
 
 @operator("ArgMin", typed_like=None)
-def argmin(x: Value, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0, call: Call) -> Value:
-    return argmax(0.0 - x, axis=axis, keepdims=keepdims, select_last_index=select_last_index, call=call)
+def argmin(x: Value, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0, node: SourceNode) -> Value:
+    return argmax(0.0 - x, axis=axis, keepdims=keepdims, select_last_index=select_last_index, node=node)
 
 
 @operator("TopK", typed_like=None, limit="k is a constant")
-def top_k(x: Value, k: Any, *, axis: int = -1, largest: int = 1, sorted: int = 1, call: Call) -> tuple[Value, Value]:
+def top_k(
+    x: Value, k: Any, *, axis: int = -1, largest: int = 1, sorted: int = 1, node: SourceNode
+) -> tuple[Value, Value]:
     """The best, then the best of the rest, k times."""
     table = moveaxis(x, axis, -1)
     scores = table if largest else 0.0 - table
     count = integers(k, "k")[0]
     if not 0 < count <= table.shape[-1]:
         raise ValueError(f"it takes {count} of {table.shape[-1]} values")
-    call.expect(_NODES_PER_RANK * count)
+    node.expect(_NODES_PER_RANK * count)
     rest, values, places = clip(scores, -1e37, 1e37) if count > 1 else scores, [], []
     for _ in range(count):
         places.append(rows.argmax(rest))
@@ -85,7 +87,7 @@ def top_k(x: Value, k: Any, *, axis: int = -1, largest: int = 1, sorted: int = 1
         rest = where(taken, -1e38, rest)
     if count == 1:
         values = [rows.extreme("ReduceMax" if largest else "ReduceMin", table, keep=False)]
-        call.chose(places[0], lambda: scores, "unknown")
+        node.chose(places[0], lambda: scores, "unknown")
     return stack(values, axis).astype(x.dtype), stack(places, axis).astype(np.int64)
 
 

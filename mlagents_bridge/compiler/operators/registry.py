@@ -10,14 +10,14 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import onnx
 
-from ..trace.choices import Choices
+from ..trace.choices import ChoosingNode
 from ..trace.values import Constant, Trace, Traced, Unsupported, Value
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-class Call(NamedTuple):
-    """The node being interpreted. An operator that has a parameter `call` is given it."""
+class SourceNode(NamedTuple):
+    """The node being interpreted. An operator that has a parameter `node` is given it."""
 
     trace: Trace
     name: str | None  # of its first output; None inside a subgraph, where names repeat
@@ -31,7 +31,7 @@ class Call(NamedTuple):
     def chose(self, result: Value, scores: Callable[[], Value], sampling: str, noise: Value | None = None) -> Value:
         """Record that `result` holds indices into `scores`, and return it."""
         if isinstance(result, Traced):
-            self.trace.choices.append(Choices(self.name, result, scores, noise, sampling))
+            self.trace.choices.append(ChoosingNode(self.name, result, scores, noise, sampling))
         return result
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from ...unity import contract
-from ..core import NO_BOUND, Core
+from ..core import NO_BOUND, CoreBuilder
 from ..nodes import ARITHMETIC, LAYERS, Node, in_order
 from .rewriting import Sweep, rewrite
 
@@ -38,21 +38,21 @@ def foldable(node: Node) -> Affine | None:
     return affine[0].ravel(), affine[1].ravel()
 
 
-def make_affine(core: Core, x: Node, scale: np.ndarray, offset: np.ndarray) -> Node:
+def make_affine(core: CoreBuilder, x: Node, scale: np.ndarray, offset: np.ndarray) -> Node:
     if (scale == -1).all():
         return core.elementwise("Sub", [offset, x])
     x = x if (scale == 1).all() else core.elementwise("Mul", [x, scale])
     return core.elementwise("Add", [x, offset]) if offset.any() else x
 
 
-def with_weights(core: Core, layer: Node, x: Node, weights: np.ndarray, bias: np.ndarray) -> Node:
+def with_weights(core: CoreBuilder, layer: Node, x: Node, weights: np.ndarray, bias: np.ndarray) -> Node:
     """A Gemm or Conv like `layer`."""
     if layer.op == "Gemm":
         return core.gemm(x, weights, bias)
     return core.conv(x, weights, bias, layer.attrs["strides"][0], layer.attrs["pads"])
 
 
-def scaled_layer(core: Core, layer: Node, scale: np.ndarray, offset: np.ndarray) -> Node:
+def scaled_layer(core: CoreBuilder, layer: Node, scale: np.ndarray, offset: np.ndarray) -> Node:
     weights, bias = layer.constants
     if (scale != 1).any():
         weights = weights * scale.astype(np.float32).reshape(-1, *[1] * (weights.ndim - 1))
@@ -100,13 +100,13 @@ def merge_arithmetic(node: Node, sweep: Sweep) -> Node | None:
 
 def carry_scale_back(node: Node, sweep: Sweep) -> Node | None:
     """Clip(W x + b) * s + o  ->  Clip(W' x + b'), and (Q K) * s  ->  Q' K, as in attention."""
-    return None if sweep.exact else _Carrier(sweep.core, sweep.has_one_reader).without(node)
+    return None if sweep.exact else _ScaleCarrier(sweep.core, sweep.has_one_reader).without(node)
 
 
 def share_action_scale(outputs: Mapping[str, Node]) -> dict[str, Node]:
     """The sampled and the greedy action read one Gemm, which can take up a scale only if both give theirs up."""
     both = (contract.CONTINUOUS, contract.GREEDY_CONTINUOUS)
-    carrier = _Carrier(Core(), lambda _: True)
+    carrier = _ScaleCarrier(CoreBuilder(), lambda _: True)
     carried = {name: carrier.without(outputs[name]) for name in both if name in outputs}
     if not any(carried.values()):
         return dict(outputs)
@@ -119,8 +119,8 @@ def _cost(outputs: Mapping[str, Node]) -> tuple[int, int]:
     return sum(node.op in LAYERS for node in nodes), len(nodes)
 
 
-class _Carrier:
-    def __init__(self, core: Core, may_change: Callable[[Node], bool]) -> None:
+class _ScaleCarrier:
+    def __init__(self, core: CoreBuilder, may_change: Callable[[Node], bool]) -> None:
         self._core, self._may_change = core, may_change
 
     def without(self, node: Node) -> Node | None:

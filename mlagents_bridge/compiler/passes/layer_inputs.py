@@ -17,7 +17,7 @@ _DEPTH = 8
 _FEW = 3  # Slices that are still cheaper than a Gather
 
 
-class Term(NamedTuple):
+class AffineTerm(NamedTuple):
     """Columns `places` of the layer's input are `node[:, columns] * scale + offset`. Channels, for a Conv."""
 
     node: Node
@@ -26,8 +26,8 @@ class Term(NamedTuple):
     scale: np.ndarray
     offset: np.ndarray
 
-    def on(self, node: Node, columns: np.ndarray | None = None) -> Term:
-        return Term(node, self.places, self.columns if columns is None else columns, self.scale, self.offset)
+    def on(self, node: Node, columns: np.ndarray | None = None) -> AffineTerm:
+        return AffineTerm(node, self.places, self.columns if columns is None else columns, self.scale, self.offset)
 
 
 def fold_into_next_layer(node: Node, sweep: Sweep) -> Node | None:
@@ -40,7 +40,9 @@ def fold_into_next_layer(node: Node, sweep: Sweep) -> Node | None:
     if x.op in MOVES and any(reader.op != node.op for reader in sweep.readers(x)):
         return None  # it is made anyway, for the memory perhaps
     every = np.arange(x.shape[1])
-    terms = _Folding(node, sweep).terms(Term(x, every, every, np.ones(len(every)), np.zeros(len(every))), _DEPTH)
+    terms = _InputFolder(node, sweep).terms(
+        AffineTerm(x, every, every, np.ones(len(every)), np.zeros(len(every))), _DEPTH
+    )
     parts, sources = _parts(terms, sweep) if node.op == "Gemm" else ([terms[0].node], every)
     scale, offset = np.zeros(len(every)), np.zeros(len(every))
     for term in terms:
@@ -53,12 +55,12 @@ def fold_into_next_layer(node: Node, sweep: Sweep) -> Node | None:
     return with_weights(sweep.core, node, new, folded.reshape(len(weights), -1, *weights.shape[2:]), bias)
 
 
-class _Folding:
+class _InputFolder:
     def __init__(self, layer: Node, sweep: Sweep) -> None:
         self._layer, self._sweep = layer, sweep
         self._padded = any(layer.attrs.get("pads", ()))  # the padding would get an offset too
 
-    def terms(self, term: Term, depth: int) -> list[Term]:
+    def terms(self, term: AffineTerm, depth: int) -> list[AffineTerm]:
         """`term`, taken as far back as it can go."""
         node, is_gemm = term.node, self._layer.op == "Gemm"
         if depth == 0:
@@ -70,20 +72,20 @@ class _Folding:
         if is_gemm and node.op == "Gemm" and not node.constants[0].any():  # a constant for each agent
             offset = term.offset + term.scale * node.constants[1][term.columns]
             if np.isfinite(offset).all():
-                return [Term(node, term.places, term.columns, np.zeros(len(offset)), offset)]
+                return [AffineTerm(node, term.places, term.columns, np.zeros(len(offset)), offset)]
         earlier = self._through_affine(term) or self._through_clip(term) or self._through_reshape(term)
         return self.terms(earlier, depth - 1) if earlier else [term]
 
-    def _through_affine(self, term: Term) -> Term | None:
+    def _through_affine(self, term: AffineTerm) -> AffineTerm | None:
         if (affine := foldable(term.node)) is None:
             return None
         scale, offset = (np.broadcast_to(part, term.node.shape[1])[term.columns] for part in affine)
-        found = Term(
+        found = AffineTerm(
             term.node.operands[0], term.places, term.columns, term.scale * scale, term.scale * offset + term.offset
         )
         return found if self._is_precise(found) else None
 
-    def _is_precise(self, term: Term) -> bool:
+    def _is_precise(self, term: AffineTerm) -> bool:
         if not term.offset.any():
             return True
         weights = self._layer.constants[0]
@@ -92,7 +94,7 @@ class _Folding:
         table = weights.reshape(len(weights), len(offset), -1)
         return not self._padded and np.einsum("mkr,mkr,k->m", table, table, offset**2).max() <= _CANCELLING**2
 
-    def _through_clip(self, term: Term) -> Term | None:
+    def _through_clip(self, term: AffineTerm) -> AffineTerm | None:
         """Clip(x * s + o)  ->  Min(Max(x, low), high) * s + o, where that saves nodes."""
         clip, core = term.node, self._sweep.core
         whole = np.array_equal(np.sort(term.columns), np.arange(clip.shape[1]))
@@ -113,7 +115,7 @@ class _Folding:
             return found.on(core.elementwise("Min", [core.elementwise("Max", [found.node, low]), high]))
         return None
 
-    def _through_reshape(self, term: Term) -> Term | None:
+    def _through_reshape(self, term: AffineTerm) -> AffineTerm | None:
         """Arithmetic on an image, before it is flattened for a Gemm."""
         flat = term.node
         inner = flat.operands[0] if flat.op == "Reshape" else flat
@@ -126,29 +128,29 @@ class _Folding:
             return None
         scale, offset = (np.repeat(part, flat.shape[1] // part.size)[term.columns] for part in affine)
         node = self._sweep.core.reshape(inner.operands[0], flat.shape)
-        found = Term(node, term.places, term.columns, term.scale * scale, term.scale * offset + term.offset)
+        found = AffineTerm(node, term.places, term.columns, term.scale * scale, term.scale * offset + term.offset)
         return found if self._is_precise(found) else None
 
 
-def _split(term: Term) -> list[Term]:
+def _split(term: AffineTerm) -> list[AffineTerm]:
     """The share of each operand of a Concat."""
     shares, start = [], 0
     for part in term.node.operands:
         here = (term.columns >= start) & (term.columns < start + part.shape[1])
         if here.any():
             shares.append(
-                Term(part, term.places[here], term.columns[here] - start, term.scale[here], term.offset[here])
+                AffineTerm(part, term.places[here], term.columns[here] - start, term.scale[here], term.offset[here])
             )
         start += part.shape[1]
     return shares
 
 
-def _parts(terms: list[Term], sweep: Sweep) -> tuple[list[Node], np.ndarray]:
+def _parts(terms: list[AffineTerm], sweep: Sweep) -> tuple[list[Node], np.ndarray]:
     """What the new input is joined from, and which of its columns each old column is (-1 for a constant).
 
     A column that the layer does not read stays out, since a zero weight would turn an infinity there into NaN.
     """
-    by_node: dict[Node, list[Term]] = {}
+    by_node: dict[Node, list[AffineTerm]] = {}
     for term in terms:
         if term.scale.any():
             by_node.setdefault(term.node, []).append(term)

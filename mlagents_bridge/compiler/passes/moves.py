@@ -7,7 +7,7 @@ import itertools
 import numpy as np
 
 from ...unity import contract
-from ..core import MOST_COPIES, Core
+from ..core import MOST_COPIES, CoreBuilder
 from ..nodes import Node
 from .layers import is_free_gemm
 from .rewriting import Sweep
@@ -109,7 +109,7 @@ def join_rows_by_copying(node: Node, sweep: Sweep) -> Node | None:
     return sweep.core.concat([block for block in blocks if block]) if all(blocks) else None
 
 
-def _copied(core: Core, row: Node, block: np.ndarray) -> Node | None:
+def _copied(core: CoreBuilder, row: Node, block: np.ndarray) -> Node | None:
     if (np.diff(block.ravel()) == 1).all():
         return core.reshape(core.select(row, block.ravel()), block.shape)
     if len(block) <= MOST_COPIES and (block == block[0]).all():

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from ..core import Core
+from ..core import CoreBuilder
 from ..nodes import Node, readers_of
 
 _JUMPS = ("Floor", "Ceil", "Sign", "Greater")  # where the last bit of an operand can change the result wholly
@@ -17,7 +17,7 @@ class Sweep:
     """What a rule may use: the new graph's builder, and who read each node in the old one."""
 
     def __init__(self, readers: Mapping[Node, list[Node]]) -> None:
-        self.core = Core()
+        self.core = CoreBuilder()
         self.exact = False  # whether the node in hand must keep its rounding
         self._readers: dict[Node, list[Node]] = {}
         self._old_readers = readers

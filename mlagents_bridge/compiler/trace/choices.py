@@ -19,7 +19,7 @@ _DEPTH = 10  # elementwise steps that a policy's own masking may take
 Allowed = Sequence[tuple[Value, float]]
 
 
-class Choices(NamedTuple):
+class ChoosingNode(NamedTuple):
     """What one ArgMax, Multinomial or threshold chose. Element i of `result` is the best of row i of the scores."""
 
     name: str | None  # of the source tensor; None inside a subgraph

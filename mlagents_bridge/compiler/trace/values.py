@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..core import Core, check_size
+from ..core import CoreBuilder, check_size
 from ..nodes import ELEMENTWISE, MOVES, Hazard, Hazards, Node
 
 if TYPE_CHECKING:
-    from .choices import Choices
+    from .choices import ChoosingNode
 
 FLOAT = np.dtype(np.float32)
 _SHIFT = 32  # an id is its owner's number, shifted, plus the element's place in that owner
@@ -99,12 +99,12 @@ class Trace:
     """The nodes made so far, and what is known about their elements."""
 
     def __init__(self) -> None:
-        self.core = Core()
+        self.core = CoreBuilder()
         self.owners: list[Node | np.ndarray] = []  # a computing node, or constants that sit among traced elements
         self.hazards = Hazards(self.owners)
         self.anchor: Node | None = None  # any observation, to count the agents by
         self.has_noise = False  # whether the source draws random numbers
-        self.choices: list[Choices] = []
+        self.choices: list[ChoosingNode] = []
         self.whole_numbers: list[tuple[Traced, int, int]] = []  # elements used as an index, with their range
         self.state_pairs: list[tuple[Value, Value]] = []  # a recurrent layer's first and last state
         self.counts: dict[int, Traced] = {}  # an element that counts the set flags of a boolean mask: those flags
