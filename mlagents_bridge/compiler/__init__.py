@@ -1,1 +1,1 @@
-"""Source graph and complete spec in, core forms out."""
+"""Compile a source graph and its plan to the core: the few operator forms that all of Unity's engines get right."""

@@ -8,10 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import CompileError
-from ..spec.model import Selection
+from ..spec.model import Continuous, Discrete, Selection
 from ..spec.plan import Plan
 from ..spec.steps import Numbers
 from ..text import quoted
+from ..unity import contract
 from .core import check_size
 from .nodes import Node
 from .observations import first_row
@@ -36,10 +37,10 @@ class PolicyOutputs(NamedTuple):
         return join([first_row(self.values[p.name], self.rows, axis).reshape(-1)[p.start : p.stop] for p in parts])
 
 
-def continuous_draw(trace: Trace, plan: Plan, greedy: PolicyOutputs, noisy: PolicyOutputs) -> Value:
-    """The plain continuous action, before the spec's steps."""
-    head, sample = plan.continuous_head, plan.sample
-    assert head is not None
+def continuous_draw(
+    trace: Trace, head: Continuous, sample: bool | None, greedy: PolicyOutputs, noisy: PolicyOutputs
+) -> Value:
+    """The continuous action with its noise, before the spec's steps."""
     mean, drawn = greedy.take(head.outputs), noisy.take(head.outputs)
     spread = head.log_std if head.std is None else head.std
     if sample is False or not (sample or noise.is_random(trace, drawn)):
@@ -61,19 +62,23 @@ def _spread(spread: Selection | Numbers, outputs: PolicyOutputs, size: int) -> V
 class DiscreteHead:
     """Scores for each branch, with forbidden actions scored below any that is allowed."""
 
-    def __init__(self, trace: Trace, plan: Plan, masks: Value) -> None:
-        assert plan.discrete_head is not None
-        self._trace, self._plan, self._head = trace, plan, plan.discrete_head
-        self._masks = masks
+    def __init__(self, trace: Trace, plan: Plan, head: Discrete, masks: Value) -> None:
+        self._trace, self._plan, self._head, self._masks = trace, plan, head, masks
         self._gate = _joint_gate(masks, plan.branches) if self._head.flattened else _gate(masks)
+        self.place = head.place
         self.choosers: dict[tuple[Selection, ...], list[tuple[str | None, int]]] = {}
         self.indices: list[Value] = []
         self.unsure = False  # whether scores were sampled that may not be logits
 
-    def greedy(self, outputs: PolicyOutputs, parts: tuple[Selection, ...]) -> Value:
-        return self._masked(self._choices(outputs, parts))
+    def outputs(self, greedy: PolicyOutputs, noisy: PolicyOutputs) -> dict[str, Node]:
+        best = self._masked(self._choices(greedy, self._plan.greedy_discrete or self._head.outputs))
+        drawn = self._drawn(greedy, noisy)
+        return {
+            contract.DISCRETE: self._chosen(drawn, apart=False),
+            contract.GREEDY_DISCRETE: self._chosen(best, apart=not noise.is_random(self._trace, drawn)),
+        }
 
-    def plain(self, greedy: PolicyOutputs, noisy: PolicyOutputs) -> Value:
+    def _drawn(self, greedy: PolicyOutputs, noisy: PolicyOutputs) -> Value:
         sample = self._plan.sample
         found = self._choices(greedy if sample is False else noisy, self._head.outputs)
         scores = self._masked(found)
@@ -87,8 +92,8 @@ class DiscreteHead:
             return scores - noise.negative_gumbel(self._trace, "discrete", scores.size)
         return scores - join(own)
 
-    def chosen(self, scores: Value, apart: bool = False) -> Node:
-        """Indices, one for each branch. With `apart`, not the same node as another output: Sentis 2.1 needs that."""
+    def _chosen(self, scores: Value, apart: bool) -> Node:
+        """One index for each branch. `apart` keeps the node distinct from the other output's, as Sentis 2.1 needs."""
         branches, core = self._plan.branches, self._trace.core
         parts = _split(_parts_of_best(scores, branches) if self._head.flattened else scores, branches)
         nodes = [place(self._trace, self._trace.ids(part), (1, part.size)) for part in parts]
@@ -103,7 +108,11 @@ class DiscreteHead:
             return [Choice(part) for part in _split(value, sizes)]
         found = [choices.find_choice(self._trace, value[i : i + 1]) for i in range(value.size)]
         if any(choice is None and size > 1 for choice, size in zip(found, sizes, strict=True)):
-            raise CompileError(f"The scores behind {quoted(parts[0])} depend on noise alone, or on nothing.")
+            raise CompileError(
+                f"the action in {quoted(parts[0])} is chosen at random or is constant, whatever the agent observes.",
+                place=self.place,
+                fix="Check that the spec's `inputs` feed the sensors to the policy, and that `from` names its action.",
+            )
         made = [choice or Choice(np.zeros(1)) for choice in found]
         self.choosers[parts] = [(choice.name, choice.place) for choice in made]
         self.indices.append(value)
@@ -120,7 +129,7 @@ class DiscreteHead:
         return minimum(scores if self._stay_above_gate(scores) else clip(scores, _LOWEST), self._gate)
 
     def _stay_above_gate(self, scores: Value) -> bool:
-        """Whether no score can be as low as a forbidden action's, as -inf is."""
+        """Whether every score is sure to be above a forbidden action's. A score of -inf would not be."""
         nodes = self._trace.nodes(scores)
         is_constant, numbers = self._trace.constants(self._trace.ids(scores))
         fixed = [numbers[is_constant], *(node.constants[1] for node in nodes if node.op == "Gemm")]
@@ -129,14 +138,15 @@ class DiscreteHead:
     def _check_sampling(self, found: list[Choice]) -> None:
         if any(choice.sampling == "no" for choice in found):
             raise CompileError(
-                f"{self._head.place}: the actions come from a threshold, which gives no probabilities to sample from. "
-                "Turn sampling off, or export the logits."
+                "the policy picks its actions by a threshold, so there are no probabilities to sample from.",
+                place=self.place,
+                fix="Turn sampling off, or export the policy with its logits as the output.",
             )
         self.unsure = any(choice.sampling == "unknown" for choice in found)
 
 
 def _gate(masks: Value) -> Value:
-    """Huge for an allowed action and hugely negative for a forbidden one."""
+    """An upper bound for each score: huge for an allowed action, and hugely negative for a forbidden one."""
     if masks.size <= _DENSE:
         return rows.dense(masks, 2 * _FIRM * np.eye(masks.size), np.full(masks.size, -_FIRM))
     return 2 * _FIRM * (masks - 0.5)

@@ -26,8 +26,14 @@ def check_size(shape: Sequence[int]) -> None:
     if math.prod(max(int(size), 1) for size in shape) > limits.TENSOR_ELEMENTS:
         raise LimitError(
             f"a tensor of shape {[int(size) for size in shape]} is past the limit of {limits.TENSOR_ELEMENTS:,} "
-            "elements. Export the policy for one observation, or make the layer smaller."
+            "elements.",
+            fix="Export the policy for one observation at a time, or make this layer smaller.",
         )
+
+
+def too_many_nodes() -> LimitError:
+    problem = f"the policy is past the limit of {limits.NODES:,} nodes once its loops and layers are written out."
+    return LimitError(problem, fix="Export one step of the policy, without a loop over time.")
 
 
 class CoreBuilder:
@@ -41,12 +47,12 @@ class CoreBuilder:
         if key not in self._nodes:
             check_size(shape)
             if len(self._nodes) >= 4 * limits.NODES:
-                raise LimitError(f"written out, the policy is past the limit of {limits.NODES:,} nodes.")
+                raise too_many_nodes()
             self._nodes[key] = Node(op, shared, tuple(map(int, shape)), attrs)
         return self._nodes[key]
 
     def _shared(self, array: np.ndarray) -> np.ndarray:
-        """One copy of each constant. A sample keys it, since hashing whole weights would double the run time."""
+        """Keep one copy of each constant. Only a sample is hashed, as hashing all weights would double the run time."""
         step = (array.size // _SAMPLED) | 1  # odd, so that it does not run down one column of a matrix
         sample = array.flat[::step].tobytes()
         alike = self._constants.setdefault((array.shape, array.dtype, sample), [])
@@ -57,7 +63,7 @@ class CoreBuilder:
         return array
 
     def rebuilt(self, node: Node, inputs: Sequence[Node | np.ndarray]) -> Node:
-        """`node` on other inputs of the same shapes."""
+        """The same operation as `node`, on other inputs of the same shapes."""
         operands = [x for x in inputs if isinstance(x, Node)]
         if node.op in ("Slice", "Gather"):
             return self.select(operands[0], node.columns)
@@ -70,7 +76,7 @@ class CoreBuilder:
     # Moving values
 
     def reshape(self, x: Node, shape: Sequence[int]) -> Node:
-        """Always of the original, as Barracuda 2.0 can permute a Reshape of a Reshape. Rank 3 is always a Reshape."""
+        """A Reshape never reads a Reshape, which Barracuda 2.0 can permute. A MatMul's operand always gets one."""
         if x.op == "Reshape":
             x = x.operands[0]
         if x.shape == tuple(shape) and len(shape) != 3:
@@ -80,7 +86,7 @@ class CoreBuilder:
         return self.node("Reshape", [x], shape)
 
     def select(self, x: Node, columns: np.ndarray) -> Node:
-        """Columns of a matrix: the matrix itself, a Slice, or last of all a Gather, which is slow."""
+        """Take columns of a matrix. A Gather is slow, so it is used only where a Slice cannot take them."""
         if x.op in ("Slice", "Gather"):
             x, columns = x.operands[0], x.columns[columns]
         shape, start = (x.shape[0], len(columns)), int(columns[0])
@@ -96,7 +102,7 @@ class CoreBuilder:
         return self.node("Slice", [x], shape, axes=(1,), starts=(start,), ends=(start + len(columns),))
 
     def concat(self, parts: Sequence[Node]) -> Node:
-        """Matrices side by side, or images channel after channel. Neighbouring Slices of one matrix become one."""
+        """Join matrices by columns, or images by channels. Neighbouring Slices of one matrix become one Slice."""
         joined: list[Node] = []
         for part in parts:
             if joined and _are_neighbours(joined[-1], part):
@@ -111,7 +117,7 @@ class CoreBuilder:
     # Computing
 
     def elementwise(self, op: str, operands: Sequence[Node | np.ndarray], **attrs: float) -> Node:
-        """Nodes of one shape, or a matrix and a column. A constant is one number, or one per column or channel."""
+        """The nodes have one shape, or are a matrix and a column. A constant is one number, or one per column."""
         shape = max((x.shape for x in operands if isinstance(x, Node)), key=math.prod)
         inputs = [x if isinstance(x, Node) else _per_column(x, len(shape)) for x in operands]
         if op in COMMUTATIVE and not isinstance(inputs[0], Node):
@@ -127,7 +133,7 @@ class CoreBuilder:
         return self.node("Gemm", [x, _floats(weights), _floats(bias)], (x.shape[0], len(weights)), transB=1)
 
     def per_agent(self, anchor: Node, values: np.ndarray) -> Node:
-        """A constant row for each agent, by zero weights on one observed column: a Concat cannot take a constant."""
+        """A Concat cannot take a constant. This makes a constant row for each agent, as a Gemm with zero weights."""
         column = self.select(self.reshape(anchor, (1, anchor.size)), np.arange(1))
         return self.gemm(column, np.zeros((len(values), 1)), values)
 
@@ -135,18 +141,18 @@ class CoreBuilder:
         return self.node("MatMul", [a, b], (*a.shape[:2], b.shape[2]))
 
     def reduce(self, op: str, x: Node) -> Node:
-        """Axes are an attribute: Barracuda 2.0 ignores them as an input, and reduces the batch."""
+        """The axes are an attribute. If they were an input, Barracuda 2.0 would ignore them and reduce the batch."""
         return self.node(op, [x], (x.shape[0], 1), axes=(1,), keepdims=1)
 
     def softmax(self, x: Node) -> Node:
         return self.node("Softmax", [x], x.shape, axis=1)
 
     def argmax(self, x: Node) -> Node:
-        """The one integer tensor, only for the last step of a discrete output."""
+        """This makes the only integer tensor, so it can only be the last step of a discrete output."""
         return self.node("ArgMax", [x], (x.shape[0], 1), axis=1, keepdims=1)
 
     def conv(self, x: Node, weights: np.ndarray, bias: np.ndarray, stride: int, pads: Sequence[int]) -> Node:
-        """One stride for both axes, since Barracuda exchanges them. See `conv_fits`."""
+        """Both axes have the same stride, since Barracuda swaps the two. See `conv_fits`."""
         return self._window("Conv", [x, _floats(weights), _floats(bias)], x, weights.shape, stride, pads)
 
     def pool(self, op: str, x: Node, kernel: int, stride: int, pads: Sequence[int]) -> Node:
@@ -171,7 +177,7 @@ def image_fits(shape: Sequence[int]) -> bool:
 
 
 def is_one_line(shape: Sequence[int]) -> bool:
-    """An image of one channel and one row or column. Barracuda may drop a Reshape to it, unless a Conv reads it."""
+    """Barracuda may drop a Reshape to an image with one channel and one row or column, unless a Conv reads it."""
     return len(shape) == 4 and shape[1] == 1 and 1 in shape[2:]
 
 

@@ -64,7 +64,7 @@ def labelled(model: Model, target: Target, episode_start: bool) -> Model:
 
 
 def _ending(name: str, node: Node) -> Node:
-    """Each output gets a last node of its own, which nothing reads. Two that are alike do not import on Sentis 2.1."""
+    """Give an output a last node that nothing reads. Sentis 2.1 cannot import two outputs that are the same node."""
     core = CoreBuilder()
     if name == contract.RECURRENT_OUT:
         return core.node("Reshape", [core.guard(node) if node.op == "Reshape" else node], (1, 1, node.size))

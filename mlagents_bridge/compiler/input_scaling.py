@@ -68,7 +68,7 @@ class InputScaling:
         return None
 
     def ranges(self, trace: Trace) -> tuple[Range, ...]:
-        """For each input: values that reach the first layer near 0 with a spread of 1, or that are valid indices."""
+        """Test values for each input. They reach the first layer near 0 with a spread of 1, or are valid indices."""
         centre, spread = np.zeros(self._starts[-1]), np.ones(self._starts[-1])
         whole = np.zeros(self._starts[-1], bool)
 

@@ -18,7 +18,7 @@ from ..graph.model import Model, all_nodes, subgraphs
 from ..graph.pruning import evaluate, needed_nodes, reads
 from ..report import Progress
 from ..text import plain, quoted
-from .core import check_size
+from .core import check_size, too_many_nodes
 from .operators import boolean_masks
 from .operators.registry import Operator, SourceNode, find
 from .trace.values import Trace, Unsupported, Value
@@ -28,7 +28,7 @@ _SHOWN = 5  # nodes named for each reason
 _MISFITS = (ValueError, IndexError, TypeError, KeyError, AttributeError, ArithmeticError)  # numpy, on a broken graph
 _NO_FIXED_SIZE = f"the size of its result depends on a boolean mask. {boolean_masks.WAY_OUT}"
 _SIZED_BY_VALUES = ("NonMaxSuppression", "Unique")
-_SMALL = 64  # elements; an input that sets a size is no larger
+_SMALL = 64  # an input that sets a size has no more elements than this
 
 
 @dataclass(frozen=True)
@@ -74,18 +74,20 @@ class Interpreter:
             more = f" and {len(nodes) - _SHOWN} more" if len(nodes) > _SHOWN else ""
             lines.append(f"- {plain(op)}, node {', '.join(map(quoted, list(nodes)[:_SHOWN]))}{more}: {plain(reason)}.")
         raise CompileError(
-            "The policy has operators that cannot be compiled for Unity:\n" + "\n".join(lines) + "\n"
-            "Replace them in the policy and export it again (docs/operators.md lists what is supported). If they "
-            "only follow the action, export the tensor before them and name it under `actions` in the spec."
+            "\n".join(["The policy has operators that cannot be compiled for Unity:", *lines]),
+            fix="Replace them in the policy and export it again; docs/operators.md lists the supported operators. If "
+            "they only post-process the action, export the tensor before them and name it under `actions` in the spec.",
         )
 
     def _outer_step(self, node: onnx.NodeProto, scope: Scope, outputs: Sequence[str]) -> None:
-        """A node of the main graph. It takes the blame for any limit that is passed inside it."""
+        """Run a node of the main graph. If a limit is passed inside the node, the message names this node."""
         try:
             self._step(node, scope, inner=False)
         except (LimitError, MemoryError) as error:
-            reason = error if isinstance(error, LimitError) else "its tensors do not fit in memory. Make them smaller."
-            raise LimitError(f"{plain(node.op_type)}, node {quoted(_label(node))}: {reason}") from None
+            if not isinstance(error, LimitError):
+                error = LimitError("its tensors do not fit in memory.", fix="Make this layer smaller.")
+            place = f"{plain(node.op_type)}, node {quoted(_label(node))}"
+            raise LimitError(error.problem, place=place, fix=error.fix) from None
         for name in node.output:
             if isinstance(scope[name], boolean_masks.MaskedRows) and name in outputs:
                 masks = [each for each in needed_nodes(self._model.proto.graph, [name]) if each.op_type == "NonZero"]
@@ -102,7 +104,7 @@ class Interpreter:
         except Unsupported as reason:
             self._refuse(node, str(reason))
         except _MISFITS as error:
-            self._refuse(node, f"its inputs do not fit it ({error}). Check the sensor sizes")
+            self._refuse(node, f"it cannot take these inputs ({error}). Check that the sensor sizes suit the policy")
         except _AlreadyRefusedError:
             for each in [node, *(n for graph in subgraphs(node) for n in all_nodes(graph))]:
                 if self._operator(each) is None:
@@ -142,17 +144,14 @@ class Interpreter:
         return operator.apply(inputs, settings)
 
     def _expect(self, nodes: int) -> None:
-        """Refuse before the work is done, if `nodes` more in each trip to come would pass the limit."""
+        """Refuse early if `nodes` more nodes in each remaining trip of the loops would pass the limit."""
         if self._steps + nodes * self._repeats > limits.NODES:
-            raise LimitError(
-                f"with its loops written out, the policy is past the limit of {limits.NODES:,} nodes. "
-                "Export one step of the policy."
-            )
+            raise too_many_nodes()
 
     def _run_subgraph(
         self, outer: Scope, graph: onnx.GraphProto, inputs: Sequence[Any], repeats: int = 1, outputs: Sequence[str] = ()
     ) -> list[Any]:
-        """The values of `outputs`, by default the graph's own. A loop that calls this has `repeats` trips to go."""
+        """Compute `outputs`, by default the subgraph's own. A loop that calls this has `repeats` trips to go."""
         own = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
         scope = ChainMap({**own, **{value.name: x for value, x in zip(graph.input, inputs, strict=False)}}, outer)
         outputs = outputs or [value.name for value in graph.output]
@@ -192,16 +191,17 @@ def _is_standard(node: onnx.NodeProto) -> bool:
 
 def _why_unknown(node: onnx.NodeProto) -> str:
     if not _is_standard(node):
-        foreign = f"it belongs to the domain {quoted(node.domain)}, which Unity does not have"
+        foreign = f"it is a custom operator of the domain {quoted(node.domain)}, which Unity does not have"
         if node.domain.startswith("com.microsoft"):
             return f"{foreign}. Adapt the file as it was before onnxruntime optimised or quantised it"
         return foreign
     if node.op_type in _SIZED_BY_VALUES:
         return "the size of its result depends on the observations. Keep a fixed number of values, as TopK does"
-    return "it has no form that Unity's engines all compute correctly"
+    return "this operator cannot be written in a way that all of Unity's engines compute correctly"
 
 
 def _fold(node: onnx.NodeProto, inputs: Sequence[Any], opset: int) -> list[np.ndarray]:
+    """An operator that has no function here can still be computed by onnxruntime, if its inputs are constants."""
     if _is_standard(node) and inputs and all(x is None or isinstance(x, np.ndarray) for x in inputs):
         for shape in _result_shapes(node, inputs, opset):
             check_size(shape)
@@ -211,7 +211,7 @@ def _fold(node: onnx.NodeProto, inputs: Sequence[Any], opset: int) -> list[np.nd
 
 
 def _result_shapes(node: onnx.NodeProto, inputs: Sequence[Any], opset: int) -> list[list[int]]:
-    """As far as onnx can tell without running the node. An unknown size is 0."""
+    """The shapes that onnx can infer without running the node. An unknown size is 0."""
     given = {name: x for name, x in zip(node.input, inputs, strict=True) if x is not None}
     types = {
         name: helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)

@@ -33,7 +33,7 @@ ELEMENTWISE: dict[str, Any] = {
     "Where": np.where,
 }  # fmt: skip
 _BOUNDED = ("Clip", "Sigmoid", "Tanh", "Sign", "Greater", "Softmax")
-_PARTIAL = ("Reciprocal", "Sqrt", "Pow", "Asin", "Acos")
+_MAY_MAKE_NAN = ("Reciprocal", "Sqrt", "Pow", "Asin", "Acos")
 
 
 @dataclass(frozen=True, eq=False, repr=False, slots=True)
@@ -69,12 +69,12 @@ class Node:
 
     @property
     def is_affine(self) -> bool:
-        """Whether an engine's optimiser takes it for a linear layer, and may merge it with another."""
+        """Whether an engine's optimiser treats this node as a linear layer, which it may merge with another."""
         return self.op in ("Gemm", "Conv") or (self.op in ARITHMETIC and bool(self.constants))
 
 
 def in_order(roots: Iterable[Node]) -> Iterator[Node]:
-    """Every node that `roots` need, operands first. Not recursive: a graph may be 10,000 nodes deep."""
+    """Every node that `roots` need, operands first. It does not recurse, as a graph may be 10,000 nodes deep."""
     seen: set[Node] = set()
     stack = [(root, False) for root in reversed(list(roots))]
     while stack:
@@ -100,6 +100,21 @@ def readers_of(roots: Iterable[Node]) -> dict[Node, list[Node]]:
     return readers
 
 
+def listing(outputs: Mapping[str, Node]) -> str:
+    """The graph as text, with a line for each node and then for each output. The shapes are one agent's."""
+    names = {node: f"%{number}" for number, node in enumerate(in_order(outputs.values()))}
+    lines = []
+    for node, name in names.items():
+        operands = [names[x] if isinstance(x, Node) else _constant_as_text(x) for x in node.inputs]
+        attributes = [f"{key}={value}" for key, value in node.attrs.items()]
+        lines.append(f"{name}: {list(node.shape)} = {node.op}({', '.join(operands + attributes)})")
+    return "\n".join(lines + [f"{output} = {names[node]}" for output, node in outputs.items()])
+
+
+def _constant_as_text(array: np.ndarray) -> str:
+    return f"{array.item():g}" if array.size == 1 else f"{array.dtype}{list(array.shape)}"
+
+
 class Hazard(IntFlag):
     NONE = 0
     NAN = 1
@@ -107,7 +122,7 @@ class Hazard(IntFlag):
 
 
 class Hazards:
-    """Follows a trace's list of owners, which is in the order that they were made."""
+    """Which of a trace's nodes may hold an infinity or a NaN. Only those get the slower forms that handle them."""
 
     def __init__(self, owners: Sequence[Node | np.ndarray]) -> None:
         self._owners = owners
@@ -115,6 +130,7 @@ class Hazards:
         self._by_node: dict[Node, Hazard] = {}
 
     def of_owner(self, number: int) -> Hazard:
+        # Owners are listed in the order they were made, so going through them in turn avoids deep recursion.
         for owner in self._owners[len(self._by_number) : number + 1]:
             self._by_number.append(self._of(owner))
         return self._by_number[number]
@@ -127,13 +143,13 @@ class Hazards:
         return self._by_node[x]
 
     def _of_node(self, node: Node) -> Hazard:
-        if node.op in LAYERS:  # a policy that feeds one an infinity or a NaN has no answer itself
+        if node.op in LAYERS:  # if a layer is fed an infinity or a NaN, the source has no answer either
             return self._of(node.constants[1]) if node.constants else Hazard.NONE
         if node.op == "Log":
             return Hazard.NAN | Hazard.INFINITY
         hazard = Hazard.NONE
         for x in node.operands if node.op in MOVES else node.inputs:
             hazard |= self._of(x)
-        if node.op in _PARTIAL or (node.op == "Div" and isinstance(node.inputs[1], Node)):
+        if node.op in _MAY_MAKE_NAN or (node.op == "Div" and isinstance(node.inputs[1], Node)):
             hazard |= Hazard.NAN
         return hazard & Hazard.NAN if node.op in _BOUNDED else hazard

@@ -26,7 +26,9 @@ class PolicyInputs:
         self._trace, self._plan, self._memory = trace, plan, memory
         self.declared: list[Node] = []
         self.sensors = [self._sensor(i, shape, target) for i, shape in enumerate(plan.sensors)]
-        self.masks = self._declare(contract.ACTION_MASKS, [sum(plan.branches)]) if plan.branches else None
+        self.by_name = {contract.sensor_name(i): sensor for i, sensor in enumerate(self.sensors)}
+        if plan.branches:
+            self.by_name[contract.ACTION_MASKS] = self._declare(contract.ACTION_MASKS, [sum(plan.branches)])
 
     def _declare(self, name: str, shape: Sequence[int]) -> Traced:
         value = self._trace.input("Input", name, (1, *shape))
@@ -44,7 +46,7 @@ class PolicyInputs:
         return self._trace.value(turned).reshape(shape)
 
     def inputs(self, noisy: bool) -> dict[str, Value]:
-        """A value for each input of the policy. One that the spec leaves out is one that no action depends on."""
+        """A value for each input of the policy. If the plan leaves an input out, no action depends on it."""
         plan, values = self._plan, {}
         for name, binding in self._plan.bindings.items():
             if name in plan.memory:
@@ -57,11 +59,8 @@ class PolicyInputs:
         return values
 
     def source(self, part: Selection) -> Value:
-        if part.name == PREVIOUS_ACTION:
-            value = self._memory.read(PREVIOUS_ACTION, self._plan.raw_actions)
-        else:
-            index = contract.sensor_index(part.name)
-            value = self.masks if index is None else self.sensors[index]  # type: ignore[assignment]
+        is_action = part.name == PREVIOUS_ACTION
+        value = self._memory.read(PREVIOUS_ACTION, self._plan.raw_actions) if is_action else self.by_name[part.name]
         return value if part.whole else value.reshape(-1)[part.start : part.stop]
 
     def _feed(self, feed: Feed | Selection, name: str, path: tuple[int, ...], noisy: bool) -> Value:
@@ -82,7 +81,7 @@ class PolicyInputs:
 
 
 def _typed(value: Value, dtype: np.dtype, feed: Feed) -> Value:
-    """Rounded for an integer, since truncating 255 * grey loses a level; non-zero for true."""
+    """Convert to the input's type. Integers are rounded, since truncating 255 * grey would lose a level."""
     if dtype.kind not in "biu" or feed == Feed((Selection(contract.ACTION_MASKS),)):
         return value.astype(dtype)
     if dtype.kind == "b":
@@ -109,7 +108,7 @@ def first_row(value: Value, rows: int, axis: int | None = None) -> Value:
 
 
 class MemorySlots:
-    """Slots are read and written by name while the policy is traced, and get their places afterwards."""
+    """The parts of ML-Agents' one memory vector. They have names during the trace, and get their places after it."""
 
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
@@ -141,7 +140,7 @@ class MemorySlots:
         return frames.reshape(step.frames, *frame.shape).transpose(order).reshape(sizes)
 
     def pack(self, actions: Iterable[Node], episode_start: Value | None) -> tuple[dict[Node, Node], Node | None]:
-        """What each slot that the actions need becomes, and the node for `recurrent_out`."""
+        """Return the node that replaces each needed slot, and the node for `recurrent_out`."""
         trace, core, slots = self._trace, self._trace.core, self._needed(actions)
         if not slots:
             return {}, None

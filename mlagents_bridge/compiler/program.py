@@ -9,7 +9,7 @@ import numpy as np
 
 from ..errors import CompileError
 from ..graph.model import Model
-from ..report import Finding, Progress
+from ..report import Finding, Progress, warning
 from ..spec.model import PREVIOUS_ACTION
 from ..spec.plan import Plan, ProofHints
 from ..unity import contract
@@ -23,9 +23,8 @@ from .observations import MemorySlots, PolicyInputs
 from .passes import optimize
 from .passes.rewriting import rewrite
 from .steps import apply_steps
-from .trace import noise
 from .trace.placement import place
-from .trace.values import Trace, Traced, Value
+from .trace.values import Trace, Value
 
 
 class Compiled(NamedTuple):
@@ -38,11 +37,13 @@ class Compiled(NamedTuple):
 
 def compile_policy(source: Model, plan: Plan, target: Target, progress: Progress | None = None) -> Compiled:
     if target == "any" and (buffers := [i for i, shape in enumerate(plan.sensors) if len(shape) == 2]):
+        name = contract.sensor_name(buffers[0])
         raise CompileError(
-            f"obs_{buffers[0]} is a buffer sensor, which Barracuda and Sentis lay out differently, so one file cannot "
-            "serve both. Use --target barracuda for ML-Agents 2.x, or --target sentis for 3.0 and later. If the "
-            "agent gives these values as one vector, say so in the spec's agent.sensors.",
+            f"{name} is a buffer sensor. Barracuda and Sentis lay it out differently, so one file cannot serve both.",
             "buffer-needs-target",
+            place=name,
+            fix="Use --target barracuda for ML-Agents 2.x, or --target sentis for 3.0 and later. If the agent gives "
+            "these values as one vector, give the sensor a single size under agent.sensors in the spec.",
         )
     with np.errstate(all="ignore"):
         return _Compilation(source, plan, target, progress).compiled()
@@ -54,7 +55,10 @@ class _Compilation:
         self._trace = Trace()
         self._memory = MemorySlots(self._trace)
         self._observations = PolicyInputs(self._trace, plan, self._memory, target)
-        self._head = DiscreteHead(self._trace, plan, masks) if (masks := self._observations.masks) else None
+        self._head: DiscreteHead | None = None
+        if plan.discrete_head:
+            masks = self._observations.by_name[contract.ACTION_MASKS]
+            self._head = DiscreteHead(self._trace, plan, plan.discrete_head, masks)
 
     def compiled(self) -> Compiled:
         plan, outputs = self._plan, self._actions()
@@ -63,10 +67,10 @@ class _Compilation:
         outputs |= {contract.RECURRENT_OUT: update} if update else {}
         draws, columns = self._pack_noise(outputs)
 
-        origins = InputScaling([self._trace.nodes(x)[0] for x in self._observations.sensors], outputs.values())
-        scales = {i: origins.scale(i) for i, shape in enumerate(self._plan.sensors) if len(shape) == 3}
+        scaling = InputScaling([self._trace.nodes(x)[0] for x in self._observations.sensors], outputs.values())
+        scales = {i: scaling.scale(i) for i, shape in enumerate(self._plan.sensors) if len(shape) == 3}
         samples = [_is_random(outputs.get(name)) for name in (contract.CONTINUOUS, contract.DISCRETE)]
-        hints = ProofHints(columns, self._head.choosers if self._head else {}, origins.ranges(self._trace), *samples)
+        hints = ProofHints(columns, self._head.choosers if self._head else {}, scaling.ranges(self._trace), *samples)
         findings = tuple(self._findings(outputs))
         placed, _ = rewrite(outputs, instead={**slots, **draws})
         optimized = optimize(placed)
@@ -84,7 +88,7 @@ class _Compilation:
         noisy = self._walk(noisy=True) if plan.sample is not False and self._trace.has_noise else greedy
         for name, part in plan.memory.items():
             self._memory.write(f"state {name}", noisy.take([part], self._plan.bindings[name].axis))
-        return {**self._continuous(greedy, noisy), **self._discrete(greedy, noisy)}
+        return {**self._continuous(greedy, noisy), **(self._head.outputs(greedy, noisy) if self._head else {})}
 
     def _walk(self, noisy: bool) -> PolicyOutputs:
         interpreter = Interpreter(self._trace, self._source, self._plan.rows, noisy, self._progress)
@@ -96,20 +100,10 @@ class _Compilation:
         head = self._plan.continuous_head
         if head is None:
             return {}
-        drawn = continuous_draw(self._trace, self._plan, greedy, noisy)
+        drawn = continuous_draw(self._trace, head, self._plan.sample, greedy, noisy)
         self._memory.write(PREVIOUS_ACTION, drawn)
         both = {contract.CONTINUOUS: drawn, contract.GREEDY_CONTINUOUS: greedy.take(head.deterministic or head.outputs)}
         return {name: self._row(apply_steps(value, head.then)) for name, value in both.items()}
-
-    def _discrete(self, greedy: PolicyOutputs, noisy: PolicyOutputs) -> dict[str, Node]:
-        if self._head is None or self._plan.discrete_head is None:
-            return {}
-        best = self._head.greedy(greedy, self._plan.greedy_discrete or self._plan.discrete_head.outputs)
-        plain = self._head.plain(greedy, noisy)
-        return {
-            contract.DISCRETE: self._head.chosen(plain),
-            contract.GREEDY_DISCRETE: self._head.chosen(best, apart=not noise.is_random(self._trace, plain)),
-        }
 
     def _row(self, value: Value) -> Node:
         return place(self._trace, self._trace.ids(value), (1, value.size))
@@ -126,26 +120,22 @@ class _Compilation:
     def _findings(self, outputs: Mapping[str, Node]) -> Iterator[Finding]:
         if self._head is None:
             return
-        indices = {node for x in self._head.indices if isinstance(x, Traced) for node in self._trace.nodes(x)}
-        if not indices.isdisjoint(in_order(outputs.values())):
-            if "discrete" in (node.attrs["name"] for node in in_order(outputs.values()) if node.op == "Noise"):
-                raise CompileError(
-                    "The policy feeds its own greedy choice to a later action or to its memory, so a sampled choice "
-                    "would disagree with it. Turn sampling off, or export the policy with its own sampling."
-                )
-            yield Finding(
-                "warning",
-                "choice-feeds-policy",
-                "The policy feeds its own choice to a later action or to its memory. What it feeds is the choice "
-                "without Unity's masks. If the agent masks actions, export the policy with a mask input.",
-            )
+        nodes, place = list(in_order(outputs.values())), self._head.place
+        indices = {node for x in self._head.indices for node in self._trace.nodes(x)}
+        if not indices.isdisjoint(nodes):
+            feeds = "the policy uses the action that it chose to compute a later action or its memory."
+            if any(node.op == "Noise" and node.attrs["name"] == "discrete" for node in nodes):
+                problem = f"{feeds} With sampling added, the agent would take one action and the policy use another."
+                raise CompileError(problem, place=place, fix="Turn sampling off, or export a policy that samples.")
+            problem = f"{feeds} It uses the action that it would choose without Unity's action masks."
+            fix = "If the agent masks actions, export the policy with an input for the masks."
+            yield warning("choice-feeds-policy", problem, place=place, fix=fix)
         if self._head.unsure:
-            yield Finding(
-                "warning",
-                "scores-may-not-be-logits",
-                "Sampling treats the scores before the ArgMax as logits, which the graph does not confirm. "
-                "If they are Q-values, as in DQN, turn sampling off.",
+            problem = (
+                "sampling treats the scores before the ArgMax as logits, but the graph does not show that they are."
             )
+            fix = "If the scores are Q-values, as in DQN, turn sampling off."
+            yield warning("scores-may-not-be-logits", problem, place=place, fix=fix)
 
 
 def _reads_memory(outputs: Mapping[str, Node]) -> bool:

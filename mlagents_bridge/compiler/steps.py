@@ -10,7 +10,7 @@ from ..spec.steps import Clip, History, Normalize, Numbers, Offset, Reorder, Res
 from .trace.formulas import clip, sigmoid, tanh
 from .trace.values import Value, move
 
-# Given the step's position, the step, a frame and the axis to join on: the frames so far.
+# Takes a step's position, the step, the newest frame and the axis to join on, and returns the frames so far.
 Remember = Callable[[int, History, Value, int], Value]
 
 
@@ -55,7 +55,7 @@ def _apply(x: Value, step: Step, columns: int) -> Value:
 
 
 def _normalized(x: Value, mean: np.ndarray, std: np.ndarray) -> Value:
-    """Saved statistics are doubles. What a float32 mean loses matters beside a tiny std, so it is taken off after."""
+    """Rounding the mean to float32 matters when the std is tiny, so the rounding error is subtracted afterwards."""
     rounded = mean.astype(np.float32)
     lost = (mean - rounded) / std
     return (x - rounded) / std - (lost if np.abs(lost).max() > 2e-6 else 0)

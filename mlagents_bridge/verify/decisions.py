@@ -46,7 +46,7 @@ class Decisions(NamedTuple):
 def make_decisions(
     plan: Plan, hints: ProofHints, has_memory: bool, recorded: Sequence[np.ndarray] = (), positive: bool = False
 ) -> Decisions:
-    """With `positive`, all values are in 0..1, for a policy that has no answer to others."""
+    """With `positive`, all values are in 0..1, for a policy that gives NaN for other values."""
     random = SeededRandom(0)
     frames = [s.frames for feed in plan.inputs.values() for s in feed.steps() if isinstance(s, History)]
     steps = min(max([4, *frames]) + 2, _LONGEST) if has_memory else 1
@@ -97,7 +97,7 @@ class SeededRandom:
         self._source = random.Random(seed)
 
     def uniform(self, low: float, high: float, shape: Sequence[int]) -> np.ndarray:
-        """Never `low` or `high` themselves."""
+        """The result is never exactly `low` or `high`."""
         bits = np.frombuffer(self._source.randbytes(4 * math.prod(shape)), "<u4").reshape(shape)
         return low + (high - low) * (bits + 0.5) / 2**32
 

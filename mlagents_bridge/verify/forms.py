@@ -1,4 +1,4 @@
-"""One function for each operator of the core. It returns the node's result, or raises with the form that it needs."""
+"""One function for each operator of the core. It returns the type of the result, or raises with the broken rule."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ..text import quoted
 from ..unity import contract
-from .result_graph import OutsideCoreError, ResultGraph, ResultNode, TensorType, need
+from .result_graph import BrokenRule, OutsideCoreError, ResultGraph, ResultNode, TensorType, need
 
 MATRIX, STACK, IMAGE = 2, 3, 4  # ranks
 _SOFTPLUS_SAFE = 85  # Barracuda's Softplus overflows a little above this
@@ -50,7 +50,10 @@ def _broadcast(graph: ResultGraph, names: list[str]) -> TensorType:
     else:
         fitting, per_column = [result], [(1, width, 1, 1)]
     need(all(tensor in fitting for tensor in tensors), "its operands must have one shape, or be a matrix and a column")
-    need(all(shape in [(), (1,), *per_column] for shape in constants), "a constant must be one number, or one a column")
+    need(
+        all(shape in [(), (1,), *per_column] for shape in constants),
+        "a constant must be one number, or one for each column",
+    )
     return result
 
 
@@ -233,8 +236,8 @@ def _result(graph: ResultGraph, node: ResultNode) -> TensorType:
     return form.result(graph, node)
 
 
-def follow_forms(graph: ResultGraph) -> Iterator[str]:
-    """Fill in `graph.types`, and name each node outside the core. What follows from such a node is passed over."""
+def follow_forms(graph: ResultGraph) -> Iterator[BrokenRule]:
+    """Fill in `graph.types`, and name each node outside the core. The nodes that depend on it are skipped."""
     for node in graph.nodes:
         if node.op == "Identity" and node.output in graph.outputs and set(node.inputs) <= graph.constants.keys():
             continue
@@ -242,4 +245,4 @@ def follow_forms(graph: ResultGraph) -> Iterator[str]:
             try:
                 graph.types[node.output] = _result(graph, node)
             except OutsideCoreError as form:
-                yield f"{node} is not in a core form: {form}."
+                yield node, f"is not in a core form: {form}."

@@ -9,19 +9,21 @@ import numpy as np
 
 from ..spec.plan import Plan
 from ..unity import contract
-from .reference import BranchScores, ExpectedAction, Expectation
+from .reference import BranchScores, Expectation, ExpectedAction
 from .source import Tensors
 from .steps import run_steps
 
 
 class Mismatch(Exception):
-    def __init__(self, message: str, step: int, size: float) -> None:
-        super().__init__(message)
-        self.step, self.size = step, size
+    """An action that is not the expected one, at decision `step`. `size` says how wrong it is."""
+
+    def __init__(self, place: str, found: str, step: int, size: float) -> None:
+        super().__init__(f"{place} {found}")
+        self.place, self.step, self.size = place, step, size
 
 
 def _error(got: np.ndarray, want: np.ndarray) -> np.ndarray:
-    """Absolute for small numbers, and relative for large ones."""
+    """The error is absolute for small numbers, and relative for large ones."""
     errors = np.abs(got - want) / np.maximum(np.abs(want), 1)
     return np.where(np.isnan(errors), np.inf, errors)
 
@@ -31,7 +33,7 @@ class Judge:
         self._plan, self.tolerance = plan, tolerance
 
     def result(self, want: Expectation, got: Tensors, masks: np.ndarray, step: int) -> float:
-        """The largest error of a continuous action. Raises Mismatch."""
+        """Return the largest error of a continuous action, or raise Mismatch."""
         largest = 0.0
         for action, continuous, discrete in (
             (want.greedy, contract.GREEDY_CONTINUOUS, contract.GREEDY_DISCRETE),
@@ -64,7 +66,7 @@ class Judge:
         errors = _error(got, want)
         if errors.max() > self.tolerance:
             i = int(errors.argmax())
-            raise Mismatch(f"{name}[{i}] is {got[i]:.6g} where it should be {want[i]:.6g}", step, float(errors[i]))
+            raise Mismatch(f"{name}[{i}]", f"is {got[i]:.6g} instead of {want[i]:.6g}", step, float(errors[i]))
         return float(errors.max())
 
     def _discrete(self, name: str, chosen: Sequence[int], want: ExpectedAction, masks: np.ndarray, step: int) -> None:
@@ -80,4 +82,4 @@ class Judge:
     def _choice(self, name: str, index: int, scores: BranchScores, allowed: np.ndarray, step: int) -> None:
         shortfall = scores.shortfall(index, allowed)
         if not shortfall <= self.tolerance:
-            raise Mismatch(f"{name} is {index}, which is not the best allowed action", step, shortfall)
+            raise Mismatch(name, f"is {index}, which is not the best allowed action", step, shortfall)

@@ -1,4 +1,4 @@
-"""Play the result as ML-Agents would, and compare every action with the reference."""
+"""The proof: the result and the source play the same seeded decisions, and every action must agree."""
 
 from __future__ import annotations
 
@@ -21,9 +21,11 @@ from .reference import Expectation, ReferencePolicy
 from .source import Tensors, attribute
 from .steps import as_barracuda_delivers
 
+Predict = Callable[[Mapping[str, np.ndarray]], np.ndarray]
 TOLERANCE = 1e-4
 HALF_TOLERANCE = 1e-2  # a source that computes in float16 is itself only this exact
 _HALVES = (onnx.TensorProto.FLOAT16, onnx.TensorProto.BFLOAT16)
+_REPORT = "Please send the policy, the spec and this message to the project's issue tracker."
 
 
 class Proof(NamedTuple):
@@ -35,7 +37,7 @@ class Proof(NamedTuple):
 
 
 class Comparison(NamedTuple):
-    """What is proved. `predict` is the training framework's own, and includes the first `own_steps` steps."""
+    """What to compare. `predict` is the training framework's function, which applies the first `own_steps` steps."""
 
     source: Model
     result: Model
@@ -43,17 +45,15 @@ class Comparison(NamedTuple):
     hints: ProofHints
     target: Target
     recorded: Sequence[np.ndarray] = ()
-    predict: Callable[[Mapping[str, np.ndarray]], np.ndarray] | None = None
+    predict: Predict | None = None
     own_steps: int = 0
 
 
 def prove(comparison: Comparison, progress: Progress | None = None) -> Proof:
     """Raises ProofError unless the result acts like the source."""
     has_memory = any(port.name == contract.RECURRENT_IN for port in comparison.result.inputs)
-    reference, reason = (
-        ReferencePolicy(comparison.source, comparison.plan, comparison.hints),
-        "its actions are NaN or infinite",
-    )
+    reference = ReferencePolicy(comparison.source, comparison.plan, comparison.hints)
+    reason = "its actions are NaN or infinite"
     for positive in (False, True):
         decisions = make_decisions(comparison.plan, comparison.hints, has_memory, comparison.recorded, positive)
         try:
@@ -65,16 +65,17 @@ def prove(comparison: Comparison, progress: Progress | None = None) -> Proof:
             return proof
     raise ProofError(
         f"The result could not be compared with the source, because the source does not run: {reason}. Nothing was "
-        "written. Check the spec's sensors and steps. If the file is newer than this onnxruntime, adapt it in a "
-        "fresh virtual environment.",
+        "written.",
         "proof-impossible",
+        fix="Check the sensors and the steps in the spec. If the file is too new for this version of onnxruntime, "
+        "install mlagents_bridge in a fresh virtual environment and adapt the file there.",
     )
 
 
 def _compare(
     comparison: Comparison, reference: ReferencePolicy, decisions: Decisions, progress: Progress | None
 ) -> Proof | None:
-    """None if the source has an answer for too few of the agents."""
+    """Return None if the source's actions are NaN or infinite for too many of the agents."""
     tolerance = HALF_TOLERANCE if _computes_in_half(comparison.source) else TOLERANCE
     judge, expected = Judge(comparison.plan, tolerance), []
     for step, agents in enumerate(reference.play(decisions), 1):
@@ -92,7 +93,7 @@ def _compare(
             raise _failure(mismatch, len(faults), len(series))
     kept = [want for i, steps in series.items() if i not in faults for want in steps]
     if comparison.predict:
-        _compare_with_framework(comparison, judge, kept)
+        _compare_with_framework(comparison.predict, comparison.own_steps, judge, kept)
     largest = max(error for i, error in errors.items() if i not in faults)
     against = reference.graph.runtime + (" and the framework's own predict" if comparison.predict else "")
     return Proof(len(kept), largest, tolerance, against, np.array([want.greedy.raw for want in kept]))
@@ -104,9 +105,14 @@ def _judge_agents(
     """Each agent's largest error and first mismatch. The agents are played all together, and then one alone."""
     errors = dict.fromkeys(series, 0.0)
     faults: dict[int, Mismatch] = {}
-    session = _open(comparison.result)
-    for group in (list(range(decisions.agents)), [min(series)]):
-        played = list(_play(session, comparison, decisions.of(group)))
+    groups = (list(range(decisions.agents)), [min(series)])
+    try:
+        session = Session(comparison.result)
+        plays = [list(_play(session, comparison, decisions.of(group))) for group in groups]
+    except RunError as error:
+        problem = f"The result does not run in onnxruntime: {error}. Nothing was written."
+        raise ProofError(problem, fix=f"This is a fault in mlagents_bridge. {_REPORT}") from None
+    for group, played in zip(groups, plays, strict=True):
         for row, i in enumerate(group):
             try:
                 for step, want in enumerate(series.get(i, [])):
@@ -122,13 +128,6 @@ def _while_defined(steps: list[Expectation]) -> list[Expectation]:
     return steps[: [*defined, False].index(False)]
 
 
-def _open(result: Model) -> Session:
-    try:
-        return Session(result)
-    except RunError as error:
-        raise _failure(Mismatch(f"onnxruntime cannot load it: {error}", 0, np.inf), 1, 1) from None
-
-
 def _play(session: Session, comparison: Comparison, decisions: Decisions) -> Iterator[Tensors]:
     shapes = {port.name: port.shape or () for port in comparison.result.inputs}
     memory = np.zeros((decisions.agents, *(size or 0 for size in shapes.get(contract.RECURRENT_IN, ())[1:])))
@@ -138,10 +137,7 @@ def _play(session: Session, comparison: Comparison, decisions: Decisions) -> Ite
             scrambled = comparison.target == "barracuda" and sensor.ndim == 4
             feeds[contract.sensor_name(i)] = as_barracuda_delivers(sensor[step]) if scrambled else sensor[step]
         feeds[contract.RECURRENT_IN] = memory
-        try:
-            outputs = session.run({name: np.ascontiguousarray(feeds[name], np.float32) for name in shapes})
-        except RunError as error:
-            raise _failure(Mismatch(f"it does not run: {error}", step, np.inf), 1, 1) from None
+        outputs = session.run({name: np.ascontiguousarray(feeds[name], np.float32) for name in shapes})
         memory = outputs.get(contract.RECURRENT_OUT, memory)
         yield {name: array for name, array in outputs.items() if name.endswith("_actions")}
 
@@ -149,7 +145,7 @@ def _play(session: Session, comparison: Comparison, decisions: Decisions) -> Ite
 def _is_near_tie(
     reference: ReferencePolicy, judge: Judge, alone: Decisions, steps: list[Expectation], mismatch: Mismatch
 ) -> bool:
-    """Whether rounding alone moves the source's own actions as far: it stands at a threshold, or is ill-conditioned."""
+    """Whether rounding the observations changes the source's own action about as much, as it does at a threshold."""
     for seed in range(8):
         try:
             nudged = [agents[0] for agents in reference.play(alone.nudged(seed, judge.tolerance / 25))]
@@ -160,23 +156,26 @@ def _is_near_tie(
     return False
 
 
-def _compare_with_framework(comparison: Comparison, judge: Judge, expected: list[Expectation]) -> None:
-    assert comparison.predict is not None
+def _compare_with_framework(predict: Predict, own_steps: int, judge: Judge, expected: list[Expectation]) -> None:
     for want in expected:
         try:
-            judge.framework(want, np.ravel(comparison.predict(want.inputs)), comparison.own_steps)
+            judge.framework(want, np.ravel(predict(want.inputs)), own_steps)
         except Mismatch as mismatch:
             raise ProofError(
-                f"The policy as it was traced does not act like the model's own predict: {mismatch}. Nothing was "
-                "written. Tracing cannot follow Python code that branches on observations or keeps state of its own."
+                f"The traced policy does not act like the model's own predict: {mismatch}. Nothing was written.",
+                fix="Tracing cannot follow Python code that branches on the observations or keeps a state. Write a "
+                "branch with torch.where, and pass a state in and out as tensors.",
             ) from None
 
 
 def _failure(mismatch: Mismatch, agents: int, of: int) -> ProofError:
     return ProofError(
-        f"The result does not act like the source, for {agents} of {of} test agents: {mismatch}. Nothing was written. "
-        "Either the policy needs more precision than Unity's float32, or its rows affect each other, or the spec's "
-        "`kind` is wrong. If none of these holds, this is a fault in mlagents_bridge: please report it."
+        f"{mismatch}, so the result does not act like the source. This happened for {agents} of {of} test agents. "
+        "Nothing was written.",
+        place=mismatch.place,
+        fix="If the actions are discrete, check `kind` in the spec. Also check that the policy works in float32, which "
+        "Unity uses, and that one agent's action does not depend on the other agents in the batch. If all that holds, "
+        f"this is a fault in mlagents_bridge. {_REPORT}",
     )
 
 

@@ -17,6 +17,31 @@ from .decisions import Decisions
 from .source import SourceGraph, Tensors, attribute, gumbel, noise_name
 from .steps import Frames, cut, run_feed, run_steps
 
+_FLOOR = 1e-30  # a smaller probability has underflowed
+_RARE = np.log(1e-4)
+
+
+@dataclass(frozen=True)
+class BranchScores:
+    """One branch's scores. `values` is None if a subgraph hides them. `index` is the source's own choice, if any."""
+
+    values: np.ndarray | None
+    noise: np.ndarray | float = 0.0
+    index: int | None = None
+
+    def shortfall(self, chosen: int, allowed: np.ndarray) -> float:
+        """How far `chosen` is behind the best allowed action, relative to the scores' size. A tie is 0."""
+        if not 0 <= chosen < len(allowed) or not allowed[chosen]:
+            return np.inf
+        if self.values is None:
+            return np.inf if self.index is not None and allowed[self.index] and chosen != self.index else 0
+        values = np.clip(self.values, -1e30, 1e30)
+        if np.any(self.noise) and values[allowed].max() < _RARE and abs(np.logaddexp.reduce(values)) < 1e-3:
+            return 0  # the source rounded away the only probabilities that are left
+        totals = (values + self.noise)[allowed]
+        scale = max(abs(totals.max()), min(np.ptp(totals), 1), 1e-2)
+        return float((totals.max() - (values + self.noise)[chosen]) / scale)
+
 
 class ExpectedAction(NamedTuple):
     raw: np.ndarray  # the continuous action before the spec's steps
@@ -30,7 +55,7 @@ class ExpectedAction(NamedTuple):
 
 
 class Expectation(NamedTuple):
-    """One agent at one decision."""
+    """What one agent should do at one decision."""
 
     inputs: Tensors
     plain: ExpectedAction
@@ -87,14 +112,12 @@ class ReferencePolicy:
             if "continuous" in noise:
                 spread = head.log_std if head.std is None else head.std
                 std = _take(greedy, [spread]) if isinstance(spread, Selection) else np.array(spread)
-                plain = (
-                    _take(greedy, head.outputs)
-                    + (std if head.log_std is None else np.exp(std)) * epsilon[noise["continuous"]]
-                )
+                std = std if head.log_std is None else np.exp(std)
+                plain = _take(greedy, head.outputs) + std * epsilon[noise["continuous"]]
         best_scores, scores = [], []
-        if plan.discrete_head:
-            best_scores = self._scores(greedy, self._plan.greedy_discrete or plan.discrete_head.outputs)
-            scores = self._scores(drawn, plan.discrete_head.outputs)
+        if discrete := plan.discrete_head:
+            best_scores = self._scores(greedy, plan.greedy_discrete or discrete.outputs, discrete.kind)
+            scores = self._scores(drawn, discrete.outputs, discrete.kind)
             if "discrete" in noise:
                 parts = np.split(gumbel(epsilon[noise["discrete"]]), np.cumsum(self._plan.choices)[:-1])
                 scores = [replace(s, noise=part, index=None) for s, part in zip(scores, parts, strict=True)]
@@ -106,18 +129,17 @@ class ReferencePolicy:
             ExpectedAction(best, run_steps(best, then, {}), best_scores),
         )
 
-    def _scores(self, tensors: Tensors, parts: tuple[Selection, ...]) -> list[BranchScores]:
-        assert self._plan.discrete_head is not None
-        kind, values = self._plan.discrete_head.kind, _take(tensors, parts)
+    def _scores(self, tensors: Tensors, parts: tuple[Selection, ...], kind: str | None) -> list[BranchScores]:
+        values = _take(tensors, parts)
         if kind == "indices":
             found = zip(self._hints.choosers[parts], np.nan_to_num(values).astype(int).tolist(), strict=True)
-            makers = self.graph.makers
             return [
-                behind(makers[name], at, tensors, i) if name else BranchScores(None, 0.0, i) for (name, at), i in found
+                _scores_behind(self.graph.makers[name], place, tensors, index) if name else BranchScores(None, 0, index)
+                for (name, place), index in found
             ]
         if kind == "quantiles":
             values = np.concatenate([tensors[part.name].astype(float).mean(-2).ravel() for part in parts])
-        values = of_probabilities(values) if kind == "probabilities" else values
+        values = _logarithms(values) if kind == "probabilities" else values
         return [BranchScores(row) for row in np.split(values, np.cumsum(self._plan.choices)[:-1])]
 
 
@@ -132,50 +154,23 @@ def _as_input(value: np.ndarray, binding: Binding) -> np.ndarray:
     return shaped.astype(binding.dtype)
 
 
-_FLOOR = 1e-30  # a smaller probability has underflowed
-_RARE = np.log(1e-4)
-
-
-@dataclass(frozen=True)
-class BranchScores:
-    """One branch's. `values` is None where a subgraph hides them; `index` is the source's own choice, if any."""
-
-    values: np.ndarray | None
-    noise: np.ndarray | float = 0.0
-    index: int | None = None
-
-    def shortfall(self, chosen: int, allowed: np.ndarray) -> float:
-        """How far `chosen` is behind the best allowed action, relative to the scores' size. A tie is 0."""
-        if not 0 <= chosen < len(allowed) or not allowed[chosen]:
-            return np.inf
-        if self.values is None:
-            return np.inf if self.index is not None and allowed[self.index] and chosen != self.index else 0
-        values = np.clip(self.values, -1e30, 1e30)
-        if np.any(self.noise) and values[allowed].max() < _RARE and abs(np.logaddexp.reduce(values)) < 1e-3:
-            return 0  # the source rounded away the only probabilities that are left
-        totals = (values + self.noise)[allowed]
-        scale = max(abs(totals.max()), min(np.ptp(totals), 1), 1e-2)
-        return float((totals.max() - (values + self.noise)[chosen]) / scale)
-
-
-def of_probabilities(probabilities: np.ndarray) -> np.ndarray:
-    """Their logarithms. A negative number keeps its order, so that calling logits probabilities fails the proof."""
+def _logarithms(probabilities: np.ndarray) -> np.ndarray:
+    """Negative numbers keep their order, so the proof fails if the spec takes logits for probabilities."""
     return np.log(np.maximum(probabilities, _FLOOR)) + np.minimum(probabilities, 0)
 
 
-def behind(node: onnx.NodeProto, place: int, tensors: Tensors, index: int) -> BranchScores:
+def _scores_behind(node: onnx.NodeProto, place: int, tensors: Tensors, index: int) -> BranchScores:
     """The scores that `node` weighed for element `place` of its result."""
     op, x = node.op_type, tensors[node.input[0]].astype(float)
     if op == "Multinomial":
         return BranchScores(x[place], tensors[noise_name(node)][place].astype(float), index)
     if op in ("ArgMax", "ArgMin", "TopK"):
         table = np.moveaxis(x, attribute(node, "axis", -1 if op == "TopK" else 0), -1)
-        row = table.reshape(-1, table.shape[-1])[place] * (
-            -1 if op == "ArgMin" or not attribute(node, "largest", 1) else 1
-        )
-        return BranchScores(of_probabilities(row) if row.min() >= 0 and abs(row.sum() - 1) < 2e-3 else row, 0.0, index)
+        sign = -1 if op == "ArgMin" or not attribute(node, "largest", 1) else 1
+        row = sign * table.reshape(-1, table.shape[-1])[place]
+        return BranchScores(_logarithms(row) if row.min() >= 0 and abs(row.sum() - 1) < 2e-3 else row, 0.0, index)
     other = np.array(0.5) if op == "Round" else tensors[noise_name(node) if op == "Bernoulli" else node.input[1]]
     on, off = (float(side.ravel()[place]) for side in np.broadcast_arrays(x, other))
     on, off = (off, on) if op.startswith("Less") else (on, off)
-    pair = of_probabilities(np.array([1 - on, on])) if off == 0.5 and 0 <= on <= 1 else np.array([off, on])
+    pair = _logarithms(np.array([1 - on, on])) if off == 0.5 and 0 <= on <= 1 else np.array([off, on])
     return BranchScores(pair, 0.0, index)

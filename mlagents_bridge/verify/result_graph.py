@@ -1,4 +1,4 @@
-"""What is known of each tensor in a model that keeps to the core."""
+"""The compiled model as the result check reads it: its nodes, its wiring and the type of each tensor."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ from onnx import NodeProto, helper
 
 from ..graph.model import Model
 from ..text import plain, quoted
+
+BrokenRule = tuple[object, str]  # the place, and the rest of a sentence that starts with it
 
 
 class OutsideCoreError(Exception):
@@ -29,7 +31,7 @@ class TensorType(NamedTuple):
 
 
 class ResultNode:
-    """A plain copy of a node, since each read of a protobuf field costs as much as a rule."""
+    """A plain copy of a node, since reading protobuf fields is slow."""
 
     __slots__ = ("attributes", "inputs", "op", "output")
 

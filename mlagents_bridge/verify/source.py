@@ -28,7 +28,7 @@ def noise_name(node: onnx.NodeProto) -> str:
 
 
 class SourceGraph:
-    """Runs agents one at a time, or in the rows of a baked batch, which also shows that rows stay apart."""
+    """Runs one agent at a time. A fixed batch gets a different agent in each row, which shows if the rows mix."""
 
     def __init__(self, model: Model, plan: Plan, hints: ProofHints) -> None:
         self._plan, self._hints = plan, hints
@@ -58,9 +58,8 @@ class SourceGraph:
             run = self._run or self._open(feeds)
             for node in self._draws:
                 draws = [self._draw(node, None if epsilon is None else epsilon[i]) for i in group]
-                feeds[noise_name(node)] = _stacked(
-                    draws, 0 if self._like[node.output[0]].shape[:1] == (rows,) else None
-                )
+                is_batched = self._like[node.output[0]].shape[:1] == (rows,)
+                feeds[noise_name(node)] = _stacked(draws, 0 if is_batched else None)
             tensors = {**feeds, **run(feeds)}
             for row in range(len(set(group))):
                 results.append({name: _row(x, row, rows, axes.get(name)) for name, x in tensors.items()})

@@ -105,5 +105,6 @@ def test_running_out_of_memory_names_the_node(tmp_path, monkeypatch):
         raise MemoryError
 
     monkeypatch.setattr(CoreBuilder, "softmax", exhausted)
-    with pytest.raises(LimitError, match=r'Softmax, node "y".*memory'):
+    with pytest.raises(LimitError, match=r'Softmax, node "y".*memory') as refusal:
         adapt_graph(graph_of((1, 6), "y = Softmax(x)"), tmp_path / "out.onnx")
+    assert (refusal.value.place, refusal.value.fix) == ('Softmax, node "y"', "Make this layer smaller.")

@@ -39,6 +39,13 @@ def test_a_fused_operator_of_onnxruntime_points_to_the_original_file(tmp_path):
     assert "before onnxruntime optimised" in refusal(model, tmp_path)
 
 
+@pytest.mark.parametrize(
+    "node", ["Conv<odd=1>(x, W(1,1,2,2))", "MaxPool<kernel_shape=[2,2], odd=1>(x)", "Relu<odd=1>(x)"]
+)
+def test_an_unknown_attribute_is_refused_by_name(tmp_path, node):
+    assert "it has the attribute odd" in refusal(graph_of((1, 1, 3, 3), f"y = {node}"), tmp_path)
+
+
 def test_a_loop_with_no_bound_is_refused(tmp_path):
     body = """m = ReduceSum<keepdims=0>(x)  go = Less(m, f(1))
         y = Loop(i(1e18), go, m) <body = trip (int64 n, bool c, float h) => (bool d, float g) {

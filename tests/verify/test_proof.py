@@ -8,6 +8,7 @@ from mlagents_bridge.cli import main
 from mlagents_bridge.compiler import actions, observations, passes, steps
 from mlagents_bridge.compiler.core import CoreBuilder
 from mlagents_bridge.compiler.trace import noise
+from mlagents_bridge.graph.runtime import RunError
 from mlagents_bridge.verify.decisions import make_decisions
 from tests.compiler.test_memory import COUNTER
 from tests.models import mlp, parse
@@ -64,6 +65,7 @@ def test_a_broken_compiler_is_caught(tmp_path, monkeypatch, policy, spec, owner,
     with pytest.raises(BridgeError, match="does not act like the source") as refusal:
         adapt(policy, tmp_path / "out.onnx", spec)
     assert refusal.value.code == "proof-failed"
+    assert "_actions[" in refusal.value.place and "issue tracker" in refusal.value.fix
     assert [path.name for path in tmp_path.iterdir()] == ["sound.onnx"]
 
 
@@ -82,6 +84,16 @@ def test_a_mismatch_is_exit_1_and_leaves_the_old_file(tmp_path, monkeypatch, cap
     assert main([str(tmp_path / "in.onnx"), str(tmp_path / "out.onnx"), "--spec", "continuous"]) == 1
     assert "[proof-failed]" in capsys.readouterr().err
     assert (tmp_path / "out.onnx").read_bytes() == b"old"
+
+
+def test_a_result_that_does_not_load_says_what_to_report(tmp_path, monkeypatch):
+    def refusing(_):
+        raise RunError("no such kernel")
+
+    monkeypatch.setattr("mlagents_bridge.verify.proof.Session", refusing)
+    with pytest.raises(BridgeError, match=r"does not run in onnxruntime: no such kernel.*send the policy") as refusal:
+        adapt(mlp(), tmp_path / "out.onnx", CONTINUOUS)
+    assert refusal.value.code == "proof-failed"
 
 
 def test_a_near_tie_is_no_mismatch(tmp_path):

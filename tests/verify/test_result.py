@@ -195,6 +195,11 @@ def test_a_buffer_is_transposed_for_barracuda_alone(target):
     assert (said(as_it_is, SENSORS, target) == "") == (target == "sentis")
 
 
+def test_a_fault_has_its_node_as_its_place():
+    (fault,) = check_result(Model.of(around("y = Gemm(obs_0, w4x4, w4)")), SENSORS, "any")
+    assert fault.place == 'Gemm node "y"' and fault.message.startswith(fault.place)
+
+
 def test_every_engine_imports_the_whole_core():
     assert FORMS.keys() <= whitelist("any")
 
@@ -202,6 +207,4 @@ def test_every_engine_imports_the_whole_core():
 def test_it_imports_none_of_the_check_command():
     script = "import sys, mlagents_bridge.verify.result; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
-    assert not [
-        name for name in loaded if "checks.traps" in name or "checks.subject" in name or "bridge.compiler" in name
-    ]
+    assert not [name for name in loaded if "bridge.lint" in name or "bridge.compiler" in name]

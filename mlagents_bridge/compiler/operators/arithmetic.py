@@ -43,13 +43,13 @@ def _is_integer(x: Value) -> bool:
 
 
 def need_exact(x: Value) -> None:
-    """For an integer that meets one computed from the observations."""
+    """Refuse a constant integer that is too large for a float to hold exactly."""
     if isinstance(x, np.ndarray) and np.abs(x.astype(float)).max(initial=0) > EXACT:
-        raise Unsupported(f"it computes with integers above {EXACT:,}, and Unity's engines use floats")
+        raise Unsupported(f"it computes with integers above {EXACT:,}, which the floats of Unity's engines cannot hold")
 
 
 def _in_type(op: str, a: Value, b: Value) -> Value:
-    """Small integer types wrap around, and large integers cannot be followed in floats."""
+    """Small integer types wrap around, and large integers do not fit in floats."""
     if _is_integer(a) and isinstance(a, Traced) != isinstance(b, Traced):
         need_exact(b if isinstance(a, Traced) else a)
     return formulas.wrap(apply(op, a, b), a.dtype)
@@ -62,7 +62,7 @@ def divide(a: Value, b: Value) -> Value:
 
 @operator("Pow")
 def power(x: Value, exponent: Value) -> Value:
-    """An integer base truncates. The nudge keeps 8.9999 from becoming 8."""
+    """With an integer base, the result is truncated. The small factor keeps 8.9999 from becoming 8."""
     result = formulas.power(x, exponent)
     return truncate(result * (1 + 2.0**-21)) if _is_integer(x) else result
 
@@ -73,7 +73,7 @@ def modulo(a: Value, b: Value, *, fmod: int = 0) -> Value:
     if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
         return np.asarray(np.fmod(a, b) if fmod else np.mod(a, b))
     if isinstance(b, np.ndarray) and not np.isfinite(b).all():
-        raise Unsupported("its divisor is not finite")
+        raise Unsupported("its divisor is infinite or NaN")
     if _is_integer(a):
         return a - formulas.divide_integers(a, b) * b if fmod else formulas.modulo_integers(a, b)
     return a - (truncate if fmod else floor)(a / b) * b
@@ -89,7 +89,7 @@ def clip(x: Value, min: Any = None, max: Any = None) -> Value:
 
 @operator("Round")
 def round_(x: Value, *, node: SourceNode) -> Value:
-    """To the nearest, halves to even. A rounded Sigmoid is a choice between off and on."""
+    """Halves go to the even neighbour. A rounded Sigmoid is recorded as a choice between off and on."""
     logit = operand_of(x, "Sigmoid")
     if logit is None:
         return formulas.round_half_even(x)
@@ -115,5 +115,5 @@ def cast_like(x: Value, like: Value, *, saturate: int = 1, round_mode: str = "up
     if like.dtype.name == "bfloat16":
         return formulas.cast(x, np.dtype(np.float32))
     if like.dtype.kind not in "biuf" or like.dtype.name.startswith(("float8", "float4")):
-        raise Unsupported(f"it converts to {like.dtype.name}")
+        raise Unsupported(f"it converts to {like.dtype.name}, a type that is not supported")
     return formulas.cast(x, like.dtype)

@@ -1,8 +1,8 @@
 """Indexing by a boolean mask, as in `y[mask] = layer(x[mask])` or a sparse mixture of experts.
 
-Its sizes depend on the observations, and Unity's must not. So every row is computed, as if the mask were all true, and
-the mask is applied where the rows are written back or reduced. That is exact as long as no operator in between lets
-the rows affect each other. The rules here allow only such operators.
+The size of x[mask] depends on the observations, but Unity needs fixed sizes. So every row is computed, and the mask is
+applied only where the rows are written back or reduced. That is exact as long as no operator in between lets the
+rows affect each other. The rules here allow only such operators.
 """
 
 from __future__ import annotations
@@ -58,7 +58,7 @@ class MaskedRows:
 
 
 class MaskedNode(NamedTuple):
-    """One node, with `compute` being its operator for ordinary values."""
+    """A node that reads masked rows or their number. `compute` is its operator, which takes ordinary values."""
 
     op: str
     inputs: Sequence[Any]
@@ -69,7 +69,7 @@ class MaskedNode(NamedTuple):
         return self.compute([x.everything if isinstance(x, MaskedRows) else x for x in self.inputs])
 
     def selection(self, *allowed: int) -> MaskedRows:
-        """The first selected input. All must have one mask, and stand at the `allowed` positions if any are given."""
+        """The first masked input. All of them must share one mask, and stand at the `allowed` positions, if given."""
         found = {i: x for i, x in enumerate(self.inputs) if isinstance(x, MaskedRows)}
         _need(found and (not allowed or set(found) <= set(allowed)))
         first, *others = found.values()
@@ -95,7 +95,7 @@ def non_zero(x: Value) -> Value | MaskedRows:
 
 
 def _count(flags: Traced) -> Value:
-    """How many flags are set. It is remembered, so that it is known again when it turns up in a shape."""
+    """How many flags are set. The count is recorded, so that it is recognised when it turns up in a shape."""
     total = rows.reduce("ReduceSum", flags).astype(np.int64)
     flags.trace.counts[flags.trace.ids(total).item()] = flags
     return total
@@ -161,7 +161,7 @@ def _expand(node: MaskedNode) -> Sequence[Any]:
 
 
 def _move(node: MaskedNode) -> Sequence[Any]:
-    """A trial on row numbers shows where the rows go. It has twice the rows, so that no literal size can fit."""
+    """A trial run on row numbers shows where the rows go. It doubles the rows, so that a hard-coded size fails."""
     x = node.selection() if node.op == "Concat" else node.selection(0)
     _need(node.op != "Concat" or all(isinstance(part, MaskedRows) for part in node.inputs))
     _need(node.op != "Squeeze" or len(node.inputs) > 1 or "axes" in node.settings)
@@ -213,7 +213,7 @@ def _reduce(node: MaskedNode) -> Sequence[Any]:
         return [MaskedRows(node.on_all_rows()[0], x.axis - gone, x.flags)]
     _need(x.dtype.kind == "f" or node.op == "ReduceSum")
     (result,) = node.compute([where(x.present, x.everything, _NEUTRAL[node.op]).astype(x.dtype), *node.inputs[1:]])
-    if node.op == "ReduceMean":  # of no rows, it is 0 in onnxruntime
+    if node.op == "ReduceMean":  # in onnxruntime, the mean of no rows is 0
         result = (result * x.flags.size / clip(_count(x.flags), 1).reshape(())).astype(x.dtype)
     return [result]
 

@@ -1,4 +1,4 @@
-"""If, loops and sequences. All are written out, so none reaches the result."""
+"""If, loops and sequences. They are all written out as plain nodes, so the result has no control flow."""
 
 from __future__ import annotations
 
@@ -37,21 +37,21 @@ def _either(condition: Value, a: Any, b: Any) -> Any:
     if not isinstance(condition, Traced):
         return a if condition else b
     if isinstance(a, list) or a.shape != b.shape:
-        raise Unsupported("its condition is computed from the observations, and its results differ in shape")
+        raise Unsupported("its condition depends on the observations, so its results must have the same shape")
     if isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and np.array_equal(a, b):
         return a  # such as a shape, which must stay a constant
     return where(condition, a, b).astype(a.dtype)
 
 
 def _too_many_trips() -> LimitError:
-    return LimitError(f"a loop is past the limit of {limits.LOOP_TRIPS:,} trips. Export one step of the policy.")
+    return LimitError(f"a loop is past the limit of {limits.LOOP_TRIPS:,} trips.", fix="Export one step of the policy.")
 
 
 @operator("Loop", typed_like=None, limit="to stop on an observation, it needs a constant bound and no scan outputs")
 def loop(
     count: Value | None, going: Value | None, *state: Any, body: onnx.GraphProto, node: SourceNode
 ) -> tuple[Any, ...]:
-    """Written out, trip by trip. If it can stop on an observation, every trip runs and the right state is kept."""
+    """If an observation can end the loop, every trip is still computed, and a Where keeps the right state."""
     bound = _ENDLESS if count is None else min(integers(count, "number of trips")[0], _ENDLESS)
     running: Value = np.array(True) if going is None else going.reshape(())
     trips = _count_trips(body, state, bound if isinstance(running, Traced) or running else 0, node)
@@ -88,7 +88,7 @@ def _count_trips(body: onnx.GraphProto, state: Sequence[Any], bound: int, node: 
 
 
 def _slots_behind_condition(body: onnx.GraphProto) -> list[int]:
-    """The parts of a loop's state that its condition reads, those that they are made from, and so on."""
+    """The parts of a loop's state that its condition depends on, directly or through earlier trips."""
     slots: list[int] = []
     while True:
         read = needed_tensors(body, [body.output[0].name, *(body.output[1 + slot].name for slot in slots)])
@@ -109,8 +109,6 @@ def scan(
     scan_output_directions: Sequence[int] = (),
     node: SourceNode,
 ) -> tuple[Value, ...]:
-    """Written out, step by step."""
-
     def setting(values: Sequence[int], i: int) -> int:
         return values[i] if values else 0
 

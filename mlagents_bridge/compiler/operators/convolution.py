@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -13,13 +14,23 @@ from ..trace import rows
 from ..trace.formulas import keeping_infinity, power
 from ..trace.images import Window, average_pool, convolve, last_axes, max_pool
 from ..trace.values import Unsupported, Value, combine, fixed
-from .registry import operator
+from .registry import operator, refuse_attributes
 
 Sizes = Sequence[int]
 _CONSTANT = "the kernel is a constant"
 
 
-def _window(x: Value, kernel: Sizes, auto_pad: str, dilations: Sizes, pads: Sizes, strides: Sizes) -> Window:
+def _window(
+    x: Value,
+    kernel: Sizes,
+    auto_pad: str = "NOTSET",
+    dilations: Sizes = (),
+    pads: Sizes = (),
+    strides: Sizes = (),
+    **unknown: Any,
+) -> Window:
+    """The attributes that every operator of this file takes."""
+    refuse_attributes(unknown)
     rank = len(kernel)
     ones = (1,) * rank
     pads = tuple(pads) if pads and auto_pad == "NOTSET" else (0,) * 2 * rank
@@ -54,19 +65,8 @@ def _biased(x: Value, weights: np.ndarray, bias: Value | None, window: Window, g
 
 
 @operator("Conv", limit=_CONSTANT)
-def conv(
-    x: Value,
-    w: Value,
-    b: Value | None = None,
-    *,
-    auto_pad: str = "NOTSET",
-    dilations: Sizes = (),
-    group: int = 1,
-    kernel_shape: Sizes = (),
-    pads: Sizes = (),
-    strides: Sizes = (),
-) -> Value:
-    return _biased(x, fixed(w, "kernel"), b, _window(x, w.shape[2:], auto_pad, dilations, pads, strides), group)
+def conv(x: Value, w: Value, b: Any = None, *, group: int = 1, kernel_shape: Sizes = (), **sliding: Any) -> Value:
+    return _biased(x, fixed(w, "kernel"), b, _window(x, w.shape[2:], **sliding), group)
 
 
 @operator("ConvTranspose", limit=_CONSTANT)
@@ -76,16 +76,14 @@ def conv_transpose(
     b: Value | None = None,
     *,
     auto_pad: str = "NOTSET",
-    dilations: Sizes = (),
     group: int = 1,
     kernel_shape: Sizes = (),
     output_padding: Sizes = (),
     output_shape: Sizes = (),
-    pads: Sizes = (),
-    strides: Sizes = (),
+    **sliding: Any,
 ) -> Value:
-    """Zeros between the elements, then a Conv with the kernel turned round."""
-    window, rank = _window(x, w.shape[2:], "NOTSET", dilations, pads, strides), x.ndim - 2
+    """Put zeros between the elements, and then apply a Conv with the kernel flipped."""
+    window, rank = _window(x, w.shape[2:], **sliding), x.ndim - 2
     spread = (np.array(x.shape[2:]) - 1) * window.strides + 1
     reach, extra = np.array(window.spans) - 1, np.array(output_padding or [0] * rank)
     before, after = np.array(window.before), np.array(window.after)
@@ -108,54 +106,26 @@ def conv_transpose(
 
 
 @operator("MaxPool", limit="not its output of indices")
-def maximum_pool(
-    x: Value,
-    *,
-    kernel_shape: Sizes,
-    auto_pad: str = "NOTSET",
-    ceil_mode: int = 0,
-    dilations: Sizes = (),
-    pads: Sizes = (),
-    storage_order: int = 0,
-    strides: Sizes = (),
-) -> Value:
-    window = _with_ceil_mode(x, _window(x, kernel_shape, auto_pad, dilations, pads, strides), ceil_mode)
+def maximum_pool(x: Value, *, kernel_shape: Sizes, ceil_mode: int = 0, storage_order: int = 0, **sliding: Any) -> Value:
+    window = _with_ceil_mode(x, _window(x, kernel_shape, **sliding), ceil_mode)
     return keeping_infinity(lambda values: max_pool(values, window), x)
 
 
 @operator("AveragePool", limit="not `dilations`, `ceil_mode` and `count_include_pad` together")
 def mean_pool(
-    x: Value,
-    *,
-    kernel_shape: Sizes,
-    auto_pad: str = "NOTSET",
-    ceil_mode: int = 0,
-    count_include_pad: int = 0,
-    dilations: Sizes = (),
-    pads: Sizes = (),
-    strides: Sizes = (),
+    x: Value, *, kernel_shape: Sizes, ceil_mode: int = 0, count_include_pad: int = 0, **sliding: Any
 ) -> Value:
-    window = _window(x, kernel_shape, auto_pad, dilations, pads, strides)
+    window = _window(x, kernel_shape, **sliding)
     extended = _with_ceil_mode(x, window, ceil_mode)
     if count_include_pad and extended != window and window.spans != window.kernel:
-        raise Unsupported("it has dilations, ceil_mode and count_include_pad, on which onnx and onnxruntime disagree")
+        raise Unsupported("it combines dilations, ceil_mode and count_include_pad, on which the runtimes disagree")
     return average_pool(x, extended, window if count_include_pad else None)
 
 
 @operator("LpPool")
-def lp_pool(
-    x: Value,
-    *,
-    kernel_shape: Sizes,
-    auto_pad: str = "NOTSET",
-    ceil_mode: int = 0,
-    dilations: Sizes = (),
-    p: int = 2,
-    pads: Sizes = (),
-    strides: Sizes = (),
-) -> Value:
+def lp_pool(x: Value, *, kernel_shape: Sizes, ceil_mode: int = 0, p: int = 2, **sliding: Any) -> Value:
     """(sum of |x| ** p) ** (1 / p)"""
-    window = _with_ceil_mode(x, _window(x, kernel_shape, auto_pad, dilations, pads, strides), ceil_mode)
+    window = _with_ceil_mode(x, _window(x, kernel_shape, **sliding), ceil_mode)
     mean = average_pool(power(abs(x), p), window, window)
     return power(mean * math.prod(kernel_shape), 1 / p)
 

@@ -1,4 +1,4 @@
-"""Reading and writing by index. Constant indices only move elements; observed ones go through a one-hot."""
+"""Reading and writing by index. Constant indices only move elements. Computed indices become one-hot rows."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _COMBINE: dict[str, Callable[..., Value]] = {"add": add, "mul": mul, "max": maxi
 
 @operator("Gather")
 def gather(x: Value, indices: Value, *, axis: int = 0) -> Value:
-    """Constant indices cost nothing. Others are a one-hot times the table."""
+    """Constant indices cost no node. Computed indices become one-hot rows, which are multiplied by the table."""
     axis %= x.ndim
     shape = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
     check_size(shape)
@@ -76,14 +76,14 @@ def gather_nd(x: Value, indices: Value, *, batch_dims: int = 0) -> Value:
 
 def _updated(old: Value, update: Value, reduction: str) -> Value:
     if reduction not in ("none", *_COMBINE):
-        raise Unsupported(f"its reduction is {reduction}")
+        raise Unsupported(f"its reduction {reduction} is not supported")
     return update if reduction == "none" else _COMBINE[reduction](old, update)
 
 
 def scatter(
     x: Value, indices: np.ndarray, updates: Value, axis: int | None, reduction: str, present: Value | None = None
 ) -> Value:
-    """ScatterElements along `axis`, or with None ScatterND. An update that is not `present` is left out."""
+    """ScatterElements along `axis`, or ScatterND if `axis` is None. Only the `present` updates are made."""
     if axis is None:
         check_size((*indices.shape[:-1], *x.shape[indices.shape[-1] :]))
         index = tuple(np.moveaxis(indices, -1, 0))
@@ -106,7 +106,7 @@ def scatter(
 
 @operator("ScatterND")
 def scatter_nd(x: Value, indices: Value, updates: Value, *, reduction: str = "none", node: SourceNode) -> Value:
-    """With indices from the observations: one Where for each update."""
+    """If the indices are computed, each update costs one Where."""
     if not isinstance(indices, Traced):
         return scatter(x, indices, updates, None, reduction)
     sizes = x.shape[: indices.shape[-1]]
@@ -124,7 +124,7 @@ def scatter_nd(x: Value, indices: Value, updates: Value, *, reduction: str = "no
 def scatter_elements(
     x: Value, indices: Value, updates: Value, *, axis: int = 0, reduction: str = "none", node: SourceNode
 ) -> Value:
-    """With indices from the observations, as in a mixture of experts: one Where for each update along the axis."""
+    """If the indices are computed, as in a mixture of experts, each update along the axis costs one Where."""
     if not isinstance(indices, Traced):
         return scatter(x, indices, updates, axis, reduction)
     result, indices, updates = (moveaxis(v, axis, -1) for v in (x, indices, updates))

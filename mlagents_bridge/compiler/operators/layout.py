@@ -26,7 +26,7 @@ operator("Unsqueeze")(lambda x, axes: move(x, lambda array: np.expand_dims(array
 def constant(**value: Any) -> Value:
     ((form, content),) = value.items()
     if form not in ("value", "value_float", "value_floats", "value_int", "value_ints"):
-        raise Unsupported(f"it holds a {form}")
+        raise Unsupported(f"it holds a {form}, and only plain tensors of numbers are supported")
     return content if form == "value" else np.array(content, np.float32 if "float" in form else np.int64)
 
 

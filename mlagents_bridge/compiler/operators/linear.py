@@ -47,7 +47,7 @@ def determinant(x: Value) -> Value:
     if isinstance(x, np.ndarray):
         return np.asarray(np.linalg.det(x.astype(float)))
     if size > 4:
-        raise Unsupported("its matrix is larger than 4 by 4")
+        raise Unsupported("its matrix is larger than 4 by 4, which is the largest supported size")
     orders = np.array(list(itertools.permutations(range(size))))
     signs = np.linalg.det(np.eye(size)[orders])
     products = rows.reduce("ReduceProd", x[..., np.arange(size), orders], keep=False)
@@ -60,7 +60,7 @@ def fourier_transform(
 ) -> Value:
     """A product with a table of cosines and sines. The last axis holds the real part, and perhaps the imaginary."""
     if inverse and onesided:
-        raise Unsupported("it is inverse and one-sided")
+        raise Unsupported("it is both inverse and one-sided, which is not supported")
     default_axis = 1 if node.opset < 20 else -2
     axis = (default_axis if axis is None else integers(axis, "axis")[0]) % x.ndim
     count = x.shape[axis] if length is None else integers(length, "length")[0]
@@ -76,7 +76,7 @@ def fourier_transform(
 
 @operator("Einsum")
 def einsum(*operands: Value, equation: str) -> Value:
-    """Pair by pair, each as a batch of matrix products."""
+    """The operands are contracted in pairs, each as a batch of matrix products."""
     terms, result = _subscripts(equation, [x.ndim for x in operands])
     labelled = [_without_repeats(x, term) for x, term in zip(operands, terms, strict=True)]
     x, labels = labelled[0]

@@ -24,12 +24,12 @@ operator("Where", typed_like=1)(where)
 
 @operator("And")
 def both(a: Value, b: Value) -> Value:
-    """A product with a constant folds away, so that `i < 5 and ...` is known to be false in the end."""
+    """A product with a constant 0 is a constant, so a loop on `i < 5 and ...` is known to end."""
     return minimum(a, b) if isinstance(a, Traced) and isinstance(b, Traced) else a * b
 
 
 def _false_for_nan(result: Value, *operands: Value) -> Value:
-    """A NaN fails every comparison, where the arithmetic that stands in for one would pass it on."""
+    """A comparison with NaN must be false, but the arithmetic that replaces the comparison would give NaN."""
     for x in operands:
         if x.dtype.kind == "f" and may_hold(x, Hazard.NAN):
             result = unless_nan(result, x)
@@ -68,13 +68,13 @@ def is_inf(x: Value, *, detect_negative: int = 1, detect_positive: int = 1) -> V
 
 
 def _is_large(x: Value) -> Value:
-    """1 from 1 on, and 0 up to 0 or for a NaN, which fails every comparison."""
+    """1 where x >= 1. It is 0 where x <= 0, and also for a NaN, which fails every comparison."""
     return where(x, clip(x, 0, 1), 0.0) if isinstance(x, Traced) else greater(x, 0.5)
 
 
 @operator("IsNaN", typed_like=None)
 def is_nan(x: Value) -> Value:
-    """After a Softmax, as attention is exported, no NaN need be looked at."""
+    """Exported attention tests a Softmax for NaN. That equals asking whether all scores of the row are -inf."""
     if not isinstance(x, Traced):
         return np.asarray(x != x)
     node = x.trace.only_owner(x.ids)
@@ -85,7 +85,7 @@ def is_nan(x: Value) -> Value:
 
 
 def _bits(x: Value, weights: np.ndarray) -> Value:
-    """A new last axis with the bit of x that has each weight, in two's complement."""
+    """A new last axis with x's bit for each weight, in two's complement. Halving is exact in floats."""
     shifted = floor(x[..., None] * (1 / weights))
     return shifted - 2 * floor(0.5 * shifted)
 
@@ -129,7 +129,7 @@ def bit_shift(x: Value, places: Value, *, direction: str) -> Value:
     if not isinstance(x, Traced):
         return np.asarray(x << places if direction == "LEFT" else x >> places)
     if places.min() < 0 or places.max() >= min(8 * x.dtype.itemsize, _WIDTH):
-        raise Unsupported("it shifts by more bits than its type, or a float, holds")
+        raise Unsupported("it shifts by more bits than its type or a float can hold")
     if direction == "LEFT":
         return wrap(x * 2.0**places, x.dtype)
     return floor(x * 0.5**places)

@@ -13,7 +13,7 @@ from .registry import SourceNode, operator
 
 
 def _standardized(x: Value, axes: Sequence[int], epsilon: float) -> tuple[Value, Value, Value]:
-    """(x - mean) / spread, the mean and the spread. Written with Mul, which Sentis does not fuse imprecisely."""
+    """Return (x - mean) / spread, the mean and the spread. Squaring by Mul avoids an imprecise fusion in Sentis."""
     mean = rows.reduce("ReduceMean", x, axes)
     centred = x - mean
     spread = sqrt(rows.reduce("ReduceMean", centred * centred, axes) + epsilon)

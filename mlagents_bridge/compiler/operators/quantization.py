@@ -55,7 +55,7 @@ def quantize(
     """round(x / scale) + zero, kept within the type"""
     dtype = numpy_type(output_dtype or 2) if zero is None else zero.dtype
     if dtype.kind not in "iu" or dtype.fields or dtype.metadata:
-        raise Unsupported(f"it quantises to {dtype.name}")
+        raise Unsupported(f"it quantises to {dtype.name}, a type that is not supported")
     steps = x / _spread(scale, x, axis, block_size)
     if may_hold(steps, Hazard.INFINITY):  # rounding would make it NaN
         steps = clip(steps, -1e30, 1e30)
@@ -66,7 +66,7 @@ def quantize(
 
 @operator("DynamicQuantizeLinear", typed_like=None)
 def dynamic_quantize(x: Value) -> tuple[Value, Value, Value]:
-    """Onto 0..255, by the range of this agent's own values."""
+    """Map the range of one agent's own values onto 0..255."""
     low = clip(rows.reduce("ReduceMin", x, range(x.ndim), keep=False), high=0)
     width = clip(rows.reduce("ReduceMax", x, range(x.ndim), keep=False), 0) - low
     scale = where(greater(width, 0), width / 255, 1.0).astype(np.float32)

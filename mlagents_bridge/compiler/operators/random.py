@@ -22,7 +22,7 @@ def _draw(node: SourceNode, shape: Sequence[int], source: Callable[[Trace, str, 
     """Fresh noise for one agent, or `greedy` while the greedy action is traced."""
     check_size(shape)
     if node.name is None:
-        raise Unsupported("it draws random numbers inside an If or a Loop")
+        raise Unsupported("it draws random numbers inside an If or a Loop. Draw them before the If or the Loop")
     node.trace.has_noise = True
     if not node.noisy:
         return Constant.of(np.full(shape, greedy, np.float32))
@@ -41,7 +41,7 @@ def normal(
 def uniform(
     *, shape: Sequence[int], dtype: int = 1, high: float = 1.0, low: float = 0.0, seed: float = 0.0, node: SourceNode
 ) -> Value:
-    """Greedy is the middle of the range, which leaves Gumbel sampling with its best score."""
+    """The greedy value is the middle of the range, so Gumbel sampling then picks the best score."""
     return (low + (high - low) * _draw(node, shape, noise.uniform, 0.5)).astype(numpy_type(dtype))
 
 
@@ -60,7 +60,7 @@ _like("RandomUniformLike", uniform)
 def multinomial(x: Value, *, dtype: int = 6, sample_size: int = 1, seed: float = 0.0, node: SourceNode) -> Value:
     """The ArgMax of logits plus Gumbel noise."""
     if sample_size != 1:
-        raise Unsupported(f"it draws {sample_size} samples at once")
+        raise Unsupported(f"it draws {sample_size} samples at once, and only one is supported")
     drawn = _draw(node, x.shape, noise.negative_gumbel, 0)
     index = node.chose(rows.argmax(x - drawn), lambda: x, "yes", drawn if node.noisy else None)
     return index[:, None].astype(numpy_type(dtype))
@@ -78,5 +78,5 @@ def bernoulli(p: Value, *, dtype: int = 0, seed: float = 0.0, node: SourceNode) 
 @operator("Dropout", typed_like=None, limit="not in training mode")
 def dropout(x: Value, ratio: Any = 0.5, training_mode: Any = None, *, seed: int = 0) -> tuple[Value, Value]:
     if training_mode is not None and fixed(training_mode, "mode") and (ratio is None or fixed(ratio, "ratio")):
-        raise Unsupported("it is in training mode, and drops values at random. Call eval() before exporting")
+        raise Unsupported("it is in training mode, where it drops values at random. Call eval() before exporting")
     return x, np.ones(x.shape, bool)

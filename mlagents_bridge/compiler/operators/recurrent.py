@@ -14,11 +14,11 @@ from ...errors import LimitError
 from ..trace.formulas import clip, greater, where
 from ..trace.rows import dense
 from ..trace.values import Traced, Unsupported, Value, fixed, join, stack
-from .registry import SourceNode, find, operator
+from .registry import SourceNode, find, operator, refuse_attributes
 
 _LIMIT = "the weights are constants"
 _NODES_PER_STEP = 10
-Activation = Callable[..., Value]  # of a value; with bounded=False, the layer's `clip` is left out
+Activation = Callable[..., Value]  # with bounded=False, it leaves out the layer's `clip`
 
 
 @dataclass(frozen=True)
@@ -136,14 +136,15 @@ def _unroll(
     layout: int = 0,
     **settings: Any,
 ) -> tuple[Value, ...]:
-    """All states over time, then each last state."""
+    """Return the hidden state of every step, and then the last value of each state."""
     directions = _directions(defaults, *parameters, **settings)
     if layout:  # the batch comes first
         x = x.swapaxes(0, 1)
         initial = [state if state is None else state.swapaxes(0, 1) for state in initial]
     steps, batch = x.shape[:2]
     if steps > limits.LOOP_TRIPS:
-        raise LimitError(f"a sequence of {steps:,} steps is past the limit of {limits.LOOP_TRIPS:,}. Export one step.")
+        problem = f"a sequence of {steps:,} steps is past the limit of {limits.LOOP_TRIPS:,}."
+        raise LimitError(problem, fix="Export one step of the policy.")
     node.expect(_NODES_PER_STEP * steps * len(directions))
     outputs, finals = [], []
     for weights in directions:
@@ -161,7 +162,7 @@ def _unroll(
 def _run(
     cell: Callable[[Value, list[Value]], list[Value]], x: Value, state: list[Value], lengths: Any, backwards: bool
 ) -> tuple[Value, list[Value]]:
-    """One direction. Past the end of its sequence, a row keeps its state and gives zeros."""
+    """Run one direction. Past the end of its sequence, a row keeps its state and gives zeros."""
     order, history = -1 if backwards else 1, []
     if isinstance(lengths, Traced):
         lengths.trace.whole_numbers.append((lengths, 1, x.shape[0]))
@@ -187,8 +188,7 @@ def _directions(
     hidden_size: int = 0,
     **unknown: Any,
 ) -> list[CellWeights]:
-    if unknown:
-        raise Unsupported(f"it has the attribute {', '.join(unknown)}")
+    refuse_attributes(unknown)
     w, r = fixed(w, "weight").astype(np.float32), fixed(r, "weight").astype(np.float32)
     gates, count = w.shape[1], len(defaults)
     b = np.zeros((len(w), 2 * gates)) if b is None else fixed(b, "bias").astype(np.float32)
@@ -203,7 +203,7 @@ def _activation(name: str, spare: dict[str, list[float]], bound: float) -> Activ
     """The operator of that name, with the next of the layer's alphas and betas if it takes them."""
     found = find(name, 1)
     if found is None:
-        raise Unsupported(f"its activation is {name}")
+        raise Unsupported(f"its activation {name} is not supported")
     function = found.function
     settings = {key: values.pop(0) for key, values in spare.items() if values and key in found.parameters}
     return lambda x, bounded=True: function(clip(x, -bound, bound) if bounded else x, **settings)

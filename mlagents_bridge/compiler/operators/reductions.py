@@ -72,7 +72,7 @@ def argmin(x: Value, *, axis: int = 0, keepdims: int = 1, select_last_index: int
 def top_k(
     x: Value, k: Any, *, axis: int = -1, largest: int = 1, sorted: int = 1, node: SourceNode
 ) -> tuple[Value, Value]:
-    """The best, then the best of the rest, k times."""
+    """Take the best value, and then the best of the rest, k times in all."""
     table = moveaxis(x, axis, -1)
     scores = table if largest else 0.0 - table
     count = integers(k, "k")[0]
@@ -108,7 +108,7 @@ def cumulative_sum(x: Value, axis: Value, *, exclusive: int = 0, reverse: int = 
 
 @operator("CumProd", limit="the axis is a constant")
 def cumulative_product(x: Value, axis: Value, *, exclusive: int = 0, reverse: int = 0) -> Value:
-    """A product over a new last axis, which has what each result takes in, and ones in place of the rest."""
+    """Each result is the product of a row that holds its own factors, filled up with ones."""
     along = integers(axis, "axis")[0]
     lines, count = moveaxis(x, along, -1), x.shape[along]
     repeated = broadcast(lines[..., None, :], (*lines.shape, count))

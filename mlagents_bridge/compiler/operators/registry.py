@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -20,12 +20,12 @@ class SourceNode(NamedTuple):
     """The node being interpreted. An operator that has a parameter `node` is given it."""
 
     trace: Trace
-    name: str | None  # of its first output; None inside a subgraph, where names repeat
+    name: str | None  # the name of its first output; None inside a subgraph, where names repeat
     outputs: Sequence[str]
     opset: int
     rows: int  # the batch that is baked into the source
     noisy: bool  # False while the greedy action is traced
-    run: Callable[..., list[Any]]  # a subgraph on a list of inputs; see Interpreter._run_subgraph
+    run: Callable[..., list[Any]]  # runs a subgraph on a list of inputs; see Interpreter._run_subgraph
     expect: Callable[[int], None]  # refuses if that many more nodes would pass the limit
 
     def chose(self, result: Value, scores: Callable[[], Value], sampling: str, noise: Value | None = None) -> Value:
@@ -45,8 +45,8 @@ class Operator(NamedTuple):
     def apply(self, inputs: Sequence[Any], settings: Mapping[str, Any]) -> list[Any]:
         """Call the function, and give its results their ONNX type."""
         takes_any = self.function.__code__.co_flags & inspect.CO_VARKEYWORDS
-        if not takes_any and (unknown := [name for name in settings if name not in self.parameters]):
-            raise Unsupported(f"it has the attribute {', '.join(unknown)}")
+        if not takes_any:
+            refuse_attributes([name for name in settings if name not in self.parameters])
         results = self.function(*(Constant.of(x) if isinstance(x, np.ndarray) else x for x in inputs), **settings)
         results = results if isinstance(results, tuple) else (results,)
         results = [np.asarray(x) if isinstance(x, (Constant, np.generic, int, float)) else x for x in results]
@@ -79,11 +79,16 @@ def find(name: str, opset: int) -> Operator | None:
     return max((op for op in OPERATORS.get(name, []) if op.since <= opset), key=lambda op: op.since, default=None)
 
 
+def refuse_attributes(unknown: Collection[str]) -> None:
+    if unknown:
+        raise Unsupported(f"it has the attribute {', '.join(unknown)}, which is not supported")
+
+
 def numpy_type(code: int) -> np.dtype:
-    """The type that an attribute names. Narrow formats round in ways that floats cannot follow."""
+    """The type that an attribute names. Narrow formats are refused, as float32 cannot imitate their rounding."""
     name = onnx.TensorProto.DataType.Name(code)
     if name == "BFLOAT16":
         return np.dtype(np.float32)
     if not re.fullmatch(r"FLOAT(16)?|DOUBLE|BOOL|U?INT(8|16|32|64)", name):
-        raise Unsupported(f"it converts to {name}")
+        raise Unsupported(f"it converts to {name}, a type that is not supported")
     return np.dtype(onnx.helper.tensor_dtype_to_np_dtype(code))

@@ -39,7 +39,7 @@ def resize(
     mode: str = "nearest",
     nearest_mode: str = "round_prefer_floor",
 ) -> Value:
-    """One axis at a time: the nearest element costs nothing, and a blend is a product with a constant matrix."""
+    """Resize one axis at a time. The nearest mode costs no node, and the others multiply by a constant matrix."""
     if mode != "nearest" and x.dtype.kind in "iu":
         raise Unsupported("it blends integers, whose rounding differs between runtimes. Cast the image to float first")
     axes = [axis % x.ndim for axis in axes] or range(x.ndim)
@@ -91,7 +91,7 @@ def _coordinates(mode: str, size: int, length: int, factor: float) -> np.ndarray
         return new * np.float32(size - 1) / np.float32(max(length - 1, 1))
     if mode in ("asymmetric", "tf_half_pixel_for_nn"):
         return (new + half * (mode != "asymmetric")) / scale
-    raise Unsupported(f"its coordinate mode is {mode}")
+    raise Unsupported(f"its coordinate mode {mode} is not supported")
 
 
 def _blend(at: np.ndarray, size: int, stretch: float, cubic: float | None, exclude_outside: int) -> np.ndarray:
@@ -127,7 +127,7 @@ def grid_sample(
 ) -> Value:
     """Each point weighs the pixels along one axis after another, from the last axis to the first."""
     if "cubic" in mode:
-        raise Unsupported("it is cubic. Use the bilinear mode")
+        raise Unsupported("its cubic mode is not supported. Use the bilinear mode")
     batch, channels, *sizes = x.shape
     points = grid.reshape(batch, -1, len(sizes))
     weights = []
@@ -143,7 +143,7 @@ def grid_sample(
 
 
 def _position(coordinate: Value, size: int, align_corners: bool, padding: str) -> Value:
-    """From -1..1 to pixels. With zero padding, a point outside is simply near no pixel."""
+    """Convert from -1..1 to pixels. Zero padding needs no work, as a point outside is near no pixel."""
     if padding == "reflection":  # a triangle wave with a period of 4
         shifted = coordinate - 1
         coordinate = abs(shifted - 4 * floor(0.25 * shifted) - 2) - 1

@@ -1,55 +1,53 @@
-"""Rewrites of the compiled graph. Each keeps the core forms, and none changes a result by more than rounding."""
+"""Rewrites of the compiled graph. Each keeps the core forms, and none changes a result by more than rounding.
+
+To see the graph before and after each sweep, set this module's logger to DEBUG, or print `nodes.listing(outputs)`.
+"""
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Mapping
 
-from ..nodes import Node
-from .affine import carry_scale_back, fold_into_previous_layer, merge_arithmetic, share_action_scale
-from .layer_inputs import fold_into_next_layer
-from .layers import (
-    compute_before_reshaping,
-    drop_idle_clip,
-    merge_stacked_layers,
-    reduce_in_weights,
-    select_before_computing,
-)
-from .moves import (
-    join_before_computing,
-    join_rows_by_copying,
-    merge_sibling_layers,
-    pool_by_product,
-    weave_constants_into_layer,
-)
+from ..nodes import Node, listing
+from . import affine, layer_inputs, layers, moves
 from .rewriting import Sweep, rewrite
 
 # For each node, the first rule that applies wins.
 _RULES = (
-    fold_into_previous_layer,  # before merge_arithmetic: a bias costs nothing, merged arithmetic still a node
-    carry_scale_back,
-    merge_arithmetic,
-    select_before_computing,
-    reduce_in_weights,
-    compute_before_reshaping,
-    drop_idle_clip,
-    join_rows_by_copying,
-    pool_by_product,
-    join_before_computing,
-    merge_sibling_layers,
-    weave_constants_into_layer,
-    merge_stacked_layers,
-    fold_into_next_layer,  # last, so that it sees what could not go backwards
+    affine.fold_into_previous_layer,  # before merge_arithmetic, whose result would still be a node
+    affine.carry_scale_back,
+    affine.merge_arithmetic,
+    layers.select_before_computing,
+    layers.reduce_in_weights,
+    layers.compute_before_reshaping,
+    layers.drop_idle_clip,
+    moves.join_rows_by_copying,
+    moves.pool_by_product,
+    moves.join_before_computing,
+    moves.merge_sibling_layers,
+    moves.weave_constants_into_layer,
+    layers.merge_stacked_layers,
+    layer_inputs.fold_into_next_layer,  # last, so that it sees what could not go backwards
 )
 _SWEEPS = 4  # one rule's result can give another its chance; real policies settle in two
+_LOG = logging.getLogger(__name__)
 
 
 def optimize(outputs: Mapping[str, Node]) -> dict[str, Node]:
-    outputs = dict(outputs)
+    _log("As traced", outputs)
     for _ in range(_SWEEPS):
-        outputs, changed = rewrite(outputs, _RULES)
-        if not changed:
+        outputs, applied = rewrite(outputs, _RULES)
+        if not applied:
             break
-    return rewrite(share_action_scale(outputs), [add_guard])[0]
+        _log(f"After {', '.join(dict.fromkeys(applied))}", outputs)
+    guarded = rewrite(affine.share_action_scale(outputs), [add_guard])[0]
+    _log("After share_action_scale, add_guard", guarded)
+    return guarded
+
+
+def _log(title: str, outputs: Mapping[str, Node]) -> None:
+    if _LOG.isEnabledFor(logging.DEBUG):
+        _LOG.debug("%s:\n%s", title, listing(outputs))
 
 
 def add_guard(node: Node, sweep: Sweep) -> Node | None:

@@ -31,7 +31,7 @@ def as_affine(node: Node) -> Affine | None:
 
 
 def foldable(node: Node) -> Affine | None:
-    """`as_affine`, flat, for constants that weights can take up."""
+    """The scale and the offset as flat arrays, if they are small enough to go into weights."""
     affine = (np.full(1, -1.0), np.zeros(1)) if node.op == "Neg" else as_affine(node)
     if affine is None or not all(np.abs(part).max() <= _TAME for part in affine):
         return None
@@ -104,7 +104,7 @@ def carry_scale_back(node: Node, sweep: Sweep) -> Node | None:
 
 
 def share_action_scale(outputs: Mapping[str, Node]) -> dict[str, Node]:
-    """The sampled and the greedy action read one Gemm, which can take up a scale only if both give theirs up."""
+    """The sampled and the greedy action read one Gemm, so their scale goes into its weights for both or for neither."""
     both = (contract.CONTINUOUS, contract.GREEDY_CONTINUOUS)
     carrier = _ScaleCarrier(CoreBuilder(), lambda _: True)
     carried = {name: carrier.without(outputs[name]) for name in both if name in outputs}
@@ -124,7 +124,7 @@ class _ScaleCarrier:
         self._core, self._may_change = core, may_change
 
     def without(self, node: Node) -> Node | None:
-        """`node`, if it ends in arithmetic with single numbers that can all go into weights."""
+        """`node` without its last scale and offset, if these are single numbers that can go into earlier weights."""
         scale, offset, x = 1.0, 0.0, node
         for _ in range(2):
             affine = foldable(x) if x is node or self._may_change(x) else None
@@ -156,7 +156,7 @@ class _ScaleCarrier:
 
 
 def _ways(x: Node, offset: float) -> list[dict[int, float]]:
-    """Each set of operands that can take the scale in the node's place, with the offset that each must take too."""
+    """The ways to pass a scale on from x. Each names the operands to scale, with the offset that each one takes."""
     if x.op in ("Reshape", "Slice", "Gather") or (x.op == "Clip" and x.attrs["min"] <= x.attrs["max"]):
         return [{0: offset}]
     if len(x.operands) != 2:

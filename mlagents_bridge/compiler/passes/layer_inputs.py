@@ -18,7 +18,7 @@ _FEW = 3  # Slices that are still cheaper than a Gather
 
 
 class AffineTerm(NamedTuple):
-    """Columns `places` of the layer's input are `node[:, columns] * scale + offset`. Channels, for a Conv."""
+    """Columns (or channels) `places` of the layer's input are `node[:, columns] * scale + offset`."""
 
     node: Node
     places: np.ndarray
@@ -26,19 +26,23 @@ class AffineTerm(NamedTuple):
     scale: np.ndarray
     offset: np.ndarray
 
-    def on(self, node: Node, columns: np.ndarray | None = None) -> AffineTerm:
-        return AffineTerm(node, self.places, self.columns if columns is None else columns, self.scale, self.offset)
+    def on(self, node: Node) -> AffineTerm:
+        return self._replace(node=node)
+
+    def through(self, node: Node, scale: np.ndarray, offset: np.ndarray) -> AffineTerm:
+        """The same columns, given that their present node is `node * scale + offset`."""
+        return self._replace(node=node, scale=self.scale * scale, offset=self.scale * offset + self.offset)
 
 
 def fold_into_next_layer(node: Node, sweep: Sweep) -> Node | None:
-    """W (x[order] * s + o) + b  ->  W' x + b', wherever precision allows. A large mean beside a tiny std does not."""
+    """W (x[order] * s + o) + b  ->  W' x + b', unless a large mean with a tiny std would lose precision."""
     if node.op not in ("Gemm", "Conv") or sweep.exact:
         return None
     x, (weights, bias) = node.operands[0], node.constants
     if (x.op not in MOVES and x.op != "Clip" and not foldable(x)) or not weights.any():
         return None
     if x.op in MOVES and any(reader.op != node.op for reader in sweep.readers(x)):
-        return None  # it is made anyway, for the memory perhaps
+        return None  # another reader, such as the memory, needs that node anyway
     every = np.arange(x.shape[1])
     terms = _InputFolder(node, sweep).terms(
         AffineTerm(x, every, every, np.ones(len(every)), np.zeros(len(every))), _DEPTH
@@ -61,18 +65,18 @@ class _InputFolder:
         self._padded = any(layer.attrs.get("pads", ()))  # the padding would get an offset too
 
     def terms(self, term: AffineTerm, depth: int) -> list[AffineTerm]:
-        """`term`, taken as far back as it can go."""
+        """Express `term` through the earliest nodes that it can be followed back to."""
         node, is_gemm = term.node, self._layer.op == "Gemm"
         if depth == 0:
             return [term]
         if is_gemm and node.op in ("Slice", "Gather"):
-            return self.terms(term.on(node.operands[0], node.columns[term.columns]), depth - 1)
+            return self.terms(term._replace(node=node.operands[0], columns=node.columns[term.columns]), depth - 1)
         if is_gemm and node.op == "Concat":
             return [found for part in _split(term) for found in self.terms(part, depth - 1)]
         if is_gemm and node.op == "Gemm" and not node.constants[0].any():  # a constant for each agent
             offset = term.offset + term.scale * node.constants[1][term.columns]
             if np.isfinite(offset).all():
-                return [AffineTerm(node, term.places, term.columns, np.zeros(len(offset)), offset)]
+                return [term._replace(scale=np.zeros(len(offset)), offset=offset)]
         earlier = self._through_affine(term) or self._through_clip(term) or self._through_reshape(term)
         return self.terms(earlier, depth - 1) if earlier else [term]
 
@@ -80,9 +84,7 @@ class _InputFolder:
         if (affine := foldable(term.node)) is None:
             return None
         scale, offset = (np.broadcast_to(part, term.node.shape[1])[term.columns] for part in affine)
-        found = AffineTerm(
-            term.node.operands[0], term.places, term.columns, term.scale * scale, term.scale * offset + term.offset
-        )
+        found = term.through(term.node.operands[0], scale, offset)
         return found if self._is_precise(found) else None
 
     def _is_precise(self, term: AffineTerm) -> bool:
@@ -98,11 +100,8 @@ class _InputFolder:
         """Clip(x * s + o)  ->  Min(Max(x, low), high) * s + o, where that saves nodes."""
         clip, core = term.node, self._sweep.core
         whole = np.array_equal(np.sort(term.columns), np.arange(clip.shape[1]))
-        if (
-            clip.op != "Clip"
-            or not whole
-            or any(r.op not in ("Gemm", "Conv", *MOVES) for r in self._sweep.readers(clip))
-        ):
+        only_layers_read_it = all(reader.op in ("Gemm", "Conv", *MOVES) for reader in self._sweep.readers(clip))
+        if clip.op != "Clip" or not whole or not only_layers_read_it:
             return None
         found, scale, offset, steps = term.on(clip.operands[0]), np.ones(1), np.zeros(1), 0
         while (earlier := self._through_affine(found)) and (affine := foldable(found.node)) and affine[0].all():
@@ -118,17 +117,13 @@ class _InputFolder:
     def _through_reshape(self, term: AffineTerm) -> AffineTerm | None:
         """Arithmetic on an image, before it is flattened for a Gemm."""
         flat = term.node
-        inner = flat.operands[0] if flat.op == "Reshape" else flat
-        if (
-            flat is inner
-            or self._layer.op != "Gemm"
-            or inner.shape[0] != flat.shape[0]
-            or not (affine := foldable(inner))
-        ):
+        if flat.op != "Reshape" or self._layer.op != "Gemm":
+            return None
+        inner = flat.operands[0]
+        if inner.shape[0] != flat.shape[0] or not (affine := foldable(inner)):
             return None
         scale, offset = (np.repeat(part, flat.shape[1] // part.size)[term.columns] for part in affine)
-        node = self._sweep.core.reshape(inner.operands[0], flat.shape)
-        found = AffineTerm(node, term.places, term.columns, term.scale * scale, term.scale * offset + term.offset)
+        found = term.through(self._sweep.core.reshape(inner.operands[0], flat.shape), scale, offset)
         return found if self._is_precise(found) else None
 
 
@@ -138,9 +133,8 @@ def _split(term: AffineTerm) -> list[AffineTerm]:
     for part in term.node.operands:
         here = (term.columns >= start) & (term.columns < start + part.shape[1])
         if here.any():
-            shares.append(
-                AffineTerm(part, term.places[here], term.columns[here] - start, term.scale[here], term.offset[here])
-            )
+            places, columns, scale, offset = (array[here] for array in term[1:])
+            shares.append(AffineTerm(part, places, columns - start, scale, offset))
         start += part.shape[1]
     return shares
 

@@ -18,7 +18,7 @@ def is_free_gemm(node: Node, sweep: Sweep) -> bool:
 
 
 def _sole_selection(node: Node, sweep: Sweep) -> tuple[Node, np.ndarray] | None:
-    """For a Slice, a Gather, or joined Slices, of a matrix that nothing else reads: that matrix and the columns."""
+    """If the node only selects columns of a matrix that nothing else reads, return the matrix and the columns."""
     parts = node.operands if node.op == "Concat" else [node]
     if any(part.op not in ("Slice", "Gather") or not (part is node or sweep.has_one_reader(part)) for part in parts):
         return None

@@ -18,7 +18,7 @@ _BLOCKS = 3
 
 
 def merge_sibling_layers(node: Node, sweep: Sweep) -> Node | None:
-    """Concat(Gemm(x), Gemm(x))  ->  Gemm(x). Siblings that are not joined stay apart: Slices would part them again."""
+    """Concat(Gemm(x), Gemm(x))  ->  Gemm(x). Gemms outside a Concat stay apart, as they would need Slices."""
     if node.op != "Concat":
         return None
     parts = []
@@ -58,9 +58,8 @@ def join_before_computing(node: Node, sweep: Sweep) -> Node | None:
     if node.op != "Concat" or len(node.shape) != 2 or len(set(parts)) < len(parts):
         return None
     first = parts[0]
-    if first.op not in _ACTIVATIONS:
-        return None
-    if not all((x.op, x.attrs) == (first.op, first.attrs) and sweep.has_one_reader(x) for x in parts):
+    alike = all((x.op, x.attrs) == (first.op, first.attrs) and sweep.has_one_reader(x) for x in parts)
+    if first.op not in _ACTIVATIONS or not alike:
         return None
     joined = core.concat([x.operands[0] for x in parts])
     return core.elementwise(first.op, [_joined_noise(joined, sweep) or joined], **first.attrs)
@@ -89,7 +88,7 @@ def _is_squared_noise(node: Node) -> bool:
 
 
 def _table(node: Node, sweep: Sweep) -> tuple[Node, np.ndarray] | None:
-    """For a matrix that is gathered from one long row: that row, and the column of it that each place holds."""
+    """If the matrix is gathered from one long row, return that row and the column that each element comes from."""
     if node.op != "Reshape" or len(node.shape) != 2 or not sweep.has_one_reader(gather := node.operands[0]):
         return None
     if gather.op != "Gather" or gather.shape[0] != 1 or node.shape[0] == 1:
@@ -98,7 +97,7 @@ def _table(node: Node, sweep: Sweep) -> tuple[Node, np.ndarray] | None:
 
 
 def join_rows_by_copying(node: Node, sweep: Sweep) -> Node | None:
-    """Each entity's row beside the agent's own features: Concat(Reshape(Concat(own, own, ...)), entities)."""
+    """Put the agent's own features beside each entity's row by copying them, which is much faster than a Gather."""
     if not (found := _table(node, sweep)):
         return None
     row, table = found

@@ -14,7 +14,7 @@ _ROUNDS = ("Tanh", "Sigmoid", "Exp", "Log", "Softmax", "Elu", "Selu", "Softplus"
 
 
 class Sweep:
-    """What a rule may use: the new graph's builder, and who read each node in the old one."""
+    """What a rule may use: the builder of the new graph, and the readers that each node had in the old graph."""
 
     def __init__(self, readers: Mapping[Node, list[Node]]) -> None:
         self.core = CoreBuilder()
@@ -37,25 +37,26 @@ Rule = Callable[[Node, Sweep], Node | None]
 
 def rewrite(
     outputs: Mapping[str, Node], rules: Sequence[Rule] = (), instead: Mapping[Node, Node] | None = None
-) -> tuple[dict[str, Node], bool]:
-    """The outputs after `rules`, with each node of `instead` replaced; and whether any rule applied."""
+) -> tuple[dict[str, Node], list[str]]:
+    """Replace the nodes of `instead`, and apply `rules`. Return the new outputs and the rules that applied."""
     readers = readers_of(outputs.values())
-    sweep, exact, changed = Sweep(readers), _exact_nodes(readers), False
+    sweep, exact, applied = Sweep(readers), _exact_nodes(readers), []
     new: dict[Node, Node] = {}
     for old in readers:
-        node = (instead or {}).get(old) or sweep.core.rebuilt(
-            old, [new[x] if isinstance(x, Node) else x for x in old.inputs]
-        )
+        inputs = [new[x] if isinstance(x, Node) else x for x in old.inputs]
+        new[old] = node = (instead or {}).get(old) or sweep.core.rebuilt(old, inputs)
         sweep.exact = old in exact
-        better = next((found for rule in rules if (found := rule(node, sweep)) and found is not node), None)
-        changed |= better is not None
-        new[old] = better or node
+        for rule in rules:
+            if (better := rule(node, sweep)) and better is not node:
+                new[old] = better
+                applied.append(rule.__name__)
+                break
         sweep.replace(old, new[old])
-    return {name: new[node] for name, node in outputs.items()}, changed
+    return {name: new[node] for name, node in outputs.items()}, applied
 
 
 def _exact_nodes(readers: Mapping[Node, list[Node]]) -> set[Node]:
-    """Nodes that may hold whole numbers on their way to a jump. There, 6 * (1 / 3) must not stand for 6 / 3."""
+    """Nodes that may carry whole numbers to one of _JUMPS. For those, 6 * (1 / 3) must not replace 6 / 3."""
     exact: set[Node] = set()
     for node in reversed(list(readers)):
         if node.op in _JUMPS or (node in exact and node.op not in _ROUNDS and not _has_learnt_weights(node)):

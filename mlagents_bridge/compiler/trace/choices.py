@@ -20,7 +20,7 @@ Allowed = Sequence[tuple[Value, float]]
 
 
 class ChoosingNode(NamedTuple):
-    """What one ArgMax, Multinomial or threshold chose. Element i of `result` is the best of row i of the scores."""
+    """An ArgMax, a Multinomial or a threshold. Element i of `result` is the index of the best score in row i."""
 
     name: str | None  # of the source tensor; None inside a subgraph
     result: Traced
@@ -31,7 +31,7 @@ class ChoosingNode(NamedTuple):
 
 @dataclass(frozen=True)
 class Choice:
-    """One branch. `place` is where it stands in the flattened tensor `name`."""
+    """The choice for one branch. `place` is where it stands in the flattened tensor `name`."""
 
     scores: Value
     noise: Value | None = None
@@ -54,7 +54,7 @@ def find_choice(trace: Trace, index: Value) -> Choice | None:
 
 
 def switch_scores(logit: Value) -> Value:
-    """Off or on, as a branch of two."""
+    """The scores for off and on, as a branch of two actions."""
     return stack([np.zeros(logit.shape), logit], -1)
 
 
@@ -69,9 +69,9 @@ def _shows_a_distribution(scores: Value) -> bool:
 
 
 def logits(scores: Value, allowed: Allowed = ()) -> Value:
-    """One row of scores, without what only normalises it: small probabilities underflow and tie, logits do not.
+    """Strip from a row of scores the steps that only normalise it, since small probabilities underflow and tie.
 
-    The policy's own use of `allowed`, this row's masks, goes too. The caller masks again, and more firmly.
+    The policy's own use of the masks in `allowed` is stripped too, because the caller applies them more firmly.
     """
     for _ in range(_DEPTH):
         scores = _assuming_allowed(scores, allowed, _DEPTH)
@@ -83,7 +83,7 @@ def logits(scores: Value, allowed: Allowed = ()) -> Value:
 
 
 def logits_of_choice(scores: Value, allowed: Allowed) -> Value:
-    """For the operand of an ArgMax, which may be either logits or their softmax."""
+    """The logits behind the operand of an ArgMax, which may be either the logits or their softmax."""
     earlier = _behind_probabilities(scores)
     return logits(scores if earlier is None else earlier, allowed)
 

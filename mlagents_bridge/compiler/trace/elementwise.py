@@ -37,7 +37,7 @@ def apply(op: str, *operands: Operand, **attrs: float) -> Value:
 
 
 def _without_a_node(op: str, values: list[Value], shape: tuple[int, ...]) -> Value | None:
-    """x + 0, x * 1, x * 0, Max(x, x), and a Where whose condition is known."""
+    """The result, if it needs no node: x + 0, x * 1, x * 0, Max(x, x), or a Where whose condition is known."""
     if op == "Where" and isinstance(condition := values[0], np.ndarray):
         if condition.all() or not condition.any():
             return broadcast(values[1] if condition.all() else values[2], shape)
@@ -89,7 +89,7 @@ class _Elements:
 
 
 def emit(op: str, values: Sequence[Value], shape: tuple[int, ...], attrs: dict[str, float]) -> Traced:
-    """Make the node, with no short cuts. The lead is the largest traced operand, whose layout the others follow."""
+    """Make the node, even if it changes nothing. All operands take the layout of the largest, the lead."""
     trace = next(x.trace for x in values if isinstance(x, Traced))
     given = [_Elements(x.ids, True) if isinstance(x, Traced) else _Elements(x, False) for x in values]
     lead = max((i for i, x in enumerate(given) if x.is_traced), key=lambda i: given[i].array.size)
@@ -108,7 +108,7 @@ def emit(op: str, values: Sequence[Value], shape: tuple[int, ...], attrs: dict[s
 
 
 def _distinct(trace: Trace, operands: list[_Elements], lead: int) -> tuple[list[_Elements], np.ndarray | None, int]:
-    """The flat operands of each different result, the result at each place (None: in order), and a row width."""
+    """Drop repeated work. Return the flat operands, which result each place takes (None: in order), and a width."""
     shape = operands[lead].array.shape
     width = shape[-1] if shape else 1
     flats = [x.moved(np.ravel) for x in operands]

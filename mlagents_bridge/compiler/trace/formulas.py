@@ -31,7 +31,7 @@ def relu(x: Value) -> Value:
 
 
 def keeping_infinity(extreme: Callable[[Value], Value], x: Value) -> Value:
-    """A maximum or minimum of x. The engines' stops at the largest float, so it is halved, and doubled to overflow."""
+    """The engines' maximum stops at the largest float. Halving x and doubling the result restores an infinity."""
     if _known(x) or not may_hold(x, Hazard.INFINITY):
         return extreme(x)
     half = extreme(0.5 * x)
@@ -39,7 +39,7 @@ def keeping_infinity(extreme: Callable[[Value], Value], x: Value) -> Value:
 
 
 def unless_nan(flag: Value, x: Value) -> Value:
-    """`flag`, or 0 where x is NaN. It is the one value that fails the comparison inside a Where."""
+    """`flag`, or 0 where x is NaN. Only a NaN fails the test |x| + 1 > 0.5 inside the Where."""
     return where(abs(x) + 1, flag, 0.0) if isinstance(x, Traced) else where(np.asarray(x == x), flag, 0.0)
 
 
@@ -73,7 +73,7 @@ def softplus(x: Value) -> Value:
 
 
 def polynomial(x: Value, terms: Sequence[float]) -> Value:
-    """Lowest power first."""
+    """`terms` starts with the lowest power."""
     total: Value = np.asarray(terms[-1])
     for term in terms[-2::-1]:
         total = x * total + term
@@ -98,7 +98,7 @@ def _difference_sign(a: Operand, b: Operand) -> Value:
 
 
 def _finite(x: Operand) -> Value:
-    """In the same order, with no infinity. Halving keeps the lowest float, a common mask, apart from -inf."""
+    """Make x finite, and keep its order. Halving keeps the lowest float, a common mask, apart from -inf."""
     return clip(apply("Mul", x, 0.5), -_BEYOND_HALF, _BEYOND_HALF)
 
 
@@ -139,14 +139,14 @@ def round_half_even(x: Value) -> Value:
 
 
 def divide_integers(a: Value, b: Value) -> Value:
-    """Towards zero. The half keeps the quotient clear of a whole number, where an engine's 1 / b could fall short."""
+    """Round towards zero. Adding 0.5 keeps an engine's inexact division from falling just below a whole number."""
     if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
         return np.asarray((a - np.fmod(a, b)) // b)
     return sign(a) * sign(b) * floor((abs(a) + 0.5) / abs(b))
 
 
 def modulo_integers(a: Value, b: Operand) -> Value:
-    """With the sign of b, as in Python."""
+    """The remainder has the sign of b, as in Python."""
     if _known(a, b):
         return np.asarray(np.mod(a, b))  # type: ignore[arg-type]
     return a - floor((a + 0.5 * sign(b)) / b) * b

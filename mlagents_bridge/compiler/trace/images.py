@@ -49,7 +49,7 @@ class Window:
 
 def convolve(x: Value, weights: np.ndarray, bias: np.ndarray, window: Window, groups: int = 1) -> Value:
     if x.ndim != weights.ndim or x.shape[1] != weights.shape[1] * groups:
-        raise ValueError(f"an input of shape {list(x.shape)} meets a kernel of shape {list(weights.shape)}")
+        raise ValueError(f"an input of shape {list(x.shape)} does not fit a kernel of shape {list(weights.shape)}")
     weights = _ungrouped(weights, groups)
     if x.ndim > 4 or not isinstance(x, Traced):  # a dense layer on each patch
         patches = moveaxis(move(pad(x, window.widths, 0), window.patches), 1, -2)
@@ -68,7 +68,7 @@ def convolve(x: Value, weights: np.ndarray, bias: np.ndarray, window: Window, gr
 
 
 def _ungrouped(weights: np.ndarray, groups: int) -> np.ndarray:
-    """Groups as zeros in one dense kernel."""
+    """One dense kernel, with zeros between the groups."""
     if groups == 1:
         return weights
     outputs, inputs = len(weights) // groups, weights.shape[1]

@@ -1,6 +1,6 @@
 """Random numbers, all made from ML-Agents' `epsilon` input.
 
-The engines' own random operators are frozen at import, shared between agents, biased or unseeded, by version.
+Depending on the version, the engines' own random operators are frozen, shared between agents, biased or unseeded.
 """
 
 from __future__ import annotations
@@ -34,7 +34,7 @@ def uniform(trace: Trace, name: str, count: int) -> Value:
 
 
 def negative_gumbel(trace: Trace, name: str, count: int) -> Value:
-    """The ArgMax of logits less this is a draw from their softmax."""
+    """Subtracting this noise from logits makes their ArgMax a draw from their softmax."""
     return log(_squared_radius(trace, name, count))
 
 

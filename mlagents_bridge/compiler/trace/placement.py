@@ -49,7 +49,7 @@ def distinct_rows(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _stacked_images(trace: Trace, flat: np.ndarray, shape: Sequence[int]) -> Node | None:
-    """For an image that is whole images of its size, channel after channel."""
+    """A Concat, if the image is made of whole images of the same size, channel after channel."""
     if len(shape) != 4 or shape[0] != 1 or len(starts := runs(flat)) > _MOST_IMAGES:
         return None
     parts = [whole(trace, run) for run in np.split(flat, starts)]
@@ -58,7 +58,7 @@ def _stacked_images(trace: Trace, flat: np.ndarray, shape: Sequence[int]) -> Nod
 
 
 def _row_by_row(trace: Trace, table: np.ndarray) -> Node | None:
-    """For a table whose row r takes the same columns from row r of each owner."""
+    """A node for the table, if its row r always takes the same columns from row r of each owner."""
     rows, views = len(table), {}
     steps = np.zeros(table.shape[1], np.int64)  # for each column, how far its ids move on from row to row
     for number in owner_numbers(table[0]):
@@ -73,7 +73,7 @@ def _row_by_row(trace: Trace, table: np.ndarray) -> Node | None:
 
 
 def _one_row(trace: Trace, flat: np.ndarray) -> Node:
-    """For any ids at all. Constants among them first become a node."""
+    """A node of one row, which can hold any ids. Constants among them first become a node."""
     is_constant, numbers = trace.constants(flat)
     if is_constant.any():
         assert trace.anchor is not None

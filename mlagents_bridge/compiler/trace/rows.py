@@ -26,7 +26,7 @@ _REDUCTIONS: dict[str, tuple[Any, float]] = {
 def dense(x: Value, weights: np.ndarray, bias: np.ndarray | None = None) -> Value:
     """x @ weights.T + bias, for constant weights [outputs, inputs]."""
     if x.shape[-1] != weights.shape[1]:
-        raise ValueError(f"{x.shape[-1]} values meet weights for {weights.shape[1]}")
+        raise ValueError(f"{x.shape[-1]} values are given to a layer that takes {weights.shape[1]}")
     shape = (*x.shape[:-1], len(weights))
     check_size(shape)
     if not isinstance(x, Traced):
@@ -45,7 +45,7 @@ def along(x: Value, axis: int, weights: np.ndarray) -> Value:
 
 
 def matmul(a: Value, b: Value) -> Value:
-    """As numpy's."""
+    """The same as numpy.matmul."""
     if b.ndim == 1:
         return matmul(a, b[:, None])[..., 0]
     if a.ndim == 1:
@@ -89,7 +89,7 @@ def reduce(op: str, x: Value, axes: Sequence[int] = (-1,), keep: bool = True) ->
 
 
 def extreme(op: str, x: Value, axes: Sequence[int] = (-1,), keep: bool = True) -> Value:
-    """ReduceMax or ReduceMin, for where an infinite result must be infinite."""
+    """A ReduceMax or ReduceMin that keeps an infinite result infinite."""
     return keeping_infinity(lambda values: reduce(op, values, axes, keep), x)
 
 

@@ -107,7 +107,7 @@ class Trace:
         self.choices: list[ChoosingNode] = []
         self.whole_numbers: list[tuple[Traced, int, int]] = []  # elements used as an index, with their range
         self.state_pairs: list[tuple[Value, Value]] = []  # a recurrent layer's first and last state
-        self.counts: dict[int, Traced] = {}  # an element that counts the set flags of a boolean mask: those flags
+        self.counts: dict[int, Traced] = {}  # the flags of each boolean mask, by the id of their count
         self._numbers: dict[Node, int] = {}
 
     def input(self, op: str, name: str, shape: Sequence[int]) -> Traced:
@@ -206,7 +206,7 @@ def move(x: Value, how: Callable[[np.ndarray], Any]) -> Value:
 
 
 def combine(values: Sequence[Value], how: Callable[[list[np.ndarray]], Any]) -> Value:
-    """`move`, for the elements of several values."""
+    """Like `move`, but for the elements of several values."""
     traced = next((x for x in values if isinstance(x, Traced)), None)
     if traced is None:
         return Constant.of(how([np.asarray(x) for x in values]))
@@ -241,9 +241,9 @@ def pad(x: Value, widths: Sequence[tuple[int, int]], fill: Value | float) -> Val
 
 
 def fixed(x: Any, what: str) -> np.ndarray:
-    """`x`, which must not depend on observations."""
+    """Return `x` as an array, and refuse it if it depends on the observations."""
     if isinstance(x, Traced):
-        raise Unsupported(f"its {what} is computed from the observations, and Unity's engines need a constant")
+        raise Unsupported(f"its {what} is computed from the observations, but Unity's engines need a constant")
     return np.asarray(x)
 
 
@@ -252,7 +252,7 @@ def integers(x: Any, what: str) -> list[int]:
 
 
 def explain(x: Value) -> tuple[Node, list[Value]] | None:
-    """If one elementwise node or Softmax made all of `x`: that node, and the operands of each element of `x`."""
+    """If one elementwise node or Softmax made all of `x`, return that node and its operands, shaped like `x`."""
     node = x.trace.only_owner(x.ids) if isinstance(x, Traced) else None
     if node is None or not isinstance(x, Traced) or (node.op not in ELEMENTWISE and node.op != "Softmax"):
         return None

@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 from mlagents_bridge import adapt
-from tests.compiler.harness import assert_same, graph_of
+from mlagents_bridge.compiler.core import CoreBuilder
+from mlagents_bridge.compiler.nodes import listing
+from tests.compiler.harness import adapt_graph, assert_same, graph_of
 from tests.models import mlp, operators, parse, run
 
 V, IMAGE = (1, 6), (1, 3, 5, 5)
@@ -83,3 +85,26 @@ def test_an_unread_infinity_does_not_reach_the_actions(tmp_path):
     spec = {"agent": {"sensors": [[3]]}, "inputs": {"obs": {"from": "obs_0", "then": [{"reorder": [2, 0]}]}}}
     adapt(policy, tmp_path / "out.onnx", {**spec, "actions": {"continuous": None}})
     assert np.isfinite(run(tmp_path / "out.onnx", obs_0=[[1, np.inf, 2]])["continuous_actions"]).all()
+
+
+def test_a_graph_is_listed_with_one_node_a_line():
+    core = CoreBuilder()
+    x = core.node("Input", [], (1, 3), name="obs_0")
+    layer = core.gemm(x, np.ones((2, 3)), np.zeros(2))
+    half = core.elementwise("Mul", [layer, np.array(0.5)])
+    assert listing({"action": core.elementwise("Add", [half, layer]), "raw": layer}).splitlines() == [
+        "%0: [1, 3] = Input(name=obs_0)",
+        "%1: [1, 2] = Gemm(%0, float32[2, 3], float32[2], transB=1)",
+        "%2: [1, 2] = Mul(%1, 0.5)",
+        "%3: [1, 2] = Add(%2, %1)",
+        "action = %3",
+        "raw = %1",
+    ]
+
+
+def test_the_debug_log_shows_the_graph_between_passes_and_names_the_rules(tmp_path, caplog):
+    with caplog.at_level("DEBUG", "mlagents_bridge.compiler.passes"):
+        adapt_graph(graph_of(V, f"{LAYER}  y = Mul(g, f(3))"), tmp_path / "out.onnx")
+    traced, folded, _ = caplog.messages
+    assert traced.startswith("As traced:") and "Mul(%1, 3)" in traced
+    assert folded.startswith("After fold_into_previous_layer:") and "Mul" not in folded
