@@ -5,6 +5,7 @@ import shlex
 from pathlib import Path
 
 from mlagents_bridge.cli import main
+from mlagents_bridge.codes import CODES
 from mlagents_bridge.unity import contract
 from mlagents_bridge.unity.engines import ENGINES
 
@@ -17,6 +18,14 @@ def page(name):
 
 def test_the_table_of_engines_is_complete():
     assert all(f"| {engine.ml_agents} | {engine.name} | `{engine.family}` |" in page("check.md") for engine in ENGINES)
+
+
+def test_unitys_messages_lead_to_real_codes():
+    tables = page("inspector-messages.md").split("## In the Inspector")[1]
+    last_cells = re.findall(r"\| ([^|]*) \|$", tables, re.MULTILINE)
+    named = {code for cell in last_cells for code in re.findall(r"`([^`]+)`", cell)}
+    assert len(named) > 30
+    assert named <= {code for group in CODES.values() for code in group}
 
 
 def test_the_contract_page_has_every_name():
