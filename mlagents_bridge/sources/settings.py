@@ -1,4 +1,4 @@
-"""Training settings, looked up by key and checked as they are used."""
+"""Find and read a trainer's saved settings. Each value is checked when it is looked up."""
 
 from __future__ import annotations
 
@@ -63,7 +63,7 @@ class Settings:
         if not isinstance(value, str):
             raise self.refuse(key, "is missing" if value is None else "must be one word or number")
         if "${" in value:
-            raise self.refuse(key, f"is {shown(value)}, which only the trainer can work out. Write its value there")
+            raise self.refuse(key, f"is {shown(value)}, which only the trainer can work out", "Write its value there.")
         return value
 
     def switch(self, key: str, default: bool = False) -> bool:
@@ -75,7 +75,10 @@ class Settings:
     def number(self, key: str) -> float | None:
         """A number above zero, infinity included."""
         word = self.text(key, "None")
-        return None if word == "None" else self._positive(key, word)
+        value = None if word == "None" else self._float(key, word)
+        if value is not None and value <= 0:
+            raise self.refuse(key, f"is {shown(word)}, but must be above zero")
+        return value
 
     def numbers(self, key: str) -> list[float] | None:
         value = self.get(key)
@@ -86,33 +89,29 @@ class Settings:
     def choice(self, key: str, known: Collection[str], default: str | None = None) -> str:
         word = self.text(key, default)
         if word not in known:
-            raise self.unsupported(key, f"is {shown(word)}; this reader knows {', '.join(known)}")
+            raise self.unsupported(key, f"is {shown(word)}, but the values that can be read are {', '.join(known)}")
         return word
 
     def only(self, *known: str) -> None:
         """Refuse a setting that the reader does not know, since it may change what the network computes."""
         for key in self.names():
             if key not in known and self.get(key) not in (None, "None", "false", "False"):
-                raise self.unsupported(key, "is a setting that this reader does not know")
+                raise self.unsupported(key, "is a setting that mlagents_bridge does not know")
 
     def place(self, key: str) -> str:
         return plain(f"{self.path.name}: {'.'.join((*self.keys, key[:80]))}")
 
-    def refuse(self, key: str, problem: str) -> ModelError:
-        return ModelError(f"{self.place(key)} {problem}.", "bad-settings")
+    def refuse(self, key: str, problem: str, fix: str = _AS_SAVED, code: str = "bad-settings") -> ModelError:
+        """`problem` is the rest of a sentence that starts with the key, such as "is missing"."""
+        return ModelError(f"{self.place(key)} {problem}.", code, place=self.place(key), fix=fix)
 
     def unsupported(self, key: str, problem: str) -> ModelError:
-        way_out = "Export the policy to ONNX with the trainer, and adapt that file."
-        return ModelError(f"{self.place(key)} {problem}. {way_out}", "unknown-architecture")
+        fix = "Export the policy to ONNX with the trainer, and adapt that file."
+        return self.refuse(key, problem, fix, code="unknown-architecture")
 
     def mismatch(self, key: str, problem: str) -> ModelError:
-        way_out = "These are the settings of another run: set checkpoint.config to the right file."
-        return ModelError(f"{self.place(key)} {problem}. {way_out}", "mismatched-settings")
-
-    def _positive(self, key: str, word: str) -> float:
-        if (value := self._float(key, word)) <= 0:
-            raise self.refuse(key, f"is {shown(word)}, but must be above zero")
-        return value
+        fix = "These are the settings of another run. Set checkpoint.config to the right file."
+        return self.refuse(key, problem, fix, code="mismatched-settings")
 
     def _float(self, key: str, word: str) -> float:
         try:
@@ -190,36 +189,39 @@ def find_settings(
     """The stated file, or the nearest that `fits`: beside the checkpoint, or where Isaac Lab and Isaac Gym save it."""
     if stated is not None:
         if not fits(settings := Settings.load(stated)):
-            raise ModelError(f"{plain(stated.name)} does not hold the settings of {kind}.", "bad-settings")
+            name, fix = plain(stated.name), "Set checkpoint.config to the file that was saved with this checkpoint."
+            raise ModelError(f"{name} does not hold the settings of {kind}.", "bad-settings", place=name, fix=fix)
         return settings
-    for place in _places(checkpoint):
-        paths = sorted(path for pattern in ("*.yaml", "*.yml") for path in place.glob(pattern) if path.is_file())
+    for folder in _folders_near(checkpoint):
+        paths = sorted(path for pattern in ("*.yaml", "*.yml") for path in folder.glob(pattern) if path.is_file())
         found = list(_fitting(paths, fits))
         found = [one for one in found if one.path.stem == checkpoint.stem] or found
         if len(found) > 1:
             names = " and ".join(plain(one.path.name) for one in found[:3])
-            raise ModelError(f"{names} each hold settings of {kind}. Set checkpoint.config to this run's file.")
+            fix = "Set checkpoint.config to the file of this run."
+            raise ModelError(f"{names} each hold settings of {kind}.", place=plain(checkpoint.name), fix=fix)
         if found:
             return found[0]
     return None
 
 
 def settings_missing(checkpoint: Path, kind: str, way_out: str) -> ModelError:
-    usual = (place / f"{stem}.yaml" for place in _places(checkpoint) for stem in _USUAL_STEMS)
-    found = "no training YAML lies beside it or in the run's params folder"
+    usual = (folder / f"{stem}.yaml" for folder in _folders_near(checkpoint) for stem in _USUAL_STEMS)
+    found = "there is no training YAML beside the checkpoint or in the run's params folder"
     if other := next((path for path in usual if path.is_file()), None):
         found = f"{other.name} is cut short or does not hold the settings of {kind}"
     return ModelError(
-        f"{plain(checkpoint.name)} does not record its activation, and {found}. "
-        f"Add checkpoint: {{config: PATH}} to the spec{way_out}.",
+        f"{plain(checkpoint.name)} does not record its activation, and {found}.",
         "missing-settings",
+        place=plain(checkpoint.name),
+        fix=f"Add checkpoint: {{config: PATH}} to the spec{way_out}.",
     )
 
 
-def _places(checkpoint: Path) -> list[Path]:
+def _folders_near(checkpoint: Path) -> list[Path]:
     folder = Path(os.path.abspath(checkpoint)).parent  # abspath also removes ".."
     runs = [folder, folder.parent] if folder.name in ("nn", "checkpoints") else [folder]
-    return [place for run in runs for place in (run / "params", run)]
+    return [near for run in runs for near in (run / "params", run)]
 
 
 def _fitting(paths: Iterable[Path], fits: Callable[[Settings], bool]) -> Iterable[Settings]:
@@ -227,7 +229,7 @@ def _fitting(paths: Iterable[Path], fits: Callable[[Settings], bool]) -> Iterabl
         try:
             settings = Settings.load(path)
         except BridgeError:
-            if path.stem in _USUAL_STEMS:  # any other file may be no business of ours
+            if path.stem in _USUAL_STEMS:  # a file of any other name may have nothing to do with this run
                 raise
             continue
         if fits(settings):

@@ -16,7 +16,7 @@ from ..unity.contract import sensor_index
 from ..unity.targets import parse_target
 from .model import KINDS, PREVIOUS_ACTION, Agent, Checkpoint, Continuous, Discrete, Feed, GymWrapper, Selection, Spec
 from .paths import find_spec, read_path, read_spec_text
-from .step_loader import StepReader, spread
+from .step_loader import StepReader, read_std
 from .steps import Numbers
 from .tree import Entry, from_python, from_yaml, shown, suggest
 
@@ -28,7 +28,7 @@ _SLICE = re.compile(r"(.+)\[ ?(-?[0-9]{1,18})? ?: ?(-?[0-9]{1,18})? ?\]", re.S)
 
 
 def load_spec(given: Spec | Mapping[str, Any] | str | os.PathLike[str] | None) -> Spec:
-    """A spec from a path, the name of a shipped spec, or a dictionary (its paths start at the working folder)."""
+    """Read a spec from a path, a shipped spec's name or a dictionary, whose paths start at the working folder."""
     if given is None:
         return Spec()
     if isinstance(given, Spec):
@@ -36,21 +36,20 @@ def load_spec(given: Spec | Mapping[str, Any] | str | os.PathLike[str] | None) -
     if isinstance(given, Mapping):
         return _spec(from_python(given), "spec", Path())
     if not isinstance(given, (str, os.PathLike)):
-        raise SpecError(
-            f"A spec is a path, a shipped spec's name, a dictionary or a Spec, not a {type(given).__name__}."
-        )
+        fix = "Give a path, a shipped spec's name, a dictionary or a Spec."
+        raise SpecError(f"A spec cannot be a {type(given).__name__}.", fix=fix)
     path = find_spec(os.fsdecode(given))
     return parse_spec(read_spec_text(path), path.name, path.parent)
 
 
 def parse_spec(text: str, name: str = "spec", folder: Path = Path()) -> Spec:
-    """A spec from YAML text, which messages call `name`."""
+    """Read a spec from YAML text. Messages call the text `name`, and its paths start at `folder`."""
     return _spec(from_yaml(text, plain(name)), plain(name), folder)
 
 
 def _spec(root: Entry, name: str, folder: Path) -> Spec:
     written = root.entries("a spec", "`actions:`")
-    if "version" in written and not written["version"].null:  # first: a later version may have keys unknown here
+    if "version" in written and not written["version"].null:  # a later version may have keys that are unknown here
         _check_version(written["version"])
     found = root.fields("a spec", _KEYS)
     absent, steps = Entry({}, name), StepReader(folder)
@@ -75,8 +74,8 @@ def _spec(root: Entry, name: str, folder: Path) -> Spec:
 def _check_version(node: Entry) -> None:
     if (version := node.whole("version", 1)) != VERSION:
         raise node.refuse(
-            f"this spec is version {version}, and this release reads version {VERSION}. "
-            f"Update mlagents_bridge, or write version: {VERSION}. (This is the spec format's version, not Unity's.)"
+            f"this spec is version {version}, and this release reads version {VERSION}.",
+            f"Update mlagents_bridge, or write version: {VERSION}. This is the spec format's version, not Unity's.",
         )
 
 
@@ -98,8 +97,9 @@ def _sensors(node: Entry) -> tuple[tuple[int, ...], ...]:
     if len(entries) in (2, 3) and all(entry.numeric for entry in entries):
         sizes = [str(entry.whole("a sensor's size", 1)) for entry in entries]
         raise node.refuse(
-            f"sensors can be read in two ways. Write [[{', '.join(sizes)}]] for one sensor of that shape, "
-            f"or [[{'], ['.join(sizes)}]] for {len(sizes)} vector sensors."
+            "the list of sensors can be read in two ways.",
+            f"Write [[{', '.join(sizes)}]] for one sensor of that shape, "
+            f"or [[{'], ['.join(sizes)}]] for {len(sizes)} vector sensors.",
         )
     shapes = []
     for entry in entries:
@@ -107,10 +107,8 @@ def _sensors(node: Entry) -> tuple[tuple[int, ...], ...]:
             raise entry.expected("a sensor's shape", "[size], [rows, size] or [channels, height, width]")
         shapes.append(tuple(size.whole("a sensor's size", 1) for size in entry.several()))
     if (total := sum(map(math.prod, shapes))) > limits.TENSOR_ELEMENTS:
-        raise LimitError(
-            f"{node.place}: the sensors hold {total:,} values, and the limit is {limits.TENSOR_ELEMENTS:,}. "
-            "Check their sizes."
-        )
+        problem = f"the sensors hold {total:,} values, and the limit is {limits.TENSOR_ELEMENTS:,}."
+        raise LimitError(problem, place=node.place, fix="Check their sizes.")
     return tuple(shapes)
 
 
@@ -121,9 +119,9 @@ def _selection(node: Entry, key: str, what: str = "the name of an output") -> Se
         return Selection(text, place=node.place)
     start, stop = (None if end is None else int(end) for end in found.group(2, 3))
     if min(start or 0, stop or 0) < 0:
-        raise node.refuse(f"{shown(text)} has a negative end. Count from 0, or leave an end out.")
+        raise node.refuse(f"{shown(text)} has a negative end.", "Count from 0, or leave an end out.")
     if stop is not None and stop <= (start or 0):
-        raise node.refuse(f"{shown(text)} takes no values. [a:b] takes a to b - 1, so the first value alone is [0:1].")
+        raise node.refuse(f"{shown(text)} takes no values.", "[a:b] stops before b, so the first value is [0:1].")
     return Selection(found[1], start, stop, place=node.place)
 
 
@@ -137,7 +135,7 @@ def _source(node: Entry, key: str) -> Selection:
         advice = f"For a fixed value, write {{constant: {plain(selection.name[:40])}}}."
     else:
         advice = suggest(selection.name, ("obs_0", "obs_1", *_OTHER_SOURCES)).replace("obs_1,", "obs_1, ...,")
-    raise node.refuse(f"{shown(selection.name)} is not something that Unity gives the model. {advice}")
+    raise node.refuse(f"{shown(selection.name)} is not something that Unity gives the model.", advice)
 
 
 def _episode_start(node: Entry) -> Selection:
@@ -151,7 +149,9 @@ def _feed(node: Entry, name: str, steps: StepReader) -> Feed:
     key = f"the input {shown(name)}"
     found = node.fields(key, ("from", "then", "constant")) if isinstance(node.value, dict) else {"from": node}
     if ("from" in found) == ("constant" in found):
-        raise node.refuse(f"{key} needs either from or constant, as in {{from: obs_0}} or {{constant: 0}}.")
+        raise node.refuse(
+            f"{key} needs either from or constant.", "Write, for example, {from: obs_0} or {constant: 0}."
+        )
     then = steps.read(found.get("then"), name)
     if "constant" in found:
         fixed = found["constant"]
@@ -170,7 +170,7 @@ def _memory(node: Entry, inputs: dict[str, Entry]) -> dict[str, Selection]:
     entries = node.entries("memory", "{h_in: h_out}")
     for name, entry in entries.items():
         if name in inputs:
-            raise entry.refuse(f"{shown(name)} is fed both here and under inputs, at {inputs[name].place}. Keep one.")
+            raise entry.refuse(f"{shown(name)} is fed both here and under inputs ({inputs[name].place}).", "Keep one.")
     return {name: _selection(entry, f"the memory {shown(name)}") for name, entry in entries.items()}
 
 
@@ -182,8 +182,8 @@ def _actions(node: Entry, steps: StepReader) -> dict[str, Any]:
     discrete = _discrete(written["discrete"]) if "discrete" in written else None
     if sample and discrete and discrete.kind in ("q_values", "quantiles"):
         raise found["sample"].refuse(
-            f"sample cannot be true with {discrete.kind}, which are not a distribution to draw from. Remove sample, "
-            "or use kind: logits if that is what the output holds."
+            f"sample cannot be true with {discrete.kind}, which are not a distribution to draw from.",
+            "Remove sample, or use kind: logits if that is what the output holds.",
         )
     return {"sample": sample, "continuous": continuous, "discrete": discrete}
 
@@ -203,7 +203,7 @@ def _action_fields(node: Entry, key: str, known: tuple[str, ...]) -> dict[str, E
 def _continuous(node: Entry, steps: StepReader) -> Continuous:
     found = _action_fields(node, "continuous", ("from", "std", "log_std", "then", "deterministic"))
     if "std" in found and "log_std" in found:
-        raise found["log_std"].refuse("continuous has both std and log_std. Keep the one that the policy gives.")
+        raise found["log_std"].refuse("continuous has both std and log_std.", "Keep the one that the policy gives.")
     return Continuous(
         outputs=_outputs(found.get("from"), "continuous.from"),
         std=_noise(found.get("std"), "std"),
@@ -220,9 +220,9 @@ def _noise(node: Entry | None, key: str) -> Selection | Numbers | None:
     if isinstance(node.value, str) and not (node.bare and node.numeric):
         return _selection(node, key)
     if key == "std":
-        return spread(node, key)
+        return read_std(node, key)
     if max(values := node.numbers(key)) > 80:  # its exponential would overflow
-        raise node.refuse(f"log_std is {max(values):g}, which is too large. If that is an output's name, quote it.")
+        raise node.refuse(f"log_std is {max(values):g}, which is too large.", "If it is an output's name, quote it.")
     return values
 
 

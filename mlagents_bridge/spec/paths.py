@@ -24,14 +24,14 @@ _SPEC_FILE = FileKind(
 
 
 def shipped_specs() -> dict[str, Path]:
-    """By name, without ".yaml". A checkout keeps them beside the package, and a wheel inside it."""
+    """The shipped specs by name. A checkout keeps them beside the package, and a wheel inside it."""
     in_checkout = (_PACKAGE.parent / "pyproject.toml").is_file() and (_PACKAGE.parent / "specs").is_dir()
     folder = (_PACKAGE.parent if in_checkout else _PACKAGE) / "specs"
     return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
 
 
 def find_spec(given: str) -> Path:
-    """A file if there is one, and otherwise the shipped spec of that name."""
+    """The file `given` if it exists, and otherwise the shipped spec of that name."""
     path = _existing(given, Path())
     if os.path.exists(path) and not os.path.isdir(path):
         return path
@@ -39,19 +39,19 @@ def find_spec(given: str) -> Path:
     if name := shipped.get(given.removesuffix(".yaml").removesuffix(".yml").replace("_", "-")):
         return name
     problem = "is a folder, not a spec file" if given and os.path.isdir(path) else "does not exist"
-    hidden = f" There is a {quoted(path.name + '.txt')}: rename it." if os.path.isfile(f"{path}.txt") else ""
-    raise SpecError(
-        f"The spec {quoted(given)} {problem}.{hidden} Give the path of a YAML file, or a shipped spec: "
-        f"{', '.join(f'{name}.yaml' for name in shipped)}."
-    )
+    fix = f"Give the path of a YAML file, or a shipped spec: {', '.join(f'{name}.yaml' for name in shipped)}."
+    if os.path.isfile(f"{path}.txt"):
+        fix = f"There is a {quoted(path.name + '.txt')}: rename it."
+    raise SpecError(f"the spec {problem}.", place=plain(given) or "--spec", fix=fix)
 
 
 def read_spec_text(path: Path) -> str:
     name = plain(path.name)
     data = read_file(path, _SPEC_FILE)
     if data.startswith(b"{\\rtf"):
-        raise SpecError(f"{name} was saved as rich text. Save it as plain text (TextEdit: Format > Make Plain Text).")
-    if not (text := decode(data)).strip():  # an unsaved editor or a failed redirect, more often than a choice
+        fix = "Save it as plain text. In TextEdit, choose Format > Make Plain Text."
+        raise SpecError(f"{name} was saved as rich text.", place=name, fix=fix)
+    if not (text := decode(data)).strip():  # the usual cause is an unsaved editor or a failed redirect
         raise SpecError(f"{name} is empty.", place=name, fix=_SPEC_FILE.if_empty)
     return text
 
@@ -65,7 +65,7 @@ def read_path(node: Entry, key: str, folder: Path) -> Path:
 
 
 def _existing(text: str, folder: Path) -> Path:
-    """Specs travel between systems, which differ in their slashes and in how they store an accent."""
+    """The spelling of a path that exists here. Systems differ in their slashes and in how they store an accent."""
     forward = text.replace("\\", "/")
     spellings = (text, forward, unicodedata.normalize("NFC", forward), unicodedata.normalize("NFD", forward))
     for spelling in (*spellings, os.path.expanduser(forward) if forward.startswith("~/") else forward):

@@ -1,4 +1,4 @@
-"""Read a `then` list."""
+"""Read the steps of a spec's `then` lists."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from .. import limits
-from ..errors import ModelError
+from ..errors import ModelError, joined
 from .paths import read_path
 from .steps import SIMPLE_STEPS, Clip, History, Normalize, Numbers, Offset, Reorder, Rescale, Scale, Simple, Step
 from .tree import Entry, shown, suggest, too_many
@@ -46,13 +46,13 @@ class StepReader:
     def _step(self, node: Entry, input_name: str | None) -> Step | None:
         name, setting = _name_and_setting(node)
         if input_name is None and name in _INPUTS_ONLY:
-            raise node.refuse(f"{name} is a step for observations, not for actions. Move it under inputs.")
+            raise node.refuse(f"{name} is a step for observations, not for actions.", "Move it under inputs.")
         if name in SIMPLE_STEPS:
             if setting is not None:
-                raise node.refuse(f"{name} takes no settings. Write the word alone: then: [{name}].")
+                raise node.refuse(f"{name} takes no settings.", f"Write the word alone: then: [{name}].")
             return Simple(name, place=node.place)
         if setting is None:
-            raise node.refuse(f"{name} needs a setting, as in {_EXAMPLES[name]}.")
+            raise node.refuse(f"{name} needs a setting.", f"Write, for example, {_EXAMPLES[name]}.")
         match name:
             case "scale":
                 return Scale(setting.numbers(name), place=setting.place)
@@ -74,7 +74,7 @@ class StepReader:
 
         file = found["file"]
         if clash := next((key for key in ("mean", "std", "var") if key in found), None):
-            raise found[clash].refuse(f"normalize has both file and {clash}. Keep one.")
+            raise found[clash].refuse(f"normalize has both file and {clash}.", "Keep one.")
         path = read_path(file, "file", self.folder)
         try:
             if path not in self._files:
@@ -84,21 +84,19 @@ class StepReader:
             key = found["key"].text("key", "an observation's name") if "key" in found else None
             step = saved.step(input_name if key is None and input_name in saved.statistics else key, file.place)
         except ModelError as error:
-            raise file.refuse(str(error)) from None
+            raise file.refuse(joined(error.problem, error.place), error.fix) from None
         self._values_from_files += len(step.mean) if step else 0
         if self._values_from_files > limits.SPEC_VALUES:
             raise too_many(file.place)
         return step
 
 
-def spread(node: Entry, key: str) -> Numbers:
+def read_std(node: Entry, key: str) -> Numbers:
     """Standard deviations, which must be above zero."""
     for entry in node.several():
         if entry.number(key) < _SMALLEST_STD:
-            advice = (
-                "Use 1 for a value that never varies." if key == "normalize.std" else "For no noise, use sample: false."
-            )
-            raise entry.expected(key, "above zero", advice)
+            fix = "Use 1 for a constant value." if key == "normalize.std" else "For no noise, use sample: false."
+            raise entry.expected(key, "above zero", fix)
     return node.numbers(key)
 
 
@@ -109,8 +107,8 @@ def _name_and_setting(node: Entry) -> tuple[str, Entry | None]:
             _check_name(name, entry)
         if len(node.value) > 1:
             raise node.refuse(
-                f"one step holds {' and '.join(node.value)}, so their order is unclear. "
-                "Give each its own braces or dash: then: [{scale: 2}, {offset: 1}]."
+                f"one step holds {' and '.join(node.value)}, so their order is unclear.",
+                "Give each step its own braces or dash: then: [{scale: 2}, {offset: 1}].",
             )
         ((name, setting),) = node.value.items()
     else:
@@ -121,7 +119,7 @@ def _name_and_setting(node: Entry) -> tuple[str, Entry | None]:
 
 def _check_name(name: str, node: Entry) -> None:
     if name not in _EXAMPLES and name not in SIMPLE_STEPS:
-        raise node.refuse(f"{shown(name)} is not a step. {suggest(name, (*_EXAMPLES, *SIMPLE_STEPS))}")
+        raise node.refuse(f"{shown(name)} is not a step.", suggest(name, (*_EXAMPLES, *SIMPLE_STEPS)))
 
 
 def _bounds(node: Entry, key: str) -> tuple[Numbers, Numbers]:
@@ -134,18 +132,16 @@ def _bounds(node: Entry, key: str) -> tuple[Numbers, Numbers]:
     for column, (least, most) in enumerate(pairs):
         if least > most or least == math.inf or most == -math.inf:
             where = f" in column {column}" if len(pairs) > 1 else ""
-            raise node.refuse(
-                f"the bounds of {key} are crossed{where}: low is {least:g} and high is {most:g}. {advice}"
-            )
+            raise node.refuse(f"the bounds of {key} are crossed{where}: low is {least:g} and high is {most:g}.", advice)
     if all(least == most for least, most in pairs):  # what [[-1, 1], [-1, 1]] would silently mean
-        raise node.refuse(f"the low and high bounds of {key} are equal, so the result would never change. {advice}")
+        raise node.refuse(f"the low and high bounds of {key} are equal, so the result would never change.", advice)
     return low, high
 
 
 def _columns(node: Entry, sizes: str, first: Numbers, second: Numbers) -> list[tuple[float, float]]:
     count = max(len(first), len(second))
     if {len(first), len(second)} - {1, count}:
-        raise node.refuse(f"{sizes}. Give one of each per column, or one number for all.")
+        raise node.refuse(f"{sizes}.", "Give one of each for every column, or one number for all columns.")
     return list(zip(first * (count // len(first)), second * (count // len(second)), strict=True))
 
 
@@ -158,23 +154,26 @@ def _reorder(node: Entry) -> Reorder:
 def _history(node: Entry) -> History:
     found = node.fields("history", ("frames", "start")) if isinstance(node.value, dict) else {"frames": node}
     if "frames" not in found:
-        raise node.refuse("history needs the number of frames, as in {history: {frames: 4, start: first}}.")
+        raise node.refuse(
+            "history needs the number of frames.", "Write, for example, {history: {frames: 4, start: first}}."
+        )
     start = found["start"].choice("start", ("zeros", "first")) if "start" in found else "zeros"
     return History(found["frames"].whole("history", 1, limits.LOOP_TRIPS), start, place=node.place)
 
 
 def _normalize(node: Entry, found: dict[str, Entry]) -> Normalize:
     if "key" in found:
-        raise found["key"].refuse("key chooses statistics from a file. Add file: vecnormalize.pkl, or remove key.")
+        raise found["key"].refuse("normalize has a key but no file.", "Add file: vecnormalize.pkl, or remove key.")
     if ("std" in found) == ("var" in found):
-        raise node.refuse(f"normalize needs exactly one of std, var and file, as in {_EXAMPLES['normalize']}.")
+        fix = f"Write, for example, {_EXAMPLES['normalize']}."
+        raise node.refuse("normalize needs exactly one of std, var and file.", fix)
     if "std" in found and _epsilon(found, 0.0):
         raise found["epsilon"].refuse(
-            "epsilon goes with var, as sqrt(var + epsilon). With std, add it to the numbers as your training code does."
+            "epsilon goes with var, not with std.", "Remove epsilon, and add it to std as your training code does."
         )
     mean = found["mean"].numbers("mean") if "mean" in found else (0.0,)
-    std = spread(found["std"], "normalize.std") if "std" in found else _std_of(found["var"], _epsilon(found, 1e-8))
-    _columns(node, f"normalize has {len(mean)} means and {len(std)} spreads", mean, std)
+    std = read_std(found["std"], "normalize.std") if "std" in found else _std_of(found["var"], _epsilon(found, 1e-8))
+    _columns(node, f"normalize has {len(mean)} means and {len(std)} standard deviations", mean, std)
     clip = _clip(found, math.inf)
     return Normalize(mean, std, clip if clip < math.inf else None, place=node.place)
 
@@ -197,5 +196,5 @@ def _clip(found: dict[str, Entry], default: float) -> float:
     if "clip" not in found:
         return default
     if not found["clip"].numeric or (clip := found["clip"].number("clip", infinite=True)) <= 0:
-        raise found["clip"].expected("the clip of normalize", "one number above zero", "10 means -10..10.")
+        raise found["clip"].expected("the clip of normalize", "one number above zero", "For -10 to 10, write 10.")
     return clip

@@ -1,4 +1,4 @@
-"""Stable-Baselines3's saved observation statistics, read without it and without running code from the file."""
+"""Read the observation statistics that Stable-Baselines3 saved, without running any code from the file."""
 
 from __future__ import annotations
 
@@ -12,13 +12,16 @@ from .. import limits
 from ..errors import LimitError, ModelError
 from ..files.pickles import StandIn, read_pickle
 from ..files.reading import FileKind, read_file
-from ..text import plain, quoted
+from ..text import listed, plain, quoted
 from .steps import Normalize
 
 
 @dataclass(frozen=True)
 class VecNormalize:
-    """`statistics` has every key of the observation (None, if it is no dictionary): (mean, var), or None if unused."""
+    """`statistics` maps each key of the observation to its mean and variance, or to None if it was not normalised.
+
+    An observation that is not a dictionary has the one key None.
+    """
 
     name: str
     statistics: dict[str | None, tuple[np.ndarray, np.ndarray] | None]
@@ -26,28 +29,30 @@ class VecNormalize:
     clip: float
 
     def step(self, key: str | None, place: str) -> Normalize | None:
-        """What training did to the observation `key`. None if it left it alone."""
+        """What training did to the observation `key`, or None if training left that observation alone."""
         if key is None and len(self.statistics) == 1:
             key = next(iter(self.statistics))
         if key not in self.statistics:
-            raise ModelError(self._wrong_key(key))
+            raise self._wrong_key(key)
         if (found := self.statistics[key]) is None:
             return None
         mean, var = found
         if not (np.all(np.abs(mean) < 1e38) and np.all((var >= 0) & (var < 1e76))):
-            raise ModelError(f"{self.name} holds NaN or impossible statistics: training diverged. Use an earlier save.")
+            raise self._refuse("holds NaN or impossible statistics, so training diverged", "Use an earlier save.")
         std = np.sqrt(var + self.epsilon)
         if not np.all(std > 1e-37):
-            raise ModelError(f"{self.name} has a variance of zero and no epsilon. Add epsilon: 1e-8 beside file.")
+            raise self._refuse("has a variance of zero and no epsilon", "Add epsilon: 1e-8 to the normalize step.")
         clip = self.clip if self.clip < 1e38 else None
         return Normalize(tuple(mean.tolist()), tuple(std.tolist()), clip, place=place)
 
-    def _wrong_key(self, key: str | None) -> str:
+    def _wrong_key(self, key: str | None) -> ModelError:
         if None in self.statistics:
-            return f"{self.name} is for an observation that is not a dictionary. Remove key."
-        keys = ", ".join(quoted(name) for name in list(self.statistics)[:20])
+            return self._refuse("is for an observation that is not a dictionary", "Remove key from the normalize step.")
         found = "is for a dictionary of observations" if key is None else f"has no observation {quoted(key)}"
-        return f"{self.name} {found}. Set key to one of: {keys}."
+        return self._refuse(found, f"Set key to one of: {listed(self.statistics, 20)}.")
+
+    def _refuse(self, problem: str, fix: str) -> ModelError:
+        return ModelError(f"{self.name} {problem}.", place=self.name, fix=fix)
 
 
 def read_vecnormalize(path: Path) -> VecNormalize:
@@ -65,7 +70,7 @@ def read_vecnormalize(path: Path) -> VecNormalize:
     saved = saved if isinstance(saved, dict) else {}
     every = _names(spaces if isinstance(spaces, dict) else saved, name)
     chosen = set(_names(keys, name) if keys is not None else every) if used else set()
-    if sum(saved[key].fields["mean"].size for key in chosen if _sound(saved.get(key))) > limits.SPEC_VALUES:
+    if sum(saved[key].fields["mean"].size for key in chosen if _has_moments(saved.get(key))) > limits.SPEC_VALUES:
         raise _too_large(name)
     statistics = {key: _moments(saved.get(key), name) if key in chosen else None for key in every}
     return VecNormalize(name, {str(key): value for key, value in statistics.items()}, epsilon, clip)
@@ -86,7 +91,7 @@ def _names(keys: Any, name: str) -> list[str | int]:
     return list(keys)
 
 
-def _sound(running: Any) -> bool:
+def _has_moments(running: Any) -> bool:
     mean, var = (_fields(running).get(key) for key in ("mean", "var"))
     if not (isinstance(mean, (np.ndarray, np.number)) and isinstance(var, (np.ndarray, np.number))):
         return False
@@ -94,7 +99,7 @@ def _sound(running: Any) -> bool:
 
 
 def _moments(running: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
-    if not _sound(running):
+    if not _has_moments(running):
         raise _not_statistics(name)
     mean, var = running.fields["mean"], running.fields["var"]
     if mean.size > limits.SPEC_VALUES:
@@ -103,14 +108,10 @@ def _moments(running: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _not_statistics(name: str) -> ModelError:
-    return ModelError(
-        f"{name} does not hold the statistics of a Stable-Baselines3 VecNormalize. Give the file that "
-        "VecNormalize.save wrote, or write the numbers out: {normalize: {mean: [...], var: [...]}}."
-    )
+    fix = "Give the file that VecNormalize.save wrote, or write the numbers: {normalize: {mean: [...], var: [...]}}."
+    return ModelError(f"{name} does not hold the statistics of a Stable-Baselines3 VecNormalize.", place=name, fix=fix)
 
 
 def _too_large(name: str) -> LimitError:
-    return LimitError(
-        f"{name} has statistics for more than {limits.SPEC_VALUES:,} values, which is the limit. "
-        "Export the policy with the normalisation inside it."
-    )
+    problem = f"{name} has statistics for more than {limits.SPEC_VALUES:,} values, which is the limit."
+    return LimitError(problem, place=name, fix="Export the policy with the normalisation inside it.")

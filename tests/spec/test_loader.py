@@ -69,7 +69,7 @@ def steps(text):
         (steps("{normalize: {mean: 0}}"), "exactly one of std, var and file"),
         (steps("{normalize: {std: 1, epsilon: 0.01}}"), "epsilon goes with var"),
         (steps("{normalize: {std: 1, clip: [-5, 5]}}"), "one number above zero"),
-        (steps("{normalize: {mean: [0, 0], std: [1, 1, 1]}}"), "2 means and 3 spreads"),
+        (steps("{normalize: {mean: [0, 0], std: [1, 1, 1]}}"), "2 means and 3 standard deviations"),
         (steps("{normalize: {file: a.pkl, mean: 0}}"), "both file and mean"),
         (steps("{normalize: {file: absent.pkl}}"), "does not exist"),
         (steps("{reorder: [0, -1]}"), "0 or more"),

@@ -1,4 +1,4 @@
-"""The two ways that Brax and MuJoCo Playground save a policy: a pickle, and an Orbax folder."""
+"""Read the arrays that Brax and MuJoCo Playground save, in a pickle or in an Orbax folder."""
 
 from __future__ import annotations
 
@@ -33,7 +33,11 @@ def load_pickle(data: bytes, path: Path) -> Saved:
     if isinstance(content, dict) and _PARTS[1] in content:
         content = [content[key] for key in _PARTS if key in content]
     if not isinstance(content, (tuple, list)) or len(content) not in (2, 3) or "mean" not in _children(content[0]):
-        raise _not_brax(content, path)
+        kind = content.name if isinstance(content, StandIn) else type(content).__name__
+        if kind.endswith("VecNormalize"):
+            problem = f"{plain(path.name)} holds only VecNormalize's statistics."
+            raise ModelError(problem, place=plain(path.name), fix="Give the model's zip instead.")
+        raise _not_brax(path, f"a pickle of a {shown(kind)}")
     parts = list(content)
     if {"policy", "value"} <= (both := _children(parts[1])).keys():  # PPONetworkParams
         parts[1:] = both["policy"], both["value"]
@@ -43,21 +47,23 @@ def load_pickle(data: bytes, path: Path) -> Saved:
 
 
 def load_folder(path: Path) -> Saved | None:
-    """None if `path` is no Orbax folder, nor holds some that are numbered by training step."""
+    """Read an Orbax folder, or the latest of those inside `path`. Returns None if there is no such folder."""
     notes = Notes()
     if not (path / METADATA).is_file():
         found = [file.parent for pattern in ("*/", "checkpoints/*/") for file in path.glob(pattern + METADATA)]
         steps = [folder for folder in found if folder.name.isdecimal()]
         if not steps:
             if (path / "manifest.ocdbt").exists() or (path / "_CHECKPOINT_METADATA").exists():
-                raise ModelError(f"{plain(path)} is an Orbax folder without its {METADATA}. Copy the whole folder.")
+                problem = f"{plain(path)} is an Orbax folder without its {METADATA}."
+                raise ModelError(problem, place=plain(path), fix="Copy the whole folder.")
             return None
         path = max(steps, key=lambda folder: (int(folder.name), folder.name))
-        notes.note("latest-step", f"Step {int(path.name):,} is the latest of {len(steps)}. Give a folder to choose.")
+        chosen = f"Step {int(path.name):,} is used, since it is the latest of {len(steps)}."
+        notes.note("latest-step", chosen, place=plain(path.parent.name), fix="For another step, give its folder.")
     path = Path(path).resolve()
     arrays, roots = read_arrays(path, ("0.mean", "0.std", "1"))
     if not any(name.startswith("0.mean") for name in arrays):
-        raise ModelError(f"{plain(path.name)} is an Orbax folder, but not of Brax's (normaliser, policy, value).")
+        raise _not_brax(path, "an Orbax folder")
     notes.files += sorted(file for file in path.rglob("*") if file.is_file())
     if any(name.startswith("1.policy.") for name in arrays):  # PPONetworkParams
         kept = {name: array for name, array in arrays.items() if not name.startswith("1.value.")}
@@ -78,18 +84,14 @@ def _flatten(tree: dict[str, Any], path: Path) -> dict[str, Any]:
         children = _children(node)
         visits += len(children)
         if depth > limits.NESTING or visits > _MOST_ARRAYS or not all(isinstance(key, str) for key in children):
-            raise ModelError(f"{plain(path.name)} does not hold its weights as Brax saves them.")
+            raise _not_brax(path, "a pickle")
         if not children:
             arrays[name] = node
         pending += [(f"{name}.{key[:200]}", child, depth + 1) for key, child in children.items()]
     return dict(sorted(arrays.items()))
 
 
-def _not_brax(content: Any, path: Path) -> ModelError:
-    kind = content.name if isinstance(content, StandIn) else type(content).__name__
-    if kind.endswith("VecNormalize"):
-        return ModelError(f"{plain(path.name)} holds only VecNormalize's statistics. Give the model's zip instead.")
-    return ModelError(
-        f"{plain(path.name)} is a pickle of a {shown(kind)}, not of Brax's (normaliser, policy, value). Give the file "
-        "that brax.io.model.save_params wrote, or export the policy to ONNX."
-    )
+def _not_brax(path: Path, kind: str) -> ModelError:
+    problem = f"{plain(path.name)} is {kind}, but it does not hold a normaliser and a policy as Brax saves them."
+    fix = "Give the checkpoint that Brax saved, or export the policy to ONNX."
+    return ModelError(problem, place=plain(path.name), fix=fix)
