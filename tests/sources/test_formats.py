@@ -104,7 +104,7 @@ def test_the_suffix_does_not_decide(samples, tmp_path):
         (saving.save_torch, {"fc.weight": np.ones(2, "f4")}, r"fc\.weight.*Weights alone"),
         (saving.save_torch, {"actor": {}, "critic_target": {}}, "soft_actor_critic"),
         (saving.save_pickle, saving.instance("stable_baselines3.VecNormalize"), "Give the model's zip"),
-        (saving.save_pickle, (1, 2), "not of Brax's"),
+        (saving.save_pickle, (1, 2), "as Brax saves them"),
         (saving.save_pickle, 0x1950A86A20F9469CFC6C, "before torch 1.6"),
     ],
 )

@@ -12,7 +12,7 @@ from ...text import listed, plain
 from ..settings import Settings
 from ..source import Notes, Opened, Source, TrainedActions
 from . import agreement, layers
-from .brax_files import Saved, load_folder, load_pickle
+from .brax_files import BraxArrays, load_folder, load_pickle
 from .layers import Activation
 from .network import Network, Vector
 from .weights import Weights
@@ -59,7 +59,7 @@ def read(given: Opened, spec: Spec) -> Source | None:
     return Source(weights.name, "Brax checkpoint", net.finish(), notes, actions)
 
 
-def _config(saved: Saved, stated: Checkpoint) -> Settings:
+def _config(saved: BraxArrays, stated: Checkpoint) -> Settings:
     """The JSON that Brax writes into a checkpoint's folder; empty if there is none."""
     own = [saved.path / name for name in ("ppo_network_config.json", "sac_network_config.json", "config.json")]
     others = sorted(saved.path.glob("*_network_config.json")) if saved.path.is_dir() else []
@@ -75,7 +75,7 @@ def _config(saved: Saved, stated: Checkpoint) -> Settings:
     return config
 
 
-def _activation(saved: Saved, options: Settings, stated: Checkpoint) -> Activation:
+def _activation(saved: BraxArrays, options: Settings, stated: Checkpoint) -> Activation:
     if stated.activation is not None or options.get("activation") is not None:
         return layers.activation(stated, options, layers.JAX, saved.notes)
     if not saved.has_value_network:

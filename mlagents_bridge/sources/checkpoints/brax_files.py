@@ -19,7 +19,7 @@ _MOST_ARRAYS = 10_000
 
 
 @dataclass(frozen=True)
-class Saved:
+class BraxArrays:
     """`arrays` has dotted names: "0.mean.state" for the normaliser, "1.params.hidden_0.kernel" for the policy."""
 
     path: Path
@@ -28,7 +28,7 @@ class Saved:
     notes: Notes
 
 
-def load_pickle(data: bytes, path: Path) -> Saved:
+def load_pickle(data: bytes, path: Path) -> BraxArrays:
     content = read_pickle(data, path.name)
     if isinstance(content, dict) and _PARTS[1] in content:
         content = [content[key] for key in _PARTS if key in content]
@@ -43,10 +43,10 @@ def load_pickle(data: bytes, path: Path) -> Saved:
         parts[1:] = both["policy"], both["value"]
     normalizer = {key: value for key, value in _children(parts[0]).items() if key in ("mean", "std")}
     arrays = _flatten({"0": normalizer, "1": parts[1]}, path)
-    return Saved(path, arrays, len(parts) == 3, Notes(files=[path]))
+    return BraxArrays(path, arrays, len(parts) == 3, Notes(files=[path]))
 
 
-def load_folder(path: Path) -> Saved | None:
+def load_folder(path: Path) -> BraxArrays | None:
     """Read an Orbax folder, or the latest of those inside `path`. Returns None if there is no such folder."""
     notes = Notes()
     if not (path / METADATA).is_file():
@@ -67,8 +67,10 @@ def load_folder(path: Path) -> Saved | None:
     notes.files += sorted(file for file in path.rglob("*") if file.is_file())
     if any(name.startswith("1.policy.") for name in arrays):  # PPONetworkParams
         kept = {name: array for name, array in arrays.items() if not name.startswith("1.value.")}
-        return Saved(path, {name.replace("1.policy.", "1.", 1): array for name, array in kept.items()}, True, notes)
-    return Saved(path, arrays, "2" in roots, notes)
+        return BraxArrays(
+            path, {name.replace("1.policy.", "1.", 1): array for name, array in kept.items()}, True, notes
+        )
+    return BraxArrays(path, arrays, "2" in roots, notes)
 
 
 def _children(node: Any) -> dict[Any, Any]:
