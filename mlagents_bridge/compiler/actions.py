@@ -14,7 +14,7 @@ from ..spec.steps import Numbers
 from ..text import quoted
 from ..unity import contract
 from .core import check_size
-from .nodes import Node
+from .nodes import Node, reads_noise
 from .observations import first_row
 from .trace import choices, noise, rows
 from .trace.choices import Choice
@@ -43,7 +43,7 @@ def continuous_draw(
     """The continuous action with its noise, before the spec's steps."""
     mean, drawn = greedy.take(head.outputs), noisy.take(head.outputs)
     spread = head.log_std if head.std is None else head.std
-    if sample is False or not (sample or noise.is_random(trace, drawn)):
+    if sample is False or not (sample or reads_noise(trace.nodes(drawn))):
         return mean
     if spread is None:
         return drawn
@@ -75,7 +75,7 @@ class DiscreteHead:
         drawn = self._drawn(greedy, noisy)
         return {
             contract.DISCRETE: self._chosen(drawn, apart=False),
-            contract.GREEDY_DISCRETE: self._chosen(best, apart=not noise.is_random(self._trace, drawn)),
+            contract.GREEDY_DISCRETE: self._chosen(best, apart=not reads_noise(self._trace.nodes(drawn))),
         }
 
     def _drawn(self, greedy: PolicyOutputs, noisy: PolicyOutputs) -> Value:
@@ -83,7 +83,7 @@ class DiscreteHead:
         found = self._choices(greedy if sample is False else noisy, self._head.outputs)
         scores = self._masked(found)
         drew = [
-            c.noise is not None or (self._head.kind == "indices" and noise.is_random(self._trace, c.scores))
+            c.noise is not None or (self._head.kind == "indices" and reads_noise(self._trace.nodes(c.scores)))
             for c in found
         ]
         own = [np.zeros(c.scores.size) if c.noise is None else c.noise for c in found]

@@ -32,9 +32,8 @@ class InputScaling:
         self._origins: dict[Node, ElementOrigin] = {}
         for node, start in zip(inputs, self._starts, strict=False):
             index = np.arange(start, start + node.size).reshape(node.shape)
-            self._origins[node] = ElementOrigin(
-                index, np.broadcast_to(1.0, node.shape), np.broadcast_to(0.0, node.shape)
-            )
+            ones, zeros = np.broadcast_to(1.0, node.shape), np.broadcast_to(0.0, node.shape)
+            self._origins[node] = ElementOrigin(index, ones, zeros)
         self.layers: list[tuple[Node, ElementOrigin]] = []  # each first Gemm or Conv, with its operand's origin
         self._pools: list[tuple[Node, ElementOrigin]] = []
         for node in in_order(roots):
@@ -103,7 +102,7 @@ def _follow(node: Node, origins: Mapping[Node, ElementOrigin], depth: int) -> El
         for x in node.operands
     ]
     if node.op in MOVES:
-        index, scale, offset = (_moved(node, [getattr(x, key) for x in parts]) for key in ("index", "scale", "offset"))
+        index, scale, offset = (node.move([getattr(x, key) for x in parts]) for key in ("index", "scale", "offset"))
         return ElementOrigin(index, scale, offset, depth)
     first = parts[0]
     if affine := as_affine(node):
@@ -115,9 +114,3 @@ def _follow(node: Node, origins: Mapping[Node, ElementOrigin], depth: int) -> El
         rounds = node.op == "Floor" and node.operands[0].op == "Add"  # Floor(x + 0.5) is about x
         return ElementOrigin(first.index, first.scale, first.offset - 0.5 * rounds, depth)
     return None
-
-
-def _moved(node: Node, arrays: list[np.ndarray]) -> np.ndarray:
-    if node.op == "Reshape":
-        return arrays[0].reshape(node.shape)
-    return np.concatenate(arrays, 1) if node.op == "Concat" else arrays[0][:, node.columns]

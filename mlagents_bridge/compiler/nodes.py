@@ -72,6 +72,12 @@ class Node:
         """Whether an engine's optimiser treats this node as a linear layer, which it may merge with another."""
         return self.op in ("Gemm", "Conv") or (self.op in ARITHMETIC and bool(self.constants))
 
+    def move(self, arrays: Sequence[np.ndarray]) -> np.ndarray:
+        """Do what this node, one of MOVES, does, on an array for each operand."""
+        if self.op == "Reshape":
+            return arrays[0].reshape(self.shape)
+        return np.concatenate(arrays, 1) if self.op == "Concat" else arrays[0][:, self.columns]
+
 
 def in_order(roots: Iterable[Node]) -> Iterator[Node]:
     """Every node that `roots` need, operands first. It does not recurse, as a graph may be 10,000 nodes deep."""
@@ -85,6 +91,10 @@ def in_order(roots: Iterable[Node]) -> Iterator[Node]:
             seen.add(node)
             stack.append((node, True))
             stack.extend((operand, False) for operand in reversed(node.operands))
+
+
+def reads_noise(roots: Iterable[Node]) -> bool:
+    return any(node.op == "Noise" for node in in_order(roots))
 
 
 def readers_of(roots: Iterable[Node]) -> dict[Node, list[Node]]:

@@ -18,7 +18,7 @@ from .actions import DiscreteHead, PolicyOutputs, continuous_draw
 from .export import export
 from .input_scaling import InputScaling
 from .interpreter import Interpreter
-from .nodes import Node, in_order
+from .nodes import Node, in_order, reads_noise
 from .observations import MemorySlots, PolicyInputs
 from .passes import optimize
 from .passes.rewriting import rewrite
@@ -69,7 +69,9 @@ class _Compilation:
 
         scaling = InputScaling([self._trace.nodes(x)[0] for x in self._observations.sensors], outputs.values())
         scales = {i: scaling.scale(i) for i, shape in enumerate(self._plan.sensors) if len(shape) == 3}
-        samples = [_is_random(outputs.get(name)) for name in (contract.CONTINUOUS, contract.DISCRETE)]
+        samples = [
+            name in outputs and reads_noise([outputs[name]]) for name in (contract.CONTINUOUS, contract.DISCRETE)
+        ]
         hints = ProofHints(columns, self._head.choosers if self._head else {}, scaling.ranges(self._trace), *samples)
         findings = tuple(self._findings(outputs))
         placed, _ = rewrite(outputs, instead={**slots, **draws})
@@ -131,9 +133,7 @@ class _Compilation:
             fix = "If the agent masks actions, export the policy with an input for the masks."
             yield warning("choice-feeds-policy", problem, place=place, fix=fix)
         if self._head.unsure:
-            problem = (
-                "sampling treats the scores before the ArgMax as logits, but the graph does not show that they are."
-            )
+            problem = "sampling treats the scores before the ArgMax as logits, but the graph does not confirm this."
             fix = "If the scores are Q-values, as in DQN, turn sampling off."
             yield warning("scores-may-not-be-logits", problem, place=place, fix=fix)
 
@@ -141,7 +141,3 @@ class _Compilation:
 def _reads_memory(outputs: Mapping[str, Node]) -> bool:
     actions = [node for name, node in outputs.items() if name != contract.RECURRENT_OUT]
     return any(node.attrs.get("name") == contract.RECURRENT_IN for node in in_order(actions))
-
-
-def _is_random(node: Node | None) -> bool:
-    return node is not None and any(x.op == "Noise" for x in in_order([node]))

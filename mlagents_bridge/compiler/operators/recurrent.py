@@ -42,22 +42,14 @@ Cell = Callable[[CellWeights, Value, list[Value]], list[Value]]
 
 @operator("RNN", limit=_LIMIT)
 def rnn(
-    x: Value,
-    w: Value,
-    r: Value,
-    b: Any = None,
-    lengths: Any = None,
-    h: Any = None,
-    *,
-    node: SourceNode,
-    **settings: Any,
+    x: Value, w: Value, r: Value, b: Any = None, lengths: Any = None, h: Any = None, *, node: SourceNode, **rest: Any
 ) -> tuple[Value, ...]:
     """h = tanh(w x + r h)"""
 
     def cell(weights: CellWeights, x: Value, state: list[Value]) -> list[Value]:
         return [weights.activations[0](weights.gates(x, state[0]))]
 
-    return _unroll(cell, ["Tanh"], x, (w, r, b), lengths, [h], node, **settings)
+    return _unroll(cell, ["Tanh"], x, (w, r, b), lengths, [h], node, **rest)
 
 
 @operator("GRU", limit=_LIMIT)
@@ -194,9 +186,8 @@ def _directions(
     b = np.zeros((len(w), 2 * gates)) if b is None else fixed(b, "bias").astype(np.float32)
     spare = {"alpha": list(activation_alpha), "beta": list(activation_beta)}
     functions = [_activation(name, spare, clip) for name in activations or defaults * len(w)]
-    return [
-        CellWeights(w[d], r[d], b[d, :gates], b[d, gates:], functions[d * count :][:count], d) for d in range(len(w))
-    ]
+    w_bias, r_bias = b[:, :gates], b[:, gates:]
+    return [CellWeights(w[d], r[d], w_bias[d], r_bias[d], functions[d * count :][:count], d) for d in range(len(w))]
 
 
 def _activation(name: str, spare: dict[str, list[float]], bound: float) -> Activation:

@@ -72,8 +72,8 @@ def reduce_in_weights(node: Node, sweep: Sweep) -> Node | None:
     if not is_free_gemm(x, sweep) or x.shape[0] != 1 or not is_tame_layer(x):
         return None
     table = np.arange(x.size).reshape(x.shape)
-    for move in reversed(moves):
-        table = table.reshape(move.shape) if move.op == "Reshape" else table[:, move.columns]
+    for each in reversed(moves):
+        table = each.move([table])
     if table.size > x.size:
         return None
     reduce = np.sum if node.op == "ReduceSum" else np.mean

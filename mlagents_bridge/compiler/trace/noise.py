@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..nodes import in_order
 from .formulas import clip, exp, log
 from .rows import dense
 from .values import Trace, Value
@@ -36,7 +35,3 @@ def uniform(trace: Trace, name: str, count: int) -> Value:
 def negative_gumbel(trace: Trace, name: str, count: int) -> Value:
     """Subtracting this noise from logits makes their ArgMax a draw from their softmax."""
     return log(_squared_radius(trace, name, count))
-
-
-def is_random(trace: Trace, value: Value) -> bool:
-    return any(node.op == "Noise" for node in in_order(trace.nodes(value)))

@@ -118,10 +118,7 @@ class Trace:
     def value(self, node: Node) -> Traced:
         """What `node` holds, in its own shape. A node that only moves values owns none."""
         if node.op in MOVES:
-            parts = [self.value(operand).ids for operand in node.operands]
-            if node.op == "Reshape":
-                return Traced(self, parts[0].reshape(node.shape))
-            return Traced(self, np.concatenate(parts, 1) if node.op == "Concat" else parts[0][:, node.columns])
+            return Traced(self, node.move([self.value(operand).ids for operand in node.operands]))
         if node not in self._numbers:
             self._numbers[node] = len(self.owners)
             self.owners.append(node)
