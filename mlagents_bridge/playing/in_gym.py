@@ -36,7 +36,8 @@ def opened(env: Any) -> Iterator[gymnasium.Env]:
     except (BridgeError, MemoryError):
         raise
     except Exception as error:  # an id runs other people's code, which may raise anything
-        problem = f"{failure} {quoted(env)}: {type(error).__name__}: {plain(' '.join(str(error).split())).rstrip('.')}."
+        cause = plain(" ".join(str(error).split())).rstrip(".?")
+        problem = f"{failure} {quoted(env)}: {type(error).__name__}: {cause}."
         raise AgentError(problem, "bad-environment", fix=fix) from error
 
 
