@@ -16,8 +16,10 @@ def decode(data: bytes) -> str:
     """The text of a file in any common encoding, with plain newlines and no byte-order mark."""
     from charset_normalizer import from_bytes  # a run that reads no text starts faster without it
 
-    match = from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False).best()
-    return str(match).replace("\r\n", "\n").replace("\r", "\n")
+    # Many short samples judge the file as a whole. With few long ones, a line of Chinese can count against UTF-8.
+    samples = min(max(len(data) // 65, 1), 40)
+    matches = from_bytes(data, samples, 64, threshold=math.inf, cp_isolation=_ENCODINGS, preemptive_behaviour=False)
+    return str(matches.best()).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def plain(text: object) -> str:

@@ -23,6 +23,12 @@ def test_however_it_was_saved(tmp_path, data):
     assert (actor.text("activation"), actor.numbers("dims"), actor.number("clip")) == ("elu", [8, 6], 100)
 
 
+@pytest.mark.parametrize("name", ["哺甲宽草" * 3, "禾翻煎彬" * 9])
+def test_rare_chinese_characters_are_still_read_as_utf_8(tmp_path, name):
+    others = "".join(f"setting_{index}: {index}\n" for index in range(60))
+    assert load(tmp_path, f"name: {name}\n{others}").text("name") == name
+
+
 def test_rl_zoos_ordered_dictionary(tmp_path):
     settings = load(tmp_path, "!!python/object/apply:collections.OrderedDict\n- - - frame_stack\n    - 4\n")
     assert settings.number("frame_stack") == 4

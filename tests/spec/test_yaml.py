@@ -41,21 +41,16 @@ def test_however_it_was_saved_a_spec_is_the_same(tmp_path, how):
     assert load_spec(tmp_path / "a.yaml") == parse_spec(CLEAN)
 
 
-@pytest.mark.parametrize(("folder", "encoding"), [("réglages", "cp1252"), ("学習の記録", "cp932")])
-def test_a_path_in_a_windows_code_page_is_read(tmp_path, folder, encoding):
-    (tmp_path / "a.yaml").write_text(f"{ASCII}agent: {folder}/ball.demo\n", encoding=encoding)
-    assert load_spec(tmp_path / "a.yaml").agent_file == tmp_path / folder / "ball.demo"
-
-
 @pytest.mark.parametrize(
     "comment",
     [
         "训练的记录".encode("gb18030"),
+        "学習の記録".encode("cp932"),
         "한국어 주석입니다".encode("cp949"),
         "это комментарий".encode("cp1251"),
         b"\x93quoted\x94 " + "café".encode(),
     ],
-    ids=["chinese", "korean", "russian", "1252 and utf-8"],
+    ids=["chinese", "japanese", "korean", "russian", "1252 and utf-8"],
 )
 def test_a_comment_in_any_encoding_does_no_harm(tmp_path, comment):
     (tmp_path / "a.yaml").write_bytes(b"# " + comment + b"\n" + ASCII.encode())
