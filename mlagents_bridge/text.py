@@ -7,13 +7,13 @@ from collections.abc import Iterable
 
 SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}  # as YAML 1.1 has them
 
-# Unicode, and the commonest code pages of Windows. With more to choose from, short files are often misread.
-# Any bytes are valid Latin-1, so with no threshold there is always a match.
-_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp932", "gb18030", "latin_1"]
+# Unicode, and the Western code pages of Windows and its console. Any bytes are valid cp437, so there is always a match,
+# and a comment in another code page does no harm. With cp932 or gb18030 on offer, "vélo" is often read as one of those.
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp437"]
 
 
 def decode(data: bytes) -> str:
-    """The text of a file in any common encoding, with plain newlines and no byte-order mark."""
+    """The text of a file in Unicode or Windows-1252, with plain newlines and no byte-order mark."""
     from charset_normalizer import from_bytes  # a run that reads no text starts faster without it
 
     # Many short samples judge the file as a whole. With few long ones, a line of Chinese can count against UTF-8.

@@ -144,3 +144,10 @@ def test_a_number_tagged_as_text_is_a_name():
 def test_expansion_and_nesting_are_limited(text, cause):
     with pytest.raises(LimitError, match=cause):
         parse_spec(text)
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-16-le"])
+@pytest.mark.parametrize("folder", ["vélo", "élève", "île", "año", "São João", "größe", "Åsa"])
+def test_an_accented_path_is_read_as_it_was_written(tmp_path, folder, encoding):
+    (tmp_path / "a.yaml").write_bytes(f"agent: {folder}/Ball.prefab".encode(encoding))
+    assert load_spec(tmp_path / "a.yaml").agent_file == tmp_path / folder / "Ball.prefab"
