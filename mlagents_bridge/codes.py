@@ -10,8 +10,8 @@ _REFUSALS = {
     "bad-agent": "The Unity agent cannot be read from what you gave.",
     "bad-target": "The target is not `any`, `barracuda`, `sentis` or an ML-Agents version from 2.0 on.",
     "cannot-compile": "The policy does something that cannot be rebuilt for Unity's engines.",
-    "proof-failed": "The converted model failed a test, such as acting like your policy, and was not written.",
-    "proof-impossible": "Your policy fails or gives NaN, so the converted model cannot be compared with it.",
+    "proof-failed": "The adapted model failed a test, such as acting like your policy, and was not written.",
+    "proof-impossible": "Your policy fails or gives NaN, so the adapted model cannot be compared with it.",
     "cannot-write": "The output file cannot be written.",
     "over-limit": "The input is larger, or more deeply nested, than mlagents_bridge accepts.",
     "missing-extra": "An optional package is needed, and is not installed or does not load.",
@@ -227,14 +227,14 @@ _PLAY = {
 }
 
 _SELF_CHECKS = {
-    "result-file": "The converted model has the wrong opset, producer name, metadata or storage of weights.",
-    "result-operator": "The converted model uses an operator that one of the target's engines lacks.",
-    "result-wiring": "The converted model has a node that is unused, wrongly connected or wrongly named.",
-    "result-form": "The converted model has a node in a form that is not known to work in every engine.",
-    "result-guard": "The converted model has two neighbouring nodes that an engine may merge wrongly.",
-    "result-ending": "The converted model has an output that an engine's optimiser may remove or merge.",
-    "result-buffer": "The converted model reads a buffer sensor in a layout that is wrong for the target.",
-    "result-contract": "The converted model's inputs, outputs or constants are not what ML-Agents needs.",
+    "result-file": "The adapted model has the wrong opset, producer name, metadata or storage of weights.",
+    "result-operator": "The adapted model uses an operator that one of the target's engines lacks.",
+    "result-wiring": "The adapted model has a node that is unused, wrongly connected or wrongly named.",
+    "result-form": "The adapted model has a node in a form that is not known to work in every engine.",
+    "result-guard": "The adapted model has two neighbouring nodes that an engine may merge wrongly.",
+    "result-ending": "The adapted model has an output that an engine's optimiser may remove or merge.",
+    "result-buffer": "The adapted model reads a buffer sensor in a layout that is wrong for the target.",
+    "result-contract": "The adapted model's inputs, outputs or constants are not what ML-Agents needs.",
 }
 
 CODES: dict[str, dict[str, str]] = {

@@ -29,10 +29,8 @@ def selected(part: Selection, shape: Shape) -> Shape:
     size = math.prod(shape)
     taken = len(range(size)[part.start : part.stop])
     if not taken or any(abs(end or 0) > size for end in (part.start, part.stop)):
-        raise SpecError(
-            f"{part.place}: {part} does not fit the {size} values there are. Counting starts at 0 and the end is left "
-            f"out, so all of them are [0:{size}]."
-        )
+        fix = f"Count from 0, and remember that the end is left out. All the values are [0:{size}]."
+        raise SpecError(f"{part} does not fit, because there are {size} values.", place=part.place, fix=fix)
     return (taken,)
 
 
@@ -51,10 +49,8 @@ def after_steps(shape: Shape, steps: Sequence[Step]) -> Shape:
             _check_count(step, len(numbers), shape, shape[columns])
         if isinstance(step, Reorder):
             if max(step.order) >= shape[columns]:
-                raise SpecError(
-                    f"{step.place}: reorder asks for column {max(step.order)}, but there are {shape[columns]}, "
-                    f"numbered 0 to {shape[columns] - 1}."
-                )
+                problem = f"reorder asks for column {max(step.order)}, but there are {shape[columns]}."
+                raise SpecError(problem, place=step.place, fix=f"Use the numbers 0 to {shape[columns] - 1}.")
             sizes[columns] = len(step.order)
         elif isinstance(step, History):
             sizes[0 if len(shape) == 2 else columns] *= step.frames
@@ -64,7 +60,8 @@ def after_steps(shape: Shape, steps: Sequence[Step]) -> Shape:
                 sizes, columns = [*shape[1:], shape[0]], -1
         shape = tuple(sizes)
         if math.prod(shape) > limits.TENSOR_ELEMENTS:
-            raise LimitError(f"{step.place}: {list(shape)} is past the limit of {limits.TENSOR_ELEMENTS:,} values.")
+            problem = f"this step gives the shape {list(shape)}, and the limit is {limits.TENSOR_ELEMENTS:,} values."
+            raise LimitError(problem, place=step.place, fix="Check the step's numbers.")
     return shape
 
 
@@ -96,10 +93,8 @@ def fits(value: Shape, wanted: Shape) -> bool:
 def _check_count(step: Step, count: int, shape: Shape, columns: int) -> None:
     if count not in (1, columns, math.prod(shape)):
         unit = "channel" if len(shape) == 3 else "column"
-        raise SpecError(
-            f"{step.place}: {type(step).__name__.lower()} has {count} numbers, but it acts on {columns} {unit}s. "
-            f"Give one number, or one for each {unit}."
-        )
+        problem = f"{type(step).__name__.lower()} has {count} numbers, but it acts on {columns} {unit}s."
+        raise SpecError(problem, place=step.place, fix=f"Give one number, or one for each {unit}.")
 
 
 def _check_layout(step: Simple, shape: Shape, columns: int) -> None:
@@ -107,9 +102,7 @@ def _check_layout(step: Simple, shape: Shape, columns: int) -> None:
         (2, "a buffer [rows, size]") if step.name == "barracuda_buffer" else (3, "an image [channels, height, width]")
     )
     if len(shape) != rank:
-        raise SpecError(
-            f"{step.place}: {step.name} needs {needs}, but acts on {list(shape)}. "
-            "Give the sensor's shape in agent.sensors, and put the step on that sensor alone."
-        )
+        fix = "Give the sensor's shape in `agent.sensors`, and put the step on that sensor alone."
+        raise SpecError(f"{step.name} needs {needs}, but acts on {list(shape)}.", place=step.place, fix=fix)
     if step.name == "channels_last" and columns != 0:
-        raise SpecError(f"{step.place}: channels_last stands twice. Remove one.")
+        raise SpecError("channels_last is given twice.", place=step.place, fix="Remove one.")

@@ -16,7 +16,7 @@ from ..trace.values import Traced, Unsupported, Value
 from .registry import SourceNode, numpy_type, operator
 
 EXACT = 2**24  # floats hold every whole number up to here
-_CAST_LIMIT = "not to strings, 8-bit floats or narrower types"
+_CAST_LIMIT = "It cannot convert to strings, 8-bit floats or narrower types."
 
 
 def _core_function(op: str) -> None:

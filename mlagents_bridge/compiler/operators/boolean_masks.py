@@ -82,7 +82,7 @@ def _need(holds: object) -> None:
         raise Unsupported(_MIXES)
 
 
-@operator("NonZero", typed_like=None, limit="see [Boolean masks](#boolean-masks)")
+@operator("NonZero", typed_like=None, limit="See [Boolean masks](#boolean-masks).")
 def non_zero(x: Value) -> Value | MaskedRows:
     check_size((x.ndim, x.size))
     if not isinstance(x, Traced):

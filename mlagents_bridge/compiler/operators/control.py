@@ -23,7 +23,7 @@ _PATIENCE = 64  # trips for which a `while` on the observations is followed, in 
 _NO_BOUND = "its number of trips depends on the observations. Loop a fixed number of times instead"
 
 
-@operator("If", typed_like=None, limit="on an observation, both branches run and must agree in shape")
+@operator("If", typed_like=None, limit="If an observation decides the branch, both branches must give the same shapes.")
 def if_(
     condition: Value, *, then_branch: onnx.GraphProto, else_branch: onnx.GraphProto, node: SourceNode
 ) -> tuple[Any, ...]:
@@ -47,7 +47,11 @@ def _too_many_trips() -> LimitError:
     return LimitError(f"a loop is past the limit of {limits.LOOP_TRIPS:,} trips.", fix="Export one step of the policy.")
 
 
-@operator("Loop", typed_like=None, limit="to stop on an observation, it needs a constant bound and no scan outputs")
+@operator(
+    "Loop",
+    typed_like=None,
+    limit="If an observation decides when it stops, it needs a constant trip count and no scan outputs.",
+)
 def loop(
     count: Value | None, going: Value | None, *state: Any, body: onnx.GraphProto, node: SourceNode
 ) -> tuple[Any, ...]:

@@ -17,7 +17,7 @@ from ..trace.values import Unsupported, Value, combine, fixed
 from .registry import operator, refuse_attributes
 
 Sizes = Sequence[int]
-_CONSTANT = "the kernel is a constant"
+_CONSTANT = "The kernel must be a constant."
 
 
 def _window(
@@ -105,13 +105,13 @@ def conv_transpose(
     return _biased(combine([x, np.zeros(())], spaced), kernel.reshape(-1, *kernel.shape[2:]), b, plain, group)
 
 
-@operator("MaxPool", limit="not its output of indices")
+@operator("MaxPool", limit="Its second output, the indices, cannot be used.")
 def maximum_pool(x: Value, *, kernel_shape: Sizes, ceil_mode: int = 0, storage_order: int = 0, **sliding: Any) -> Value:
     window = _with_ceil_mode(x, _window(x, kernel_shape, **sliding), ceil_mode)
     return keeping_infinity(lambda values: max_pool(values, window), x)
 
 
-@operator("AveragePool", limit="not `dilations`, `ceil_mode` and `count_include_pad` together")
+@operator("AveragePool", limit="`dilations`, `ceil_mode` and `count_include_pad` cannot all be set at once.")
 def mean_pool(
     x: Value, *, kernel_shape: Sizes, ceil_mode: int = 0, count_include_pad: int = 0, **sliding: Any
 ) -> Value:

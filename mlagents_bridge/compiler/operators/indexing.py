@@ -137,7 +137,7 @@ def scatter_elements(
     return moveaxis(result, -1, axis)
 
 
-@operator("OneHot", typed_like=2, limit="the depth is a constant")
+@operator("OneHot", typed_like=2, limit="The depth must be a constant.")
 def one_hot_(indices: Value, depth: Value, values: Value, *, axis: int = -1) -> Value:
     count = integers(depth, "depth")[0]
     check_size((*indices.shape, count))
@@ -145,12 +145,12 @@ def one_hot_(indices: Value, depth: Value, values: Value, *, axis: int = -1) -> 
     return moveaxis(where(flags, values[1], values[0]), -1, axis)
 
 
-@operator("Compress", limit="the condition is a constant")
+@operator("Compress", limit="The condition must be a constant.")
 def compress(x: Value, condition: Value, *, axis: int | None = None) -> Value:
     return move(x, lambda array: np.compress(fixed(condition, "condition"), array, axis))
 
 
-@operator("ReverseSequence", limit="the lengths are constants")
+@operator("ReverseSequence", limit="The lengths must be constants.")
 def reverse_sequence(x: Value, lengths: Value, *, batch_axis: int = 1, time_axis: int = 0) -> Value:
     ends, steps = fixed(lengths, "length")[:, None], np.arange(x.shape[time_axis])
     source = np.where(steps < ends, ends - 1 - steps, steps)

@@ -40,7 +40,7 @@ def eye_like(x: Value, *, dtype: int = 0, k: int = 0) -> Value:
     return np.eye(x.shape[0], x.shape[1], k, numpy_type(dtype) if dtype else x.dtype)
 
 
-@operator("Range", limit="its bounds are constants")
+@operator("Range", limit="The bounds must be constants.")
 def arange(start: Value, limit: Value, delta: Value, *, stash_type: int = 1) -> Value:
     first, end, step = (fixed(x, "range").item() for x in (start, limit, delta))
     count = max(math.ceil((end - first) / step), 0)
@@ -60,7 +60,7 @@ def squeeze(x: Value, axes: Any = None) -> Value:
     return move(x, lambda array: np.squeeze(array, chosen or None))
 
 
-@operator("Slice", limit="its bounds are constants")
+@operator("Slice", limit="The bounds must be constants.")
 def slice_(x: Value, starts: Any, ends: Any, axes: Any = None, steps: Any = None) -> Value:
     starts, ends = integers(starts, "start"), integers(ends, "end")
     axes = range(len(starts)) if axes is None else integers(axes, "axis")
@@ -92,7 +92,7 @@ def tile(x: Value, repeats: Value) -> Value:
     return move(x, lambda array: np.tile(array, counts))
 
 
-@operator("Pad", limit="its widths are constants")
+@operator("Pad", limit="The widths must be constants.")
 def pad_(x: Value, pads: Any, value: Any = None, axes: Any = None, *, mode: str = "constant") -> Value:
     amounts = integers(pads, "width")
     axes = range(x.ndim) if axes is None else integers(axes, "axis")
@@ -107,7 +107,7 @@ def pad_(x: Value, pads: Any, value: Any = None, axes: Any = None, *, mode: str 
     return move(x[tuple(kept)], lambda array: np.pad(array, widths, mode))  # type: ignore[call-overload]
 
 
-@operator("CenterCropPad", limit="the shape is a constant")
+@operator("CenterCropPad", limit="The shape must be a constant.")
 def center_crop_pad(x: Value, shape: Value, *, axes: Sequence[int] = ()) -> Value:
     axes = axes or range(x.ndim)
     changes = [size - x.shape[axis] for axis, size in zip(axes, integers(shape, "shape"), strict=True)]
@@ -115,7 +115,7 @@ def center_crop_pad(x: Value, shape: Value, *, axes: Sequence[int] = ()) -> Valu
     return pad_(x, [*before, *np.subtract(changes, before)], axes=axes)
 
 
-@operator("Trilu", limit="k is a constant")
+@operator("Trilu", limit="`k` must be a constant.")
 def triangle(x: Value, k: Value | None = None, *, upper: int = 1) -> Value:
     above = np.arange(x.shape[-1]) - np.arange(x.shape[-2])[:, None] - (0 if k is None else integers(k, "k")[0])
     kept = above >= 0 if upper else above <= 0

@@ -40,7 +40,7 @@ def gemm(
     return product if c is None else product + beta * c
 
 
-@operator("Det", limit="up to 4 by 4")
+@operator("Det", limit="The matrix may be at most 4 by 4.")
 def determinant(x: Value) -> Value:
     """The signed sum of products over all permutations."""
     size = x.shape[-1]
@@ -54,7 +54,7 @@ def determinant(x: Value) -> Value:
     return rows.dense(products, signs[None])[..., 0]
 
 
-@operator("DFT", limit="not inverse and one-sided together")
+@operator("DFT", limit="It cannot be both inverse and one-sided.")
 def fourier_transform(
     x: Value, length: Any = None, axis: Any = None, *, inverse: int = 0, onesided: int = 0, node: SourceNode
 ) -> Value:
@@ -137,7 +137,7 @@ def _like(x: Value, original: Value) -> Value:
     return x.swapaxes(1, 2).reshape(*original.shape[:2], -1) if original.ndim == 3 else x
 
 
-@operator("Attention", limit="`nonpad_kv_seqlen` is a constant; not its output of scores")
+@operator("Attention", limit="`nonpad_kv_seqlen` must be a constant. Its output of scores cannot be used.")
 def attention(
     q: Value,
     k: Value,

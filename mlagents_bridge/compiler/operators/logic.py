@@ -13,7 +13,7 @@ from .arithmetic import EXACT, need_exact
 from .registry import SourceNode, operator
 
 _LARGEST = float(np.finfo(np.float32).max)
-_LIMIT = f"numbers up to {EXACT:,}"
+_LIMIT = f"The numbers may be at most {EXACT:,}."
 _WIDTH = EXACT.bit_length() - 1
 
 operator("Not")(logical_not)
@@ -123,7 +123,7 @@ def bitwise_not(x: Value) -> Value:
     return all_ones - x
 
 
-@operator("BitShift", limit=f"{_LIMIT}; the shift is a constant")
+@operator("BitShift", limit=f"{_LIMIT} The shift must be a constant.")
 def bit_shift(x: Value, places: Value, *, direction: str) -> Value:
     places = fixed(places, "shift")
     if not isinstance(x, Traced):

@@ -55,7 +55,7 @@ def group_norm(
     return standard * _per_channel(scale, x) + _per_channel(bias, x)
 
 
-@operator("BatchNormalization", limit="not in training mode")
+@operator("BatchNormalization", limit="Training mode is refused.")
 def batch_norm(
     x: Value,
     scale: Value,

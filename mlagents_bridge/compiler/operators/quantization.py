@@ -40,7 +40,7 @@ def dequantize(
     return _centred(x, zero, axis, block_size) * _spread(scale, x, axis, block_size)
 
 
-@operator("QuantizeLinear", typed_like=None, limit="to integers of 8 or 16 bits")
+@operator("QuantizeLinear", typed_like=None, limit="The result must be integers of 8 or 16 bits.")
 def quantize(
     x: Value,
     scale: Value,
@@ -79,7 +79,7 @@ def matmul_integer(a: Value, b: Value, a_zero: Value | None = None, b_zero: Valu
     return rows.matmul(_centred(a, a_zero, -2), _centred(b, b_zero, -1)).astype(np.int32)
 
 
-@operator("ConvInteger", typed_like=None, limit="the kernel is a constant")
+@operator("ConvInteger", typed_like=None, limit="The kernel must be a constant.")
 def conv_integer(
     x: Value, w: Value, x_zero: Value | None = None, w_zero: Value | None = None, **settings: Any
 ) -> Value:
@@ -95,7 +95,7 @@ def quantized_matmul(
     return quantize(_floats(product) * unit, scale, zero, axis=-2)
 
 
-@operator("QLinearConv", typed_like=None, limit="the kernel is a constant")
+@operator("QLinearConv", typed_like=None, limit="The kernel must be a constant.")
 def quantized_conv(
     x: Value,
     x_scale: Value,

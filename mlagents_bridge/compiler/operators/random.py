@@ -15,7 +15,7 @@ from ..trace.formulas import greater
 from ..trace.values import Constant, Trace, Unsupported, Value, broadcast, fixed, stack
 from .registry import SourceNode, numpy_type, operator
 
-_LIMIT = "not inside If, Loop or Scan"
+_LIMIT = "It cannot stand inside If, Loop or Scan."
 
 
 def _draw(node: SourceNode, shape: Sequence[int], source: Callable[[Trace, str, int], Value], greedy: float) -> Value:
@@ -56,7 +56,7 @@ _like("RandomNormalLike", normal)
 _like("RandomUniformLike", uniform)
 
 
-@operator("Multinomial", typed_like=None, limit=_LIMIT + "; one sample")
+@operator("Multinomial", typed_like=None, limit=_LIMIT + " It may draw only one sample.")
 def multinomial(x: Value, *, dtype: int = 6, sample_size: int = 1, seed: float = 0.0, node: SourceNode) -> Value:
     """The ArgMax of logits plus Gumbel noise."""
     if sample_size != 1:
@@ -75,7 +75,7 @@ def bernoulli(p: Value, *, dtype: int = 0, seed: float = 0.0, node: SourceNode) 
     return node.chose(on, scores, "no").astype(numpy_type(dtype) if dtype else p.dtype)
 
 
-@operator("Dropout", typed_like=None, limit="not in training mode")
+@operator("Dropout", typed_like=None, limit="Training mode is refused.")
 def dropout(x: Value, ratio: Any = 0.5, training_mode: Any = None, *, seed: int = 0) -> tuple[Value, Value]:
     if training_mode is not None and fixed(training_mode, "mode") and (ratio is None or fixed(ratio, "ratio")):
         raise Unsupported("it is in training mode, where it drops values at random. Call eval() before exporting")

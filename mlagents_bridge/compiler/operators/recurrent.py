@@ -16,7 +16,7 @@ from ..trace.rows import dense
 from ..trace.values import Traced, Unsupported, Value, fixed, join, stack
 from .registry import SourceNode, find, operator, refuse_attributes
 
-_LIMIT = "the weights are constants"
+_LIMIT = "The weights must be constants."
 _NODES_PER_STEP = 10
 Activation = Callable[..., Value]  # with bounded=False, it leaves out the layer's `clip`
 
@@ -84,7 +84,7 @@ def gru(
     return _unroll(cell, ["Sigmoid", "Tanh"], x, (w, r, b), lengths, [h], node, **settings)
 
 
-@operator("LSTM", limit=_LIMIT + "; not `input_forget`")
+@operator("LSTM", limit=_LIMIT + " `input_forget` is refused.")
 def lstm(
     x: Value,
     w: Value,

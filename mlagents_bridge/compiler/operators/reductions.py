@@ -68,7 +68,7 @@ def argmin(x: Value, *, axis: int = 0, keepdims: int = 1, select_last_index: int
     return argmax(0.0 - x, axis=axis, keepdims=keepdims, select_last_index=select_last_index, node=node)
 
 
-@operator("TopK", typed_like=None, limit="k is a constant")
+@operator("TopK", typed_like=None, limit="`k` must be a constant.")
 def top_k(
     x: Value, k: Any, *, axis: int = -1, largest: int = 1, sorted: int = 1, node: SourceNode
 ) -> tuple[Value, Value]:
@@ -98,7 +98,7 @@ def _triangle(count: int, exclusive: int, reverse: int) -> np.ndarray:
     return triangle.T if reverse else triangle
 
 
-@operator("CumSum", limit="the axis is a constant")
+@operator("CumSum", limit="The axis must be a constant.")
 def cumulative_sum(x: Value, axis: Value, *, exclusive: int = 0, reverse: int = 0) -> Value:
     """A product with a triangle of ones."""
     along = integers(axis, "axis")[0]
@@ -106,7 +106,7 @@ def cumulative_sum(x: Value, axis: Value, *, exclusive: int = 0, reverse: int = 
     return rows.along(x, along, triangle.astype(np.float32 if isinstance(x, Traced) else x.dtype))
 
 
-@operator("CumProd", limit="the axis is a constant")
+@operator("CumProd", limit="The axis must be a constant.")
 def cumulative_product(x: Value, axis: Value, *, exclusive: int = 0, reverse: int = 0) -> Value:
     """Each result is the product of a row that holds its own factors, filled up with ones."""
     along = integers(axis, "axis")[0]

@@ -22,7 +22,7 @@ _ROUNDING: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 }
 
 
-@operator("Resize", since=11, limit="sizes and scales are constants; not `tf_crop_and_resize`")
+@operator("Resize", since=11, limit="Sizes and scales must be constants. `tf_crop_and_resize` is refused.")
 def resize(
     x: Value,
     roi: Value | None = None,
@@ -59,7 +59,7 @@ def resize(
     return x
 
 
-@operator("Upsample", limit="scales are constants")
+@operator("Upsample", limit="The scales must be constants.")
 @operator("Resize")
 def upsample(x: Value, scales: Any, *, mode: str = "nearest") -> Value:
     rounding = "floor" if fixed(scales, "scale").min() >= 1 else "ceil"
@@ -111,7 +111,7 @@ def _blend(at: np.ndarray, size: int, stretch: float, cubic: float | None, exclu
     return inside / inside.sum(1, keepdims=True)
 
 
-@operator("AffineGrid", limit="the size is a constant")
+@operator("AffineGrid", limit="The size must be a constant.")
 def affine_grid(theta: Value, size: Value, *, align_corners: int = 0) -> Value:
     """theta times each point (x, y, 1) of a regular grid over -1..1"""
     batch, _, *sizes = integers(size, "size")
@@ -121,7 +121,7 @@ def affine_grid(theta: Value, size: Value, *, align_corners: int = 0) -> Value:
     return rows.matmul(points.reshape(-1, len(sizes) + 1), theta.swapaxes(1, 2)).reshape(batch, *sizes, len(sizes))
 
 
-@operator("GridSample", limit="not cubic")
+@operator("GridSample", limit="The cubic mode is refused.")
 def grid_sample(
     x: Value, grid: Value, *, align_corners: int = 0, mode: str = "linear", padding_mode: str = "zeros"
 ) -> Value:
