@@ -106,15 +106,6 @@ def test_adapt_takes_a_name_that_ends_in_a_slash_for_a_folder(tmp_path, slash):
     assert contents(tmp_path) == {}
 
 
-@pytest.mark.parametrize("slash", sorted({"/", os.sep}))
-def test_the_training_callback_refuses_a_folder_before_training(slash):
-    pytest.importorskip("stable_baselines3")
-    from mlagents_bridge.sb3 import UnityExportCallback
-
-    with pytest.raises(OutputError, match="it is a folder"):
-        UnityExportCallback("Models-{steps}" + slash)
-
-
 @pytest.mark.skipif(os.name != "nt", reason="only Windows forbids these characters")
 def test_a_name_that_windows_forbids_is_refused(tmp_path):
     with pytest.raises(OutputError, match="does not accept its name"):

@@ -56,3 +56,8 @@ def test_a_failed_export_is_a_warning_and_training_goes_on(tmp_path, caplog):
 def test_a_bad_spec_is_refused_before_training():
     with pytest.raises(mlagents_bridge.BridgeError, match="agnet"):
         UnityExportCallback("a.onnx", {"agnet": {}})
+
+
+def test_a_folder_is_refused_before_training():
+    with pytest.raises(mlagents_bridge.BridgeError, match="it is a folder"):
+        UnityExportCallback("Models-{steps}/")
