@@ -164,6 +164,7 @@ OVER_A_LIMIT = {
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs RLIMIT_AS")
 @pytest.mark.parametrize("case", OVER_A_LIMIT)
+@pytest.mark.slow
 def test_past_a_limit_the_command_refuses_within_2_gib(case):
     import resource
 

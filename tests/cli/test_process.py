@@ -77,12 +77,14 @@ def test_a_closed_pipe_fails_without_a_word(name, closed_pipe):
 
 @posix_only
 @pytest.mark.parametrize("name", COMMANDS)
+@pytest.mark.slow
 def test_a_closed_descriptor_discards_the_report(name):
     assert run(COMMANDS[name], preexec_fn=lambda: os.close(1)) == (0, [])
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
 @pytest.mark.parametrize("name", COMMANDS)
+@pytest.mark.slow
 def test_a_full_disk_is_named(name):
     with open("/dev/full", "w") as full:
         status, (line,) = run(COMMANDS[name], stdout=full)

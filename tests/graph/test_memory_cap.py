@@ -97,6 +97,7 @@ def write_cases(folder):
     return {folder / name: words for name, (_, words) in cases.items()}
 
 
+@pytest.mark.slow
 def test_past_each_limit_a_file_is_refused(tmp_path):
     cases = write_cases(tmp_path)
     done = subprocess.run([sys.executable, "-c", READER, *cases], capture_output=True, text=True, check=False)

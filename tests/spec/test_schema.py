@@ -197,6 +197,7 @@ def test_a_mistake_that_the_loader_refuses_is_rejected(text):
 
 
 @pytest.mark.parametrize("place", PLACES)
+@pytest.mark.slow
 def test_the_schema_allows_the_same_words_as_the_loader(place, words):
     specs = [(word, template.replace("WORD", word)) for word in words for template in PLACES[place]]
     loaded = {word for word, text in specs if loads(text)}
