@@ -60,14 +60,13 @@ def _is_another_kind_of_file(path: Path) -> bool:
         return file.read(1) not in (b"", b"\x08")
 
 
-def write_atomically(path: Path, chunks: Iterable[bytes | memoryview]) -> None:
+def write_atomically(path: Path, data: bytes) -> None:
     """After any failure, even Ctrl-C, `path` is as it was. If it is a link, the file that it leads to is written."""
     with _explained(path):
         target, mode = Path(os.path.realpath(path)), _existing_mode(path)
         with _temporary(target) as temporary:
             with temporary.open("xb") as file:
-                for chunk in chunks:
-                    file.write(chunk)
+                file.write(data)
                 file.flush()
                 os.fsync(file.fileno())  # some disks admit only now that they are full
             if mode is not None:

@@ -75,7 +75,7 @@ def run_adapt(
     proof = prove(comparison, progress)
 
     report = summarize(out, target, source, plan, compiled, proof, options.behavior, roles, findings)
-    write_atomically(out, [data])
+    write_atomically(out, data)
     return report
 
 

@@ -33,25 +33,25 @@ def fails_with(code):
 
 def test_only_the_file_changes(out):
     check_destination(out, [out.parent / "absent.onnx"])
-    write_atomically(out, [b"ne", memoryview(b"w")])
+    write_atomically(out, b"new")
     assert contents(out.parent) == {"out.onnx": b"new", "out.onnx.meta": b"guid"}
 
 
-def test_while_writing_the_old_file_stands_and_unity_sees_no_other(out):
-    def chunks():
-        yield b"new"
-        assert out.read_bytes() == b"old"
-        assert sorted(name[0] for name in os.listdir(out.parent)) == [".", "o", "o"]
-
-    write_atomically(out, chunks())
+def test_while_writing_the_old_file_stands_and_unity_sees_no_other(out, monkeypatch):
+    seen = []
+    monkeypatch.setattr(os, "fsync", lambda _: seen.append((out.read_bytes(), os.listdir(out.parent))))
+    write_atomically(out, b"new")
+    ((content, names),) = seen
+    assert content == b"old"
+    assert sorted(name[0] for name in names) == [".", "o", "o"]
 
 
 @posix_only
 def test_permissions_are_ordinary_for_a_new_file_and_kept_for_an_old_one(out):
-    write_atomically(out.parent / "new.onnx", [b"new"])
+    write_atomically(out.parent / "new.onnx", b"new")
     assert (out.parent / "new.onnx").stat().st_mode == out.stat().st_mode
     out.chmod(0o640)
-    write_atomically(out, [b"new"])
+    write_atomically(out, b"new")
     assert stat.S_IMODE(out.stat().st_mode) == 0o640
 
 
@@ -59,12 +59,12 @@ def test_permissions_are_ordinary_for_a_new_file_and_kept_for_an_old_one(out):
 def test_a_link_is_written_through(out, target):
     link = out.parent / "link.onnx"
     symlink(target, link)
-    write_atomically(link, [b"new"])
+    write_atomically(link, b"new")
     assert link.is_symlink() and (out.parent / target).read_bytes() == b"new"
 
 
 def test_the_longest_name_that_the_disk_allows_is_written(tmp_path):
-    write_atomically(tmp_path / ("n" * 255), [b"new"])
+    write_atomically(tmp_path / ("n" * 255), b"new")
     assert contents(tmp_path) == {"n" * 255: b"new"}
 
 
@@ -78,7 +78,7 @@ def test_an_input_is_never_the_output(out, link):
 
 
 @pytest.mark.parametrize(
-    "attempt", [lambda path: check_destination(path, []), lambda path: write_atomically(path, [b"x"])]
+    "attempt", [lambda path: check_destination(path, []), lambda path: write_atomically(path, b"x")]
 )
 @pytest.mark.parametrize(
     ("name", "cause"),
@@ -117,7 +117,7 @@ def test_a_name_that_windows_forbids_is_refused(tmp_path):
 def test_a_pipe_is_not_replaced(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     with pytest.raises(OutputError, match="pipe"):
-        write_atomically(tmp_path / "pipe", [b"new"])
+        write_atomically(tmp_path / "pipe", b"new")
 
 
 def test_a_read_only_folder_is_found_before_any_work(out, monkeypatch):
@@ -133,15 +133,15 @@ def test_a_read_only_folder_is_found_before_any_work(out, monkeypatch):
 def test_a_failed_write_leaves_the_old_file(out, monkeypatch, call, code, cause):
     monkeypatch.setattr(os, call, fails_with(code))
     with pytest.raises(OutputError, match=cause):
-        write_atomically(out, [b"new"])
+        write_atomically(out, b"new")
     assert contents(out.parent) == {"out.onnx": b"old", "out.onnx.meta": b"guid"}
 
 
-def test_ctrl_c_leaves_the_old_file(out):
-    def chunks():
-        yield b"new"
+def test_ctrl_c_leaves_the_old_file(out, monkeypatch):
+    def interrupt(_):
         raise KeyboardInterrupt
 
+    monkeypatch.setattr(os, "fsync", interrupt)
     with pytest.raises(KeyboardInterrupt):
-        write_atomically(out, chunks())
+        write_atomically(out, b"new")
     assert contents(out.parent) == {"out.onnx": b"old", "out.onnx.meta": b"guid"}
