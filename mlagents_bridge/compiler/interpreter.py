@@ -17,7 +17,7 @@ from ..errors import CompileError, LimitError
 from ..graph.model import Model, all_nodes, subgraphs
 from ..graph.pruning import evaluate, needed_nodes, reads
 from ..report import Progress
-from ..text import plain, quoted
+from ..text import listed, plain, quoted
 from .core import check_size, too_many_nodes
 from .operators import boolean_masks
 from .operators.registry import Operator, SourceNode, find
@@ -69,10 +69,10 @@ class Interpreter:
     def refuse_if_needed(self) -> None:
         if not self.refusals:
             return
-        lines = []
-        for (op, reason), nodes in self.refusals.items():
-            more = f" and {len(nodes) - _SHOWN} more" if len(nodes) > _SHOWN else ""
-            lines.append(f"- {plain(op)}, node {', '.join(map(quoted, list(nodes)[:_SHOWN]))}{more}: {plain(reason)}.")
+        lines = [
+            f"- {plain(op)}, node {listed(nodes, _SHOWN)}: {plain(reason)}."
+            for (op, reason), nodes in self.refusals.items()
+        ]
         raise CompileError(
             "\n".join(["The policy has operators that cannot be compiled for Unity:", *lines]),
             fix="Replace them in the policy and export it again; docs/operators.md lists the supported operators. If "
