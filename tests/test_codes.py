@@ -13,10 +13,10 @@ import pytest
 
 from mlagents_bridge import BridgeError, Finding
 from mlagents_bridge.codes import CODES
+from tests import pages
 
 ROOT = Path(__file__).parents[1]
 PAGE = ROOT / "docs" / "codes.md"
-START, END = "<!-- generated: start -->\n", "<!-- generated: end -->\n"
 LISTED = {code for group in CODES.values() for code in group}
 
 
@@ -115,14 +115,9 @@ def listing():
     return "\n".join(lines) + "\n\n"
 
 
-def updated_page():
-    before, rest = PAGE.read_text(encoding="utf-8").split(START)
-    return before + START + listing() + END + rest.split(END)[1]
-
-
 def test_the_page_is_up_to_date():
-    assert PAGE.read_text(encoding="utf-8") == updated_page(), "Run: python -m tests.test_codes"
+    assert PAGE.read_text(encoding="utf-8") == pages.updated(PAGE, listing()), "Run: python -m tests.test_codes"
 
 
 if __name__ == "__main__":
-    PAGE.write_text(updated_page(), encoding="utf-8", newline="\n")
+    pages.update(PAGE, listing())

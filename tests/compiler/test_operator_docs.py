@@ -4,9 +4,9 @@ import textwrap
 from pathlib import Path
 
 from mlagents_bridge.compiler.operators.registry import OPERATORS
+from tests import pages
 
 PAGE = Path(__file__).parents[2] / "docs" / "operators.md"
-START, END = "<!-- generated: start -->\n", "<!-- generated: end -->\n"
 
 
 def listing():
@@ -19,14 +19,9 @@ def listing():
     return "\n".join(lines) + "\n"
 
 
-def updated_page():
-    before, rest = PAGE.read_text(encoding="utf-8").split(START)
-    return before + START + listing() + END + rest.split(END)[1]
-
-
 def test_the_page_is_up_to_date():
-    assert PAGE.read_text(encoding="utf-8") == updated_page(), __doc__
+    assert PAGE.read_text(encoding="utf-8") == pages.updated(PAGE, listing()), __doc__
 
 
 if __name__ == "__main__":
-    PAGE.write_text(updated_page(), encoding="utf-8")
+    pages.update(PAGE, listing())
