@@ -11,7 +11,7 @@ import onnx
 from ..errors import ProofError
 from ..graph.model import Model, all_nodes
 from ..graph.runtime import RunError, Session
-from ..report import Progress
+from ..report import Finding, Progress
 from ..spec.plan import Plan, ProofHints
 from ..unity import contract
 from ..unity.targets import Target
@@ -34,6 +34,8 @@ class Proof(NamedTuple):
     tolerance: float
     against: str
     raw_actions: np.ndarray  # the greedy continuous actions before the spec's steps, a row for each decision
+    left_out: tuple[tuple[int, str], ...] = ()  # a number of decisions, and the reason as a clause after "because"
+    findings: tuple[Finding, ...] = ()
 
 
 class Comparison(NamedTuple):
