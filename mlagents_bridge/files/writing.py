@@ -41,23 +41,14 @@ def check_destination(typed: str | os.PathLike[str], inputs: Iterable[Path]) -> 
     for source in inputs:
         with contextlib.suppress(OSError, ValueError):  # a file that does not exist is not the same as another
             if os.path.samefile(path, source):  # sees through links, and through case where the disk ignores it
-                raise _refuse(
+                raise cannot_write(
                     path, f"it is the same file as the input {quoted(source)}", "Give the output another name."
                 )
     with _explained(path):
         target = Path(os.path.realpath(path))
-        if _existing_mode(path) is not None and _is_another_kind_of_file(path):
-            raise _refuse(path, "it holds something other than a model", "Give the output a name that ends in .onnx.")
+        _existing_mode(path)
         with _temporary(target) as probe:  # only trying tells whether a folder can be written, on every system
             probe.open("xb").close()
-
-
-def _is_another_kind_of_file(path: Path) -> bool:
-    """Find a prefab or a checkpoint that was named as OUT by mistake. An ONNX file starts with the byte 8."""
-    if path.suffix.lower() == ".onnx":
-        return False
-    with path.open("rb") as file:
-        return file.read(1) not in (b"", b"\x08")
 
 
 def write_atomically(path: Path, data: bytes) -> None:
@@ -75,7 +66,8 @@ def write_atomically(path: Path, data: bytes) -> None:
             try:
                 os.replace(temporary, target)
             except PermissionError:
-                raise _refuse(path, "it is open in another program, or is not yours", "Close the file there.") from None
+                cause = "it is open in another program, or is not yours"
+                raise cannot_write(path, cause, "Close the file there.") from None
 
 
 def _existing_mode(path: Path) -> int | None:
@@ -87,9 +79,11 @@ def _existing_mode(path: Path) -> int | None:
     if stat.S_ISDIR(mode):
         raise _is_folder(path)
     if not stat.S_ISREG(mode):
-        raise _refuse(path, "it is a device or a pipe", "Give the name of a file.")
+        raise cannot_write(path, "it is a device or a pipe", "Give the name of a file.")
     if not mode & 0o222 or not os.access(path, os.W_OK):  # a rename would replace it all the same
-        raise _refuse(path, "the file is read-only", "Make the file writable or check it out, or choose another name.")
+        raise cannot_write(
+            path, "the file is read-only", "Make the file writable or check it out, or choose another name."
+        )
     return mode & 0o777
 
 
@@ -107,16 +101,16 @@ def _temporary(target: Path) -> Iterator[Path]:
 @contextlib.contextmanager
 def _explained(path: Path) -> Iterator[None]:
     if "\0" in str(path):
-        raise _refuse(path, "its name holds a null character", "Choose another name.")
+        raise cannot_write(path, "its name holds a null character", "Choose another name.")
     try:
         yield
     except OSError as error:
-        raise _refuse(path, *_CAUSES.get(error.errno or 0, (reason(error), "Choose another path."))) from None
+        raise cannot_write(path, *_CAUSES.get(error.errno or 0, (reason(error), "Choose another path."))) from None
 
 
 def _is_folder(path: Path) -> OutputError:
-    return _refuse(path, "it is a folder", f"Add a file name, as in {quoted(path / 'policy.onnx')}.")
+    return cannot_write(path, "it is a folder", f"Add a file name, as in {quoted(path / 'policy.onnx')}.")
 
 
-def _refuse(path: Path, cause: str, fix: str) -> OutputError:
+def cannot_write(path: Path, cause: str, fix: str) -> OutputError:
     return OutputError(f"{plain(path)} cannot be written: {cause}. Nothing was changed.", place=plain(path), fix=fix)

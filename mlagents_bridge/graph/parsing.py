@@ -8,7 +8,7 @@ from __future__ import annotations
 import contextlib
 import mmap
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import onnx
 from google.protobuf.message import DecodeError
@@ -20,6 +20,9 @@ from ..text import plain, quoted
 _DEEPEST = 3 * limits.NESTING + 3  # a subgraph lies three messages down: node, attribute, graph
 _LOCATION = b"\n\x08location\x12"  # the key "location", and the tag of its value
 _PACKED_INTEGERS = (3, 4, 5)  # protobuf's int64, uint64 and int32, which grow up to eightfold when parsed
+_PRODUCER = onnx.ModelProto.DESCRIPTOR.fields_by_name["producer_name"]
+_VALUE_NAME = onnx.ValueInfoProto.DESCRIPTOR.fields_by_name["name"]
+_LONGEST_TEXT = 2**15  # bytes; no path is longer
 
 # Fields that only describe. A C++ exporter on Windows may fill them in the local code page.
 _REMARKS = {"doc_string", "producer_name", "producer_version", "denotation", "dim_param", "key", "value"}
@@ -48,6 +51,14 @@ _SIGNATURES = (  # an offset and the bytes there, what the file is, and the way 
 )
 
 
+class Outline(NamedTuple):
+    """The texts that a scan of the bytes came across."""
+
+    producers: list[str]
+    values: list[str]  # the names of declared tensors; for `outline`, of the outputs
+    locations: list[str]  # of the side files
+
+
 def parse(data: bytes, path: Path) -> onnx.ModelProto:
     """The model in `data`, which was read from `path`. It is within the limits, and all its text is valid."""
     name, proto = plain(path.name), onnx.ModelProto()
@@ -71,8 +82,18 @@ def side_locations(path: Path) -> list[str]:
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         if data.find(_LOCATION) >= 0:
             with contextlib.suppress(ValueError, IndexError):
-                return _ByteScan(data, path.name, skip=("input", "output", "value_info", "metadata_props")).run()
+                skip = ("input", "output", "value_info", "metadata_props")
+                return _ByteScan(data, path.name, skip).run().locations
     return []
+
+
+def outline(path: Path) -> Outline:
+    """What a model says of itself. No weights are read.
+
+    Raises IndexError if the file is cut short, and ValueError if it is no model.
+    """
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        return _ByteScan(data, path.name, skip=("node", "initializer", "input", "value_info", "functions")).run()
 
 
 def check_text(message: Any, name: str, repair: bool, depth: int = 0) -> None:
@@ -137,12 +158,11 @@ class _ByteScan:
         self._data, self._name, self._skip = data, name, skip
         self._fields = self._nodes = self._integer_bytes = 0
         self._layouts: dict[Any, dict[int, Any]] = {}
-        self._locations: list[str] = []
+        self._found = Outline([], [], [])
 
-    def run(self) -> list[str]:
-        """Returns the locations of the side files."""
+    def run(self) -> Outline:
         self._message(onnx.ModelProto.DESCRIPTOR, 0, len(self._data), 0)
-        return self._locations
+        return self._found
 
     def _message(self, descriptor: Any, at: int, end: int, depth: int) -> None:
         if depth > _DEEPEST:
@@ -178,6 +198,8 @@ class _ByteScan:
                 if self._integer_bytes > limits.TENSOR_ELEMENTS:
                     most = limits.TENSOR_ELEMENTS // 1024**2
                     raise over_limit(self._name, f"more than {most} MiB of numbers stored one by one")
+            elif field in (_PRODUCER, _VALUE_NAME):
+                (self._found.producers if field == _PRODUCER else self._found.values).append(self._text(at, end))
             return
         if field.name == "node":
             self._nodes += 1
@@ -185,9 +207,12 @@ class _ByteScan:
                 raise too_many_nodes(self._name)
         elif field.name == "external_data" and self._data[at : at + len(_LOCATION)] == _LOCATION:
             size, start = self._varint(at + len(_LOCATION))
-            self._locations.append(self._data[start : min(start + size, end)].decode(errors="backslashreplace"))
+            self._found.locations.append(self._text(start, min(start + size, end)))
         if at < end:
             self._message(inner, at, end, depth + 1)
+
+    def _text(self, at: int, end: int) -> str:
+        return self._data[at : min(end, at + _LONGEST_TEXT)].decode(errors="backslashreplace")
 
     def _varint(self, at: int) -> tuple[int, int]:
         value = 0
