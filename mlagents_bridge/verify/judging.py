@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import reduce
 
@@ -12,6 +13,21 @@ from ..unity import contract
 from .reference import BranchScores, Expectation, ExpectedAction
 from .source import Tensors
 from .steps import run_steps
+
+TOLERANCE = 1e-4
+
+
+def allowed_errors(actions: np.ndarray, tolerance: float = TOLERANCE) -> np.ndarray:
+    """How far each of the right continuous `actions` may be missed. The last axis holds one decision's actions.
+
+    An action that is usually large keeps its rounding error when it passes through 0, so its usual size counts as well
+    as its own. Small actions count as 1, unless that would hide a fault of 1% in a policy whose actions are all small.
+    """
+    sizes = np.abs(np.asarray(actions, float))
+    rows = np.where(np.isfinite(sizes), sizes, 0).reshape(math.prod(sizes.shape[:-1]), sizes.shape[-1])
+    usual = np.sort(rows, 0)[len(rows) * 3 // 4]
+    least = np.clip(100 * usual.max(initial=0), 0.01, 1)
+    return tolerance * np.maximum(sizes, np.maximum(usual, least))
 
 
 class Mismatch(Exception):
