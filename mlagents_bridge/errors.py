@@ -51,6 +51,12 @@ class ProofError(BridgeError):
     code = "proof-failed"
 
 
+class RecordingError(BridgeError):
+    """A recording cannot be read or made, or does not fit the model."""
+
+    code = "bad-recording"
+
+
 class OutputError(BridgeError):
     """The result cannot be written."""
 

@@ -8,6 +8,7 @@ LOOP_TRIPS = 4096  # of one Loop or Scan, or steps of one recurrent layer
 TENSOR_ELEMENTS = 2**26  # of one tensor that is computed, for one agent
 NESTING = 32  # of subgraphs, local functions, YAML and prefabs
 ASSET_BYTES = 512 * 1024**2  # of one prefab or scene
+RECORDING_BYTES = 1024**3  # of its arrays, unpacked
 SPEC_BYTES = 4 * 1024**2
 SPEC_VALUES = 1_000_000  # in a YAML file, with aliases expanded
 PICKLE_STEPS = 500_000  # instructions in one pickle; a checkpoint takes about 30 for each tensor
