@@ -12,6 +12,9 @@ _REFUSALS = {
     "cannot-compile": "The policy does something that cannot be rebuilt for Unity's engines.",
     "proof-failed": "The adapted model failed a test, such as acting like your policy, and was not written.",
     "proof-impossible": "Your policy fails or gives NaN, so the adapted model cannot be compared with it.",
+    "bad-recording": "The recording cannot be read, or does not have the agent's sensors and actions.",
+    "recording-mismatch": "The adapted model does not repeat the decisions of the recording, and was not written.",
+    "strict": "There was a warning, and `--strict` allows none.",
     "cannot-write": "The output file cannot be written.",
     "over-limit": "The input is larger, or more deeply nested, than mlagents_bridge accepts.",
     "missing-extra": "An optional package is needed, and is not installed or does not load.",
@@ -30,10 +33,12 @@ _ADAPTING = {
     "buffer-needs-target": "The agent has a buffer sensor, so the target must be `barracuda` or `sentis`.",
     "not-named-onnx": "The output file's name does not end in `.onnx`, so Unity will not import it.",
     "nan-weights": "The policy cannot be adapted, because some of its weights are NaN.",
-    "not-in-graph": "The network cannot show what your code did around it, such as clipping or normalising.",
+    "not-in-graph": "The network cannot show what your code did around it. The message says what was assumed.",
     "sensor-unread": "The policy does not read one of the sensors. The agent must still have that sensor.",
     "pixels-unscaled": "The policy expects pixels from 0 to 255, but gets Unity's pixels from 0 to 1.",
-    "clip-changes-actions": "A `clip` step changed many of the actions in a test, so its bounds may be wrong.",
+    "clip-changes-actions": "The spec clips the actions to -1..1, but the files suggest that training did not.",
+    "missing-bounds": "The files show that training clipped or rescaled the actions, but the model does not.",
+    "weak-recording": "The model repeats the recording, but the recording is too short or too uniform to show much.",
     "previous-action-is-sampled": "`previous_action` includes random noise even when Deterministic Inference is on.",
     "choice-feeds-policy": "The policy reuses its own discrete choice, which it makes without Unity's action masks.",
     "scores-may-not-be-logits": "Actions are sampled from scores that may be Q-values, which should not be sampled.",
@@ -247,4 +252,30 @@ CODES: dict[str, dict[str, str]] = {
     "Check: the graph and the engines": _ENGINES,
     "Play": _PLAY,
     "Rules behind proof-failed": _SELF_CHECKS,
+}
+
+# The report lists the notes with these codes in its first lines.
+BAKED_IN = {"normalized", "observations-clipped", "pixels", "frames", "action-bounds", "switches", "gym-wrapper"}
+ASSUMED = {"not-in-graph", "not-normalized", "environment", "greedy-chosen", "latest-step", "unread-scripts"} | {
+    code for group in (_INFERENCE, _CHECKPOINTS) for code in group if code.startswith(("assumed", "inferred-"))
+}
+
+# Doubts about what training did. If the model repeats a recording, they were unfounded, and the report leaves them out.
+SETTLED_BY_A_RECORDING = {
+    "not-in-graph",
+    "not-normalized",
+    "environment",
+    "assumed",
+    "assumed-width",
+    "assumed-continuous",
+    "assumed-branches",
+    "assumed-branch-order",
+    "clip-changes-actions",
+    "narrower-clip",
+    "missing-bounds",
+    "pixels-unscaled",
+    "maybe-image",
+    "repeated-step",
+    "unknown-wrapper",
+    "state-not-carried",
 }

@@ -50,7 +50,9 @@ def test_the_python_example_runs(clone, capsys):
 
 def test_the_python_page_has_every_public_name_and_report_field():
     public_fields = (*fields(mlagents_bridge.AdaptReport), *fields(mlagents_bridge.Finding))
-    names = {*mlagents_bridge.__all__, *(field.name for field in public_fields)} - {"__version__"}
+    names = {*mlagents_bridge.__all__, *(field.name for field in public_fields if field.name[0] != "_")} - {
+        "__version__"
+    }
     assert names - set(re.findall(r"`(\w+)`", text("docs/python.md"))) == set()
 
 

@@ -10,6 +10,7 @@ from typing import Any, TextIO
 
 from ..errors import BridgeError
 from ..report import Finding, Report, refusal
+from ..report.wording import by_level, finding_text, table
 from ..text import plain
 
 
@@ -26,16 +27,13 @@ def say_json(data: Mapping[str, Any]) -> None:
 
 
 def say_findings(findings: Iterable[Finding], to: TextIO | None = None) -> None:
-    """Errors first, then warnings, then notes."""
-    for finding in sorted(findings, key=lambda f: ("error", "warning", "note").index(f.level)):
-        say(f"{finding.level} [{finding.code}]: " + finding.message.replace("\n", "\n  "), to)
+    for finding in by_level(findings):
+        say(finding_text(finding), to)
 
 
 def say_table(rows: Sequence[Sequence[str]]) -> None:
-    cells = [[plain(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        say("  " + "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+    for line in table(rows):
+        say(line)
 
 
 def refuse(error: BridgeError, as_json: bool) -> None:

@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import gc
 import os
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 import onnx
 
+from .. import codes
 from ..compiler.export import labelled
 from ..compiler.program import Compiled, compile_policy
-from ..errors import ProofError, SpecError
+from ..errors import BridgeError, ProofError, SpecError
 from ..files.writing import check_destination, write_atomically
 from ..graph.builder import serialize
 from ..graph.model import Model
 from ..inference.repair import is_ours
 from ..inference.resolve import Resolver
-from ..report import AdaptReport, Progress
+from ..report import AdaptReport, Progress, refusal
+from ..report.wording import finding_text
 from ..sources.reading import read_source
 from ..sources.source import Source
 from ..spec.model import Spec
@@ -25,10 +29,26 @@ from ..unity import contract
 from ..unity.targets import Target
 from ..verify.proof import Comparison, prove
 from ..verify.result import check_result
+from .bounds import gather_evidence, judge_bounds
+from .destination import check_out
+from .doubts import find_doubts
+from .html_file import check_page, write_page
 from .options import Options, SpecLike, choose_target, read_options
-from .summary import summarize
+from .summary import Adaptation, summarize
+
+if TYPE_CHECKING:
+    from ..verify.recording.reading import Recording
 
 _LARGE_FILE = 10_000_000  # bytes
+_STRICT = "Nothing was written, because --strict allows no warning."
+
+
+class Checks(NamedTuple):
+    """The arguments of `adapt` that leave the model as it is."""
+
+    against: str | os.PathLike[str] | None = None
+    strict: bool = False
+    html: str | os.PathLike[str] | None = None
 
 
 def adapt(
@@ -40,27 +60,55 @@ def adapt(
     behavior: str | None = None,
     target: str | None = None,
     sample: bool | None = None,
+    against: str | os.PathLike[str] | None = None,
+    strict: bool = False,
+    html: str | os.PathLike[str] | None = None,
 ) -> AdaptReport:
     """Write `out`, a model that ML-Agents plays as `source` acts in Python.
 
     `source` is the path of an ONNX file or checkpoint, a ModelProto, a Stable-Baselines3 model or a torch module.
     `spec` is a path, the name of a shipped spec, a dictionary or a Spec; the other arguments win over it.
     `agent` is the path of a prefab, scene, .demo or working model, or a BehaviorSpec of mlagents-envs.
+    `against` is the path of a recording whose decisions the result must repeat. With `strict`, a warning is a refusal.
+    `html` is the path of a web page to write the report to.
     A refusal raises BridgeError and leaves `out` as it was.
     """
-    return run_adapt(source, out, read_options(spec, agent, behavior, target, sample))
+    return run_adapt(source, out, read_options(spec, agent, behavior, target, sample), Checks(against, strict, html))
 
 
 def run_adapt(
-    given: object, typed: str | os.PathLike[str], options: Options, progress: Progress | None = None
+    given: object, typed: str | os.PathLike[str], options: Options, checks: Checks, progress: Progress | None = None
 ) -> AdaptReport:
-    out = Path(typed)
-    check_destination(typed, [*options.files, *([Path(given)] if isinstance(given, (str, os.PathLike)) else [])])
+    out, recording = Path(typed), None
+    check_out(typed, given, options.files)
+    if checks.html is not None:
+        check_page(checks.html, out)
+    if checks.against is not None:
+        from ..verify.recording.reading import read_recording
+
+        recording = read_recording(Path(checks.against))
+    done = _build(given, out, options, recording, progress)
+    report = summarize(out, done, options.behavior)
+    if error := _refusal(report, done, checks.strict):
+        if checks.html is not None:
+            cause = refusal(
+                done.replay.refusal if done.replay and done.replay.refusal else BridgeError(_STRICT, "strict")
+            )
+            write_page(Path(checks.html), replace(report, findings=(cause, *report.findings)), done.replay)
+        raise error
+    write_atomically(out, done.data)
+    return report if checks.html is None else write_page(Path(checks.html), report, done.replay)
+
+
+def _build(
+    given: object, out: Path, options: Options, recording: Recording | None, progress: Progress | None
+) -> Adaptation:
     target, findings = choose_target(options.spec, out)
     source, resolver, plan = _resolve(given, options, progress)
     check_destination(out, source.notes.files)
     findings = [*options.findings, *findings, *source.findings, *resolver.findings]
     roles = {role.output.name: role.kind for role in resolver.roles}
+    evidence = gather_evidence(given, source, options.spec, resolver, plan)
     del resolver  # its trace may hold copies of the weights
 
     compiled = compile_policy(source.model, plan, target, progress)
@@ -72,11 +120,30 @@ def run_adapt(
     comparison = Comparison(
         source.model, written, plan, compiled.hints, target, recorded, source.predict, len(source.own_steps)
     )
-    proof = prove(comparison, progress)
+    proof, replayed = prove(comparison, progress), None
+    if recording is not None:
+        from ..verify.recording.replay import replay
 
-    report = summarize(out, target, source, plan, compiled, proof, options.behavior, roles, findings)
-    write_atomically(out, data)
-    return report
+        replayed = replay(recording, comparison, progress)
+
+    findings += [*compiled.findings, *proof.findings, *(replayed.findings if replayed else ())]
+    findings += filter(None, [judge_bounds(source, plan, evidence, proof.raw_actions)])
+    findings += find_doubts(out, source, plan, compiled, options.behavior)
+    return Adaptation(data, target, source, roles, plan, compiled, proof, replayed, findings)
+
+
+def _refusal(report: AdaptReport, done: Adaptation, strict: bool) -> BridgeError | None:
+    """A refusal is all that the user gets to see, so it takes along the warnings that bear on it."""
+    warnings = [finding for finding in report.findings if finding.level == "warning"]
+    if done.replay and (error := done.replay.refusal):
+        if related := [finding_text(one) for one in warnings if one.code in codes.SETTLED_BY_A_RECORDING]:
+            fix = "\n".join([error.fix, "This may be the cause:", *related])
+            return BridgeError(error.problem, error.code, place=error.place, fix=fix)
+        return error
+    if strict and warnings:
+        problem = "\n".join([_STRICT, *map(finding_text, warnings)])
+        return BridgeError(problem, "strict", fix="Follow each warning's advice, or leave out --strict.")
+    return None
 
 
 def _resolve(given: object, options: Options, progress: Progress | None) -> tuple[Source, Resolver, Plan]:
@@ -89,8 +156,8 @@ def _resolve(given: object, options: Options, progress: Progress | None) -> tupl
             resolver = Resolver(source, spec, progress)
             return source, resolver, resolver.resolve()
         except SpecError as error:
-            refusal = error
-    raise refusal
+            last = error
+    raise last
 
 
 def _to_bytes(source: Source, compiled: Compiled, asked: Spec, plan: Plan, target: Target) -> bytes:

@@ -6,6 +6,7 @@ import math
 import os
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from ..text import plain
 from ..unity.contract import sensor_index
 from ..unity.targets import parse_target
 from .model import KINDS, PREVIOUS_ACTION, Agent, Checkpoint, Continuous, Discrete, Feed, GymWrapper, Selection, Spec
-from .paths import find_spec, read_path, read_spec_text
+from .paths import find_spec, is_shipped, read_path, read_spec_text
 from .step_loader import StepReader, read_std
 from .steps import Numbers
 from .tree import Entry, from_python, from_yaml, shown, suggest
@@ -39,7 +40,8 @@ def load_spec(given: Spec | Mapping[str, Any] | str | os.PathLike[str] | None) -
         fix = "Give a path, a shipped spec's name, a dictionary or a Spec."
         raise SpecError(f"A spec cannot be a {type(given).__name__}.", fix=fix)
     path = find_spec(os.fsdecode(given))
-    return parse_spec(read_spec_text(path), path.name, path.parent)
+    text = read_spec_text(path)
+    return replace(parse_spec(text, path.name, path.parent), is_shipped=is_shipped(text))
 
 
 def parse_spec(text: str, name: str = "spec", folder: Path = Path()) -> Spec:

@@ -119,6 +119,7 @@ class Spec(Placed):
     discrete: Discrete | None = None
     checkpoint: Checkpoint = field(default_factory=Checkpoint)
     gym_wrapper: GymWrapper | None = None
+    is_shipped: bool = field(default=False, compare=False)  # a shipped spec or an unchanged copy, which no user wrote
 
     @staticmethod
     def load(given: Spec | Mapping[str, Any] | str | os.PathLike[str] | None) -> Spec:

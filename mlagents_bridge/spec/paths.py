@@ -30,6 +30,10 @@ def shipped_specs() -> dict[str, Path]:
     return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
 
 
+def is_shipped(text: str) -> bool:
+    return any(text.split() == path.read_text(encoding="utf-8").split() for path in shipped_specs().values())
+
+
 def find_spec(given: str) -> Path:
     """The file `given` if it exists, and otherwise the shipped spec of that name."""
     path = _existing(given, Path())

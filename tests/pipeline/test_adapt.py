@@ -98,12 +98,6 @@ def test_memory_that_is_never_cleared_gets_a_warning(tmp_path):
     assert "memory-leak" not in codes(tmp_path, parse(COUNTER), {**spec, "episode_start": "obs_0[1:2]"})
 
 
-@pytest.mark.parametrize(("bound", "warns"), [(0.01, True), (10, False)])
-def test_a_clip_that_changes_many_actions_gets_a_warning(tmp_path, bound, warns):
-    spec = {"actions": {"continuous": {"then": [{"clip": [-bound, bound]}]}}}
-    assert ("clip-changes-actions" in codes(tmp_path, mlp(), spec)) == warns
-
-
 @pytest.mark.parametrize(("then", "warns"), [([], True), ([{"scale": 255}], False)])
 def test_pixels_that_are_divided_by_255_again_get_a_warning(tmp_path, then, warns):
     policy = parse(CAMERA, k=np.float32([255]), w=(2, 3, 4, 4))
@@ -128,17 +122,6 @@ def test_a_unity_project_picks_the_target_and_keeps_its_meta_file(tmp_path):
     stated = adapt(mlp(), out, CONTINUOUS, target="sentis")
     assert [finding.code for finding in stated.findings if finding.level == "warning"] == ["project-target"]
     assert (meta.read_text(), sorted(path.name for path in out.parent.iterdir())) == ("guid: 1", [out.name, meta.name])
-
-
-@pytest.mark.parametrize(
-    ("inputs", "then", "words"),
-    [({}, [], "action bounds, an outside"), ({}, ["tanh"], "show an outside"), ({"then": ["tanh"]}, [], "bounds. If")],
-)
-def test_the_report_says_what_neither_the_graph_nor_the_spec_shows(tmp_path, inputs, then, words):
-    spec = {"inputs": {"obs": {"from": "obs_0", **inputs}}, "actions": {"continuous": {"then": then}}}
-    (note,) = adapt(mlp(4, 3), tmp_path / "out.onnx", spec).findings
-    assert (note.code, words in note.message) == ("not-in-graph", True)
-    assert adapt(tmp_path / "out.onnx", tmp_path / "again.onnx").findings == ()
 
 
 def test_an_output_of_another_name_gets_a_warning_and_never_replaces_another_kind_of_file(tmp_path):

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
-from .errors import BridgeError, joined
+from ..errors import BridgeError, joined
+from .wiring import Wiring
+from .wording import report_text
 
 Level = Literal["error", "warning", "note"]
 Progress = Callable[[str, int, int], None]  # the stage, the work done, and the work in all
@@ -56,7 +58,10 @@ class Report:
 
 @dataclass(frozen=True, kw_only=True)
 class AdaptReport(Report):
-    """What `adapt` wrote. docs/python.md describes the fields, which are also the keys of `--json`."""
+    """What `adapt` wrote. docs/python.md describes the fields, which are also the keys of `--json`.
+
+    `str(report)` is the text that the command prints.
+    """
 
     out: str
     source: str
@@ -74,7 +79,17 @@ class AdaptReport(Report):
     compared_with: str
     largest_error: float
     tolerance: float
+    left_out: Mapping[str, int] = field(default_factory=dict)
+    checked_against: Literal["network", "predict", "recording"] = "network"
+    recording: Mapping[str, Any] | None = None
+    baked_in: tuple[str, ...] = ()
+    assumed: tuple[str, ...] = ()
+    _wiring: Wiring = field(default=Wiring(), repr=False)
+    _releases: str = field(default="", repr=False)
 
     def to_dict(self) -> dict[str, Any]:
-        fields = {key: list(value) if isinstance(value, tuple) else value for key, value in asdict(self).items()}
-        return {"ok": self.ok, **fields}
+        public = {key: value for key, value in asdict(self).items() if not key.startswith("_")}
+        return {"ok": self.ok, **{key: list(v) if isinstance(v, tuple) else v for key, v in public.items()}}
+
+    def __str__(self) -> str:
+        return report_text(self)
