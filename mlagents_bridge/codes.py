@@ -25,7 +25,7 @@ _REFUSALS = {
 }
 
 _ADAPTING = {
-    "agent-overrides-spec": "The spec and the Unity agent give different sizes. The agent's sizes are used.",
+    "agent-overrides-spec": "The spec and the Unity agent give different sizes. The agent's are used if that is safe.",
     "agent-incomplete": "The agent's file may not show all its sensors and actions, so the policy's sizes are used.",
     "project-target": "The Unity project decided the target, or needs another target than the one you gave.",
     "old-package": "The Unity project has a version of ML-Agents older than 2.0.",
@@ -33,6 +33,10 @@ _ADAPTING = {
     "buffer-needs-target": "The agent has a buffer sensor, so the target must be `barracuda` or `sentis`.",
     "not-named-onnx": "The output file's name does not end in `.onnx`, so Unity will not import it.",
     "nan-weights": "The policy cannot be adapted, because some of its weights are NaN.",
+    "actions-nan": "The policy's actions are NaN or infinite for many ordinary observations.",
+    "actions-constant": "The policy gives the same action, or the same scores, whatever it observes.",
+    "whole-numbers-too-large": "Whole numbers in the policy can pass 16,777,216, and Unity's floats round those.",
+    "observations-in-range": "The policy gives NaN outside 0..1, so the observations are assumed to stay inside.",
     "not-in-graph": "The network cannot show what your code did around it. The message says what was assumed.",
     "sensor-unread": "The policy does not read one of the sensors. The agent must still have that sensor.",
     "pixels-unscaled": "The policy expects pixels from 0 to 255, but gets Unity's pixels from 0 to 1.",
@@ -52,6 +56,8 @@ _INFERENCE = {
     "scores-not-found": "The scores behind a discrete choice cannot be found, so action masks could not work.",
     "no-spread": "Sampling needs a standard deviation, and neither the policy nor the spec gives one.",
     "assumed-sensor-order": "Sensors were paired with the policy's inputs by their order, which may be wrong.",
+    "assumed-one-sensor": "The vector input of an ML-Agents 1.x model was taken as one sensor, but may join several.",
+    "reorder-repeats": "A `reorder` step repeats one column and leaves out another, which is often a typing error.",
     "assumed-vector": "An input with a single row was taken as a vector sensor, and not as a buffer sensor.",
     "assumed-continuous": "An output that ends in a Sigmoid was taken as continuous actions, and not as switches.",
     "assumed-width": "A whole output was taken as actions, although half of it could be log standard deviations.",
@@ -74,6 +80,8 @@ _CHECKPOINTS = {
     "bad-settings": "The training settings cannot be read, or one of them is missing or invalid.",
     "mismatched-settings": "The training settings or the normalisation statistics belong to another model.",
     "unknown-architecture": "The checkpoint holds a network that mlagents_bridge cannot rebuild.",
+    "ran-code": "The policy needs code of its own, so the code in the zip was run.",
+    "untrusted-code": "The zip holds code that must be run, but its name does not end in `.zip`.",
     "settings": "The message names the file that the training settings were read from.",
     "settings-overridden": "The spec and the training settings disagree. The spec's value is used.",
     "assumed": "The checkpoint or module does not record something. The message says what was assumed.",
@@ -255,9 +263,32 @@ CODES: dict[str, dict[str, str]] = {
 }
 
 # The report lists the notes with these codes in its first lines.
-BAKED_IN = {"normalized", "observations-clipped", "pixels", "frames", "action-bounds", "switches", "gym-wrapper"}
-ASSUMED = {"not-in-graph", "not-normalized", "environment", "greedy-chosen", "latest-step", "unread-scripts"} | {
-    code for group in (_INFERENCE, _CHECKPOINTS) for code in group if code.startswith(("assumed", "inferred-"))
+BAKED_IN = {
+    "normalized",
+    "observations-clipped",
+    "pixels",
+    "frames",
+    "action-bounds",
+    "switches",
+    "gym-wrapper",
+    "inferred-masks",
+    "inferred-reset-flag",
+}
+ASSUMED = {
+    *(code for group in CODES.values() for code in group if code.startswith("assumed")),
+    "not-in-graph",
+    "not-normalized",
+    "environment",
+    "observations-in-range",
+    "inferred-image",
+    "inferred-spread",
+    "greedy-chosen",
+    "state-not-carried",
+    "buffer-layout",
+    "image-order",
+    "unread-scripts",
+    "incomplete",
+    "agent-incomplete",
 }
 
 # Doubts about what training did. If the model repeats a recording, they were unfounded, and the report leaves them out.

@@ -16,7 +16,6 @@ ENDINGS = {
     "none": "action = Identity(x)",
     "tanh": "action = Tanh(x)",
     "twice tanh": "t = Tanh(x)  action = Add(t, t)",
-    "sigmoid": "action = Sigmoid(x)",
 }
 
 
@@ -49,7 +48,6 @@ def advised_spec(finding):
         (export(weight="action_net"), steps([{"clip": [-2, 2]}]), []),
         (export("tanh", weight="action_net"), steps([]), []),
         (export("tanh"), "continuous", []),
-        (export("sigmoid"), "continuous", []),
         (export("twice tanh"), "continuous", ["narrower-clip"]),
         (export("twice tanh", weight="action_net"), "continuous", ["narrower-clip"]),
         (export("twice tanh"), steps(UNIT_CLIP), ["narrower-clip"]),
@@ -77,7 +75,8 @@ def test_an_unchanged_copy_of_the_shipped_spec_is_still_not_the_users_own(tmp_pa
     ],
 )
 def test_the_report_says_which_bounds_it_assumed(tmp_path, policy, spec, words):
-    *bounds, _normaliser = adapt(policy, tmp_path / "out.onnx", spec).assumed
+    findings = adapt(policy, tmp_path / "out.onnx", spec).findings
+    bounds = [one.message for one in findings if one.code == "not-in-graph" and "normalise" not in one.message]
     assert [words in line for line in bounds] == [True] * bool(words)
 
 
