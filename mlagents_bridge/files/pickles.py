@@ -43,15 +43,18 @@ class StandIn:
         return self.state if isinstance(self.state, dict) else {}
 
 
-def read_pickle(data: bytes, name: str, known: Mapping[str, Callable[..., Any]] | None = None) -> Any:
+def read_pickle(
+    data: bytes, name: str, known: Mapping[str, Callable[..., Any]] | None = None, names: list[str] | None = None
+) -> Any:
     """The pickle's containers, numbers, text and numpy or JAX arrays, with a `StandIn` for everything else.
 
     `known` has functions to call in place of those that the file names. They must check their arguments.
+    `names` gets every class and function that the file names, even one that leaves no trace in the result.
     The result may hold cycles, or one part many times, so walk it with a bound and never print it.
     """
     try:
         _check_keys(_instructions(data, plain(name)))
-        recorded = _Unpickler(data).load()
+        recorded = _Unpickler(data, [] if names is None else names).load()
         return _Restorer(known or {}, len(data)).restore(recorded)
     except (BridgeError, MemoryError):
         raise
@@ -141,15 +144,17 @@ class _NestedClass(_Recorder):
 
 
 class _Unpickler(pickle.Unpickler):
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: bytes, names: list[str]) -> None:
         super().__init__(io.BytesIO(data), encoding="latin1")
         self._classes: dict[str, type] = {}
+        self._names = names
 
     def find_class(self, module: str, name: str) -> type:
         if len(module) + len(name) > 500 or len(self._classes) > 10_000:  # a class takes 2 KB
             raise ValueError("it names too many classes, or one with too long a name")
         if (name := f"{module}.{name}") not in self._classes:
             self._classes[name] = type("Recorder", (_Recorder,), {"name": name})
+            self._names.append(name)
         return self._classes[name]
 
     def persistent_load(self, identity: Any) -> _Recorder:

@@ -86,6 +86,14 @@ def _open_file(path: Path, held: contextlib.ExitStack) -> Opened:
 
 def _unknown_zip(given: Opened) -> ModelError:
     name, members = plain(given.path.name), sorted(given.content.names)
+    given.content.check_names()
+    if "data" in members:
+        return ModelError(
+            f"{name} has the settings of a Stable-Baselines3 model, but not its weights (policy.pth). It is damaged, "
+            "saving it was cut short, or another library such as SBX saved it.",
+            place=name,
+            fix="Save the model again or use another checkpoint. Export another library's policy to ONNX.",
+        )
     if any(member.endswith("/policy.pth") for member in members):
         problem = f"{name} holds a Stable-Baselines3 model inside a folder, as if it was unpacked and packed again."
         return ModelError(problem, place=name, fix="Give the zip that model.save() wrote.")

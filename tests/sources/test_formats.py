@@ -88,6 +88,21 @@ def test_every_truncation_is_refused(samples, which, tmp_path):
             read_source(tmp_path / "cut", Spec())
 
 
+def test_a_damaged_list_of_members_is_called_damaged(samples, tmp_path):
+    start, _, end = samples[0][0].read_bytes().rpartition(b"data.pkl")
+    (tmp_path / "a.pth").write_bytes(start + b"dat_.pkl" + end)
+    with pytest.raises(BridgeError, match="damaged"):
+        read_source(tmp_path / "a.pth", Spec())
+
+
+def test_a_password_is_named(samples, tmp_path):
+    data = bytearray(samples[0][0].read_bytes())
+    data[data.index(b"PK\x01\x02") + 8] |= 1
+    (tmp_path / "a.pth").write_bytes(data)
+    with pytest.raises(BridgeError, match="password"):
+        read_source(tmp_path / "a.pth", Spec())
+
+
 def test_the_suffix_does_not_decide(samples, tmp_path):
     (tmp_path / "policy.onnx").write_bytes(samples[2][0].read_bytes())
     (tmp_path / "model.zip").write_bytes(linear_policy({"obs": (2,)})[0].SerializeToString())
@@ -100,6 +115,7 @@ def test_the_suffix_does_not_decide(samples, tmp_path):
     [
         (saving.save_zip, {"policy.onnx": b""}, "unpack it first"),
         (saving.save_zip, {"model/data": b"", "model/policy.pth": b""}, "inside a folder"),
+        (saving.save_zip, {"data": b"{}"}, "saving it was cut short"),
         (saving.save_zip, {"a/data.pkl": b"", "a/constants.pkl": b""}, "TorchScript"),
         (saving.save_torch, {"fc.weight": np.ones(2, "f4")}, r"fc\.weight.*Weights alone"),
         (saving.save_torch, {"actor": {}, "critic_target": {}}, "soft_actor_critic"),

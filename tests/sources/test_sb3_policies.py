@@ -193,7 +193,10 @@ def pickled(value):
     ("changes", "cause"),
     [
         ({"policy_class": pickled(saving.named("my_project.Policy"))}, r'"my_project".*PYTHONPATH'),
-        ({"policy_kwargs": pickled(("CodeType",))}, f"Python 3.8, and this is Python 3.{sys.version_info.minor}"),
+        (
+            {"policy_kwargs": pickled(saving.called("a.b", "CodeType"))},
+            f"Python 3.8, and this is Python 3.{sys.version_info.minor}",
+        ),
         ({"policy_kwargs": {"net_arch": [9]}}, "model.zip: the weights do not fit"),
         ({"policy_kwargs": {"colour": 1}}, "cannot be rebuilt.*colour"),
     ],

@@ -29,7 +29,8 @@ def pickle_member(archive: Archive) -> str | None:
     return min((name for name in archive.names if name.partition("/")[2] == "data.pkl"), default=None)
 
 
-def load_torch_file(archive: Archive, member: str) -> Any:
+def load_torch_file(archive: Archive, member: str, names: list[str] | None = None) -> Any:
+    """`names` is as in `read_pickle`."""
     folder = member.removesuffix("data.pkl")
     if f"{folder}constants.pkl" in archive.names:
         name = plain(archive.path.name)
@@ -45,7 +46,7 @@ def load_torch_file(archive: Archive, member: str) -> Any:
         "torch._utils._rebuild_parameter": lambda tensor, *_: tensor,
         PERSISTENT_ID: tensors.storage,
     }
-    return read_pickle(archive.read(member), archive.path.name, known)
+    return read_pickle(archive.read(member), archive.path.name, known, names)
 
 
 class _Tensors:
