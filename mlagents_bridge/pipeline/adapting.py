@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import os
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -80,7 +81,7 @@ def run_adapt(
     given: object, typed: str | os.PathLike[str], options: Options, checks: Checks, progress: Progress | None = None
 ) -> AdaptReport:
     out, recording = Path(typed), None
-    check_out(typed, given, options.files)
+    check_out(typed, given, [*options.files, *([] if checks.against is None else [Path(checks.against)])])
     if checks.html is not None:
         check_page(checks.html, out)
     if checks.against is not None:
@@ -91,10 +92,8 @@ def run_adapt(
     report = summarize(out, done, options.behavior)
     if error := _refusal(report, done, checks.strict):
         if checks.html is not None:
-            cause = refusal(
-                done.replay.refusal if done.replay and done.replay.refusal else BridgeError(_STRICT, "strict")
-            )
-            write_page(Path(checks.html), replace(report, findings=(cause, *report.findings)), done.replay)
+            cause = (done.replay and done.replay.refusal) or BridgeError(_STRICT, "strict")  # without the warnings
+            write_page(Path(checks.html), replace(report, findings=(refusal(cause), *report.findings)), done.replay)
         raise error
     write_atomically(out, done.data)
     return report if checks.html is None else write_page(Path(checks.html), report, done.replay)
@@ -124,7 +123,8 @@ def _build(
     if recording is not None:
         from ..verify.recording.replay import replay
 
-        replayed = replay(recording, comparison, progress)
+        rebuild = partial(_compile_again, source.model, target)
+        replayed = replay(recording, comparison, progress, tolerance=proof.tolerance, rebuild=rebuild)
 
     findings += [*compiled.findings, *proof.findings, *(replayed.findings if replayed else ())]
     findings += filter(None, [judge_bounds(source, plan, evidence, proof.raw_actions)])
@@ -166,6 +166,10 @@ def _to_bytes(source: Source, compiled: Compiled, asked: Spec, plan: Plan, targe
     is_finished = is_ours(source.model) and no_change and not check_result(source.model, plan.agent, target)
     resets = plan.episode_start is not None or contract.EPISODE_START_KEY in source.model.metadata
     return serialize(labelled(source.model if is_finished else compiled.model, target, resets))
+
+
+def _compile_again(source: Model, target: Target, plan: Plan) -> Model:
+    return _read_back(serialize(compile_policy(source, plan, target).model))
 
 
 def _read_back(data: bytes) -> Model:
