@@ -37,9 +37,7 @@ _SAME_VERSIONS = "Adapt it with the versions of Python, numpy and Stable-Baselin
 _LIVE = "call mlagents_bridge.adapt(model, ...) in your training script."
 
 
-def load_policy(
-    saved: bytes, weights: bytes, archive: Archive, notes: Notes | None = None
-) -> tuple[Any, dict[str, Any]]:
+def load_policy(saved: bytes, weights: bytes, archive: Archive, notes: Notes) -> tuple[Any, dict[str, Any]]:
     """The policy in evaluation mode, and the model's attributes. Of their pickles, the last observations are opened."""
     name = plain(archive.path.name)
     attributes, entries = _read_data(saved, archive)
@@ -56,7 +54,7 @@ def load_policy(
         raise ModelError(f"the policy cannot be rebuilt: {reason(error)}.", place=name, fix=_SAME_VERSIONS) from None
     _fill(policy, state, name)
     policy.set_training_mode(False)
-    if runs_code and notes is not None:
+    if runs_code:
         _note_code(entries, parts, name, notes)
     return policy, attributes
 
