@@ -23,6 +23,7 @@ from ..verify.steps import run_steps
 _UNIT_CLIP = Clip((-1.0,), (1.0,))  # the one step of continuous.yaml, which people also copy without a thought
 _SB3_LAYERS = ("action_net", "mlp_extractor")  # of PPO and A2C, whose predict clips after the network
 _WIDER = 5  # a trained policy meets observations that drive it further than the proof's do
+_USUAL = 10  # any policy may give actions of this size
 
 
 class BoundsEvidence(NamedTuple):
@@ -34,10 +35,10 @@ class BoundsEvidence(NamedTuple):
 def gather_evidence(given: object, source: Source, spec: Spec, resolver: Resolver, plan: Plan) -> BoundsEvidence:
     head = plan.continuous_head
     limits = [resolver.traced.part(part).limits for part in head.deterministic or head.outputs] if head else [(0, 0)]
-    settings = None
+    widest, settings = (min(x for x, _ in limits), max(x for _, x in limits)), None
     if head and isinstance(given, (str, os.PathLike)) and not source.actions and not is_for_ml_agents(source):
-        settings = trained_steps(Path(given))
-    return BoundsEvidence((min(x for x, _ in limits), max(x for _, x in limits)), spec.is_shipped, settings)
+        settings = trained_steps(Path(given), source.model, plan.raw_actions, widest)
+    return BoundsEvidence(widest, spec.is_shipped, settings)
 
 
 def judge_bounds(source: Source, plan: Plan, evidence: BoundsEvidence, raw_actions: np.ndarray) -> Finding | None:
@@ -50,7 +51,8 @@ def judge_bounds(source: Source, plan: Plan, evidence: BoundsEvidence, raw_actio
     if settings := evidence.settings:
         if steps == (_UNIT_CLIP,):
             return _clip_against_settings(steps[0], settings, ends)
-        if missing := _missing_bounds(steps, settings, np.clip(_WIDER * raw_actions, low, high)):
+        reached = np.vstack([_WIDER * raw_actions, np.clip(ends, -_USUAL, _USUAL)])
+        if missing := _missing_bounds(steps, settings, np.clip(reached, low, high)):
             return missing
     if steps[:1] == (_UNIT_CLIP,) and max(-low, high) > 1 + 1e-6:
         return _cutting_clip(source, steps[0], low, high, evidence.is_shipped)
@@ -66,13 +68,15 @@ def _clip_against_settings(clip: Step, settings: TrainedSteps, ends: np.ndarray)
     if np.allclose(_run(ends, settings.steps), _run(ends, [clip])):
         return None
     problem = f"{_what_training_did(settings)}, but {clip.place} clips them to -1..1."
-    fix = f"Use this spec in its place: {_line(settings.steps)}"
+    fix = f"Use this in its place: {_line(settings.steps)}"
     return warning("clip-changes-actions", problem, place=settings.place, fix=fix)
 
 
 def _missing_bounds(steps: Sequence[Step], settings: TrainedSteps, actions: np.ndarray) -> Finding | None:
     """The spec's other steps may stand for what the environment did next."""
-    if any(isinstance(step, Clip) for step in steps) or np.allclose(_run(actions, settings.steps), actions):
+    needs_clip = any(isinstance(step, Clip) for step in settings.steps)
+    has_such_a_step = any(isinstance(step, Clip) == needs_clip for step in steps)
+    if has_such_a_step or np.allclose(_run(actions, settings.steps), actions):
         return None
     fix = f"Put that first under `then` in a spec: {_line(settings.steps)}"
     return warning(
