@@ -10,7 +10,7 @@ from ..compiler.program import Compiled
 from ..report import Finding, note, warning
 from ..sources.source import Source
 from ..spec.plan import Plan
-from ..spec.steps import Normalize
+from ..spec.steps import Normalize, Offset, Scale
 from ..text import plain
 from ..unity import contract
 from .bounds import is_for_ml_agents
@@ -67,9 +67,10 @@ def _unread(plan: Plan) -> Iterator[Finding]:
 def _unnormalised(source: Source, plan: Plan, compiled: Compiled) -> Iterator[Finding]:
     """A bare network with no normaliser of its own may have had one around it. A checkpoint speaks for itself."""
     feeds = used_feeds(plan).values()
-    if source.actions or is_for_ml_agents(source) or any(isinstance(x, Normalize) for f in feeds for x in f.steps()):
+    if source.actions or is_for_ml_agents(source):
         return
-    read = {part.name for feed in feeds for part in feed.selections()}
+    bare = [feed for feed in feeds if not any(isinstance(step, (Normalize, Scale, Offset)) for step in feed.steps())]
+    read = {part.name for feed in bare for part in feed.selections()}
     names = [
         contract.sensor_name(i)
         for i, (shape, values) in enumerate(zip(plan.sensors, compiled.hints.ranges, strict=True))
