@@ -2,7 +2,7 @@
 # worked out from the policy.
 #
 # The clip is right for PPO and A2C in Stable-Baselines3, if the action space was Box(-1, 1). There, predict() clips
-# the action after the network, so the exported file lacks that step.
+# the action after the network, so the exported file lacks that step. It is wrong for most Isaac Lab policies.
 #
 # For another policy, copy this file and change `then`:
 #   PPO or A2C, Box(-2, 2)            then: [{clip: [-2, 2]}]

@@ -1,7 +1,7 @@
 """Turn a policy trained outside Unity into one ONNX file that ML-Agents plays correctly.
 
 The result is compared with the source before it is written. Drag OUT onto the Model field of Behavior Parameters.
-A Stable-Baselines3 .zip can run code when it is opened, so open only zips that you trust.
+A Stable-Baselines3 .zip that has classes of its own runs their code, so open only zips that you trust.
 
 other commands (each has its own --help):
   mla-adapt inspect IN     describe a policy, as a spec that you can save and edit
