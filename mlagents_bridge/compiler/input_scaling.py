@@ -80,11 +80,14 @@ class InputScaling:
 
         for _, origin in reversed(self.layers):
             aim(origin, np.arange(origin.index.size), 0, 1)
+        known = centre != 0
         for value, low, high in trace.whole_numbers:
             for node, places in _by_owner(value):
                 if node in self._origins:
-                    whole[aim(self._origins[node], places, (low + high) / 2, (high - low) / 2)] = True
-        parts = (np.split(array, self._starts[1:-1]) for array in (centre, spread, whole))
+                    index = aim(self._origins[node], places, (low + high) / 2, (high - low) / 2)
+                    # An integer input gets 0..3 for want of anything better. It is noted before it has its type.
+                    whole[index], known[index] = True, (low, high) != (0, 3) or value.dtype.kind in "iu"
+        parts = (np.split(array, self._starts[1:-1]) for array in (centre, spread, whole, known))
         return tuple(Range(*each) for each in zip(*parts, strict=True))
 
 

@@ -69,10 +69,11 @@ class _Compilation:
 
         scaling = InputScaling([self._trace.nodes(x)[0] for x in self._observations.sensors], outputs.values())
         scales = {i: scaling.scale(i) for i, shape in enumerate(self._plan.sensors) if len(shape) == 3}
-        samples = [
+        continuous, discrete = (
             name in outputs and reads_noise([outputs[name]]) for name in (contract.CONTINUOUS, contract.DISCRETE)
-        ]
-        hints = ProofHints(columns, self._head.choosers if self._head else {}, scaling.ranges(self._trace), *samples)
+        )
+        choosers = self._head.choosers if self._head else {}
+        hints = ProofHints(columns, choosers, scaling.ranges(self._trace), continuous, discrete)
         findings = tuple(self._findings(outputs))
         placed, _ = rewrite(outputs, instead={**slots, **draws})
         optimized = optimize(placed)
@@ -81,7 +82,8 @@ class _Compilation:
             slots = {}
         model = export(optimized, self._observations.declared, self._plan)
         known_scales = {i: scale for i, scale in scales.items() if scale is not None}
-        return Compiled(model, hints, self._memory.names(slots), known_scales, findings)
+        memory = self._memory.names(slots)
+        return Compiled(model, hints._replace(memory=tuple(name for name, _ in memory)), memory, known_scales, findings)
 
     def _actions(self) -> dict[str, Node]:
         """The policy is walked once without noise, and again with it. What the walks have in common is shared."""

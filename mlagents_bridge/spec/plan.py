@@ -48,10 +48,13 @@ class Plan:
         return Agent(self.sensors, self.continuous, self.branches)
 
     @property
+    def is_flattened(self) -> bool:
+        return self.discrete_head is not None and self.discrete_head.flattened
+
+    @property
     def choices(self) -> tuple[int, ...]:
         """The branches as the policy sees them: one large one if they were flattened."""
-        flattened = self.discrete_head is not None and self.discrete_head.flattened
-        return (math.prod(self.branches),) if flattened else self.branches
+        return (math.prod(self.branches),) if self.is_flattened else self.branches
 
     def outputs(self) -> list[str]:
         """The tensors that the actions and the memory are taken from."""
@@ -74,10 +77,11 @@ class Range(NamedTuple):
     centre: np.ndarray
     spread: np.ndarray
     whole: np.ndarray
+    known: np.ndarray  # whether the policy shows the range, by a table that the value indexes or by a normaliser
 
 
 class ProofHints(NamedTuple):
-    """The compiler's free choices, which the proof must know to give both sides the same noise."""
+    """The compiler's free choices, which the proof must know to give both sides the same noise and to compare them."""
 
     # Columns of `epsilon`, for "node NAME" (a random node), "input NAME", "continuous" or "discrete".
     noise: Mapping[str, slice]
@@ -86,3 +90,5 @@ class ProofHints(NamedTuple):
     ranges: tuple[Range, ...]
     samples_continuous: bool
     samples_discrete: bool
+    # The slots of the memory, in order: "state INPUT", "history INPUT PLACE", "started" or "previous_action".
+    memory: tuple[str, ...] = ()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from ..unity import contract
 _LONGEST = 130  # decisions; a longer history is proved on its newest frames
 # Wide observations reach the clips. Calm ones keep a steep policy off its bounds, where any error would be hidden.
 _WIDTHS = (1, 0.3, 3, 0.05, 1, 0.15, 1, 3)
+_STEP = 1e-3  # of an observation's spread: large enough to change how sums are rounded, and too small to show a curve
 
 
 class Decisions(NamedTuple):
@@ -24,6 +25,7 @@ class Decisions(NamedTuple):
     sensors: tuple[np.ndarray, ...]
     masks: np.ndarray
     epsilon: np.ndarray
+    positive: bool = False  # whether the observations were kept in 0..1
 
     @property
     def steps(self) -> int:
@@ -34,7 +36,8 @@ class Decisions(NamedTuple):
         return self.masks.shape[1]
 
     def of(self, agents: Sequence[int]) -> Decisions:
-        return Decisions(tuple(x[:, agents] for x in self.sensors), self.masks[:, agents], self.epsilon[:, agents])
+        sensors = tuple(x[:, agents] for x in self.sensors)
+        return Decisions(sensors, self.masks[:, agents], self.epsilon[:, agents], self.positive)
 
     def nudged(self, seed: int, amount: float) -> Decisions:
         """Every observation moved by about its own rounding error."""
@@ -42,16 +45,48 @@ class Decisions(NamedTuple):
         moved = [x * (1 + amount * random.uniform(-1, 1, x.shape)) for x in (*self.sensors, self.epsilon)]
         return self._replace(sensors=tuple(x.astype(np.float32) for x in moved[:-1]), epsilon=moved[-1])
 
+    def either_side(self, ranges: Sequence[Range]) -> list[Decisions]:
+        """Two copies, a small step away in opposite directions. Each is also off by a rounding error of its own."""
+
+        def stepped(sign: int) -> Decisions:
+            directions, rounding = SeededRandom(0), SeededRandom(2 + sign)
+
+            def move(x: np.ndarray, limits: Range) -> np.ndarray:
+                step = sign * _STEP * np.minimum(np.abs(x), limits.spread) * directions.uniform(-1, 1, x.shape)
+                return np.where(limits.whole, x, (x + step) * (1 + 2.0**-23 * rounding.uniform(-1, 1, x.shape)))
+
+            return self._changed(ranges, move, images=True)
+
+        return [stepped(1), stepped(-1)]
+
+    def widened(self, ranges: Sequence[Range], factor: float) -> Decisions:
+        """Vector observations that lie `factor` times as far from the middle of their range."""
+        return self._changed(ranges, lambda x, at: np.where(at.whole, x, at.centre + factor * (x - at.centre)))
+
+    def reaching(self, ranges: Sequence[Range], most: int) -> Decisions:
+        """Vector observations of up to `most`, wherever the policy does not show their range."""
+        random = SeededRandom(most)
+        return self._changed(ranges, lambda x, at: np.where(at.known, x, random.whole(most + 1, x.shape)))
+
+    def _changed(
+        self, ranges: Sequence[Range], change: Callable[[np.ndarray, Range], np.ndarray], images: bool = False
+    ) -> Decisions:
+        sensors = [
+            change(x.reshape(*x.shape[:2], -1).astype(float), limits).reshape(x.shape) if images or x.ndim < 5 else x
+            for x, limits in zip(self.sensors, ranges, strict=True)
+        ]
+        return self._replace(sensors=tuple(x.astype(np.float32) for x in sensors))
+
 
 def make_decisions(
-    plan: Plan, hints: ProofHints, has_memory: bool, recorded: Sequence[np.ndarray] = (), positive: bool = False
+    plan: Plan, hints: ProofHints, recorded: Sequence[np.ndarray] = (), positive: bool = False
 ) -> Decisions:
     """With `positive`, all values are in 0..1, for a policy that gives NaN for other values."""
     random = SeededRandom(0)
     frames = [s.frames for feed in plan.inputs.values() for s in feed.steps() if isinstance(s, History)]
-    steps = min(max([4, *frames]) + 2, _LONGEST) if has_memory else 1
+    steps = min(max([4, *frames]) + 2, _LONGEST) if hints.memory else 1
     size = sum(math.prod(shape) for shape in plan.sensors)
-    agents = 4 if size > 2000 or steps > 10 else 8 if has_memory else 32
+    agents = (4 if size > 2000 or steps > 10 else 8) if hints.memory else 8 if size > 2000 else 32
     sensors = [
         _sensor(random, (steps, agents, *shape), limits, positive)
         for shape, limits in zip(plan.sensors, hints.ranges, strict=True)
@@ -65,12 +100,12 @@ def make_decisions(
         sensors[contract.sensor_index(flag.name) or 0].reshape(steps, agents, -1)[..., flag.start : flag.stop] = starts
     width = max((columns.stop for columns in hints.noise.values()), default=0)
     epsilon = random.normal((steps, agents, width)).astype(np.float32)
-    return Decisions(tuple(sensors), _masks(random, steps, agents, plan.branches), epsilon)
+    return Decisions(tuple(sensors), _masks(random, steps, agents, plan.branches), epsilon, positive)
 
 
 def _sensor(random: SeededRandom, shape: tuple[int, ...], limits: Range, positive: bool) -> np.ndarray:
     if len(shape) == 5:
-        return random.pixels(shape)
+        return _images(random, shape)
     flat = (*shape[:2], len(limits.centre))
     widths = np.resize(_WIDTHS, shape[1])[:, None]
     values = limits.centre + limits.spread * widths * random.normal(flat)
@@ -81,6 +116,30 @@ def _sensor(random: SeededRandom, shape: tuple[int, ...], limits: Range, positiv
         used = random.whole(shape[2] + 1, shape[:2])
         values[np.arange(shape[2]) >= np.where(np.arange(shape[1]) % 2, used, shape[2])[..., None]] = 0
     return values.astype(np.float32)
+
+
+def _images(random: SeededRandom, shape: tuple[int, ...]) -> np.ndarray:
+    """Pixels in 0..1, in 256 levels. Pure noise all looks alike to a CNN, so most images have shapes in them."""
+    images = np.empty(shape, np.float32)
+    for step, agent in np.ndindex(*shape[:2]):
+        noise, blocks = random.pixels(shape[2:]), _blocks(random, shape[2:])
+        kind = (agent + 3 * step) % 8
+        if kind in (0, 4):
+            image = noise if kind == 0 else (noise + blocks) / 2
+        elif kind in (1, 5):  # flat areas with sharp edges, then black and white ones
+            image = blocks if kind == 1 else blocks > 0.5
+        elif kind in (2, 6):  # a few objects on black, as in a grid, then a few single pixels
+            image = blocks > 0.8 if kind == 2 else noise > 0.9
+        else:  # dark, then bright
+            image = 0.2 * blocks + 0.05 * noise + (0.75 if kind == 7 else 0)
+        images[step, agent] = np.rint(image * 255.0) / 255
+    return images
+
+
+def _blocks(random: SeededRandom, shape: tuple[int, ...]) -> np.ndarray:
+    """Rectangles of one colour each, between random rows and columns."""
+    rows, columns = (np.searchsorted(np.sort(random.uniform(0, size, [5])), np.arange(size)) for size in shape[1:])
+    return random.pixels((shape[0], 6, 6))[:, rows][:, :, columns]
 
 
 def _masks(random: SeededRandom, steps: int, agents: int, branches: Sequence[int]) -> np.ndarray:
@@ -111,5 +170,4 @@ class SeededRandom:
 
     def pixels(self, shape: Sequence[int]) -> np.ndarray:
         """Float32 in 0..1, in 256 levels, as a camera gives them."""
-        images = [np.frombuffer(self._source.randbytes(math.prod(shape[1:])), np.uint8) for _ in range(shape[0])]
-        return np.reshape(images, shape) / np.float32(255)
+        return np.frombuffer(self._source.randbytes(math.prod(shape)), np.uint8).reshape(shape) / np.float32(255)

@@ -1,8 +1,8 @@
-"""The proof: the result and the source play the same seeded decisions, and every action must agree."""
+"""The proof: the result and the source play the same seeded decisions. Their actions, scores and memory must agree."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,27 +10,30 @@ import onnx
 
 from ..errors import ProofError
 from ..graph.model import Model, all_nodes
-from ..graph.runtime import RunError, Session
+from ..graph.runtime import RunError
 from ..report import Finding, Progress
 from ..spec.plan import Plan, ProofHints
-from ..unity import contract
 from ..unity.targets import Target
-from .decisions import Decisions, make_decisions
-from .judging import Judge, Mismatch
-from .reference import Expectation, ReferencePolicy
-from .source import Tensors, attribute
-from .steps import as_barracuda_delivers
+from .judging import TOLERANCE, Judge, Mismatch
+from .reference import ReferencePolicy, SourceRun
+from .result_player import ResultDecision, ResultPlayer
+from .source import attribute
+from .symptoms import constant_actions, defined_run
+from .whole_numbers import large_whole_numbers
 
 Predict = Callable[[Mapping[str, np.ndarray]], np.ndarray]
-TOLERANCE = 1e-4
-HALF_TOLERANCE = 1e-2  # a source that computes in float16 is itself only this exact
+LOOSEST_TOLERANCE = 1e-2  # a source that computes in float16 is itself only this exact
+_MARGIN = 8  # the largest rounding error of all decisions, as a multiple of a usual one
 _HALVES = (onnx.TensorProto.FLOAT16, onnx.TensorProto.BFLOAT16)
 _REPORT = "Please send the policy, the spec and this message to the project's issue tracker."
+_SENSITIVE = "a rounding error changes even the policy's own action there"
+
+Plays = list[tuple[int, list[ResultDecision]]]  # an agent, and its decisions in the result
 
 
 class Proof(NamedTuple):
     decisions: int
-    largest_error: float  # of a continuous action, relative to its size where that is above 1
+    largest_error: float  # of a continuous action, relative to its size as `judging.allowed_errors` measures that
     tolerance: float
     against: str
     raw_actions: np.ndarray  # the greedy continuous actions before the spec's steps, a row for each decision
@@ -53,121 +56,100 @@ class Comparison(NamedTuple):
 
 def prove(comparison: Comparison, progress: Progress | None = None) -> Proof:
     """Raises ProofError unless the result acts like the source."""
-    has_memory = any(port.name == contract.RECURRENT_IN for port in comparison.result.inputs)
     reference = ReferencePolicy(comparison.source, comparison.plan, comparison.hints)
-    reason = "its actions are NaN or infinite"
-    for positive in (False, True):
-        decisions = make_decisions(comparison.plan, comparison.hints, has_memory, comparison.recorded, positive)
+    with np.errstate(all="ignore"):
+        run, left_out, findings = defined_run(reference, comparison.recorded, progress)
+        findings += [*constant_actions(reference, run), *large_whole_numbers(reference, run)]
         try:
-            with np.errstate(all="ignore"):
-                proof = _compare(comparison, reference, decisions, progress)
-        except RunError as error:
-            proof, reason = None, str(error)
-        if proof:
-            return proof
-    raise ProofError(
-        f"The result could not be compared with the source, because the source does not run: {reason}. Nothing was "
-        "written.",
-        "proof-impossible",
-        fix="Check the sensors and the steps in the spec. If the file is too new for this version of onnxruntime, "
-        "install mlagents_bridge in a fresh virtual environment and adapt the file there.",
-    )
+            proof = _compare(comparison, reference, run)
+        except ProofError as error:
+            cause = next((finding for finding in findings if finding.level == "warning"), None)
+            if cause is None:
+                raise
+            raise ProofError(f"{error.problem} The likely cause:\n{cause.message}", place=error.place) from None
+    return proof._replace(left_out=(*left_out, *proof.left_out), findings=tuple(findings))
 
 
-def _compare(
-    comparison: Comparison, reference: ReferencePolicy, decisions: Decisions, progress: Progress | None
-) -> Proof | None:
-    """Return None if the source's actions are NaN or infinite for too many of the agents."""
-    tolerance = HALF_TOLERANCE if _computes_in_half(comparison.source) else TOLERANCE
-    judge, expected = Judge(comparison.plan, tolerance), []
-    for step, agents in enumerate(reference.play(decisions), 1):
-        expected.append(agents)
-        if progress:
-            progress("Proving", step, decisions.steps)
-    series = {i: _while_defined([agents[i] for agents in expected]) for i in range(decisions.agents)}
-    series = {i: steps for i, steps in series.items() if steps}
-    if len(series) < max(decisions.agents // 4, 1):
-        return None
-
-    errors, faults = _judge_agents(comparison, judge, decisions, series)
+def _compare(comparison: Comparison, reference: ReferencePolicy, run: SourceRun) -> Proof:
+    tolerance = LOOSEST_TOLERANCE if _computes_in_half(comparison.source) else TOLERANCE
+    judge, plays = Judge(comparison.plan, run.expected, tolerance), _play(comparison, run)
+    errors, faults = _judge_agents(judge, run, plays)
+    if faults and (noise := _rounding_noise(reference, judge, run)) > tolerance / _MARGIN:
+        judge.tolerance = min(float(f"{_MARGIN * noise:.0e}"), LOOSEST_TOLERANCE)
+        errors, faults = _judge_agents(judge, run, plays)
     for i, mismatch in faults.items():
-        if len(faults) > len(series) // 4 or not _is_near_tie(reference, judge, decisions.of([i]), series[i], mismatch):
-            raise _failure(mismatch, len(faults), len(series))
-    kept = [want for i, steps in series.items() if i not in faults for want in steps]
+        if len(faults) > len(run.series) // 4 or not _is_near_tie(reference, judge, run, i, mismatch):
+            raise _failure(mismatch, len(faults), len(run.series))
+    kept = [want for i, steps in run.series.items() if i not in faults for want in steps]
     if comparison.predict:
-        _compare_with_framework(comparison.predict, comparison.own_steps, judge, kept)
-    largest = max(error for i, error in errors.items() if i not in faults)
-    against = reference.graph.runtime + (" and the framework's own predict" if comparison.predict else "")
-    return Proof(len(kept), largest, tolerance, against, np.array([want.greedy.raw for want in kept]))
-
-
-def _judge_agents(
-    comparison: Comparison, judge: Judge, decisions: Decisions, series: Mapping[int, list[Expectation]]
-) -> tuple[dict[int, float], dict[int, Mismatch]]:
-    """Each agent's largest error and first mismatch. The agents are played all together, and then one alone."""
-    errors = dict.fromkeys(series, 0.0)
-    faults: dict[int, Mismatch] = {}
-    groups = (list(range(decisions.agents)), [min(series)])
-    try:
-        session = Session(comparison.result)
-        plays = [list(_play(session, comparison, decisions.of(group))) for group in groups]
-    except RunError as error:
-        problem = f"The result does not run in onnxruntime: {error}. Nothing was written."
-        raise ProofError(problem, fix=f"This is a fault in mlagents_bridge. {_REPORT}") from None
-    for group, played in zip(groups, plays, strict=True):
-        for row, i in enumerate(group):
-            try:
-                for step, want in enumerate(series.get(i, [])):
-                    got = {name: array[row] for name, array in played[step].items()}
-                    errors[i] = max(errors[i], judge.result(want, got, decisions.masks[step, i], step))
-            except Mismatch as mismatch:
-                faults.setdefault(i, mismatch)
-    return errors, faults
-
-
-def _while_defined(steps: list[Expectation]) -> list[Expectation]:
-    defined = [want.plain.is_defined and want.greedy.is_defined for want in steps]
-    return steps[: [*defined, False].index(False)]
-
-
-def _play(session: Session, comparison: Comparison, decisions: Decisions) -> Iterator[Tensors]:
-    shapes = {port.name: port.shape or () for port in comparison.result.inputs}
-    memory = np.zeros((decisions.agents, *(size or 0 for size in shapes.get(contract.RECURRENT_IN, ())[1:])))
-    for step in range(decisions.steps):
-        feeds = {contract.ACTION_MASKS: decisions.masks[step], contract.EPSILON: decisions.epsilon[step]}
-        for i, sensor in enumerate(decisions.sensors):
-            scrambled = comparison.target == "barracuda" and sensor.ndim == 4
-            feeds[contract.sensor_name(i)] = as_barracuda_delivers(sensor[step]) if scrambled else sensor[step]
-        feeds[contract.RECURRENT_IN] = memory
-        outputs = session.run({name: np.ascontiguousarray(feeds[name], np.float32) for name in shapes})
-        memory = outputs.get(contract.RECURRENT_OUT, memory)
-        yield {name: array for name, array in outputs.items() if name.endswith("_actions")}
-
-
-def _is_near_tie(
-    reference: ReferencePolicy, judge: Judge, alone: Decisions, steps: list[Expectation], mismatch: Mismatch
-) -> bool:
-    """Whether rounding the observations changes the source's own action about as much, as it does at a threshold."""
-    for seed in range(8):
         try:
-            nudged = [agents[0] for agents in reference.play(alone.nudged(seed, judge.tolerance / 25))]
-        except RunError:
-            continue
-        if judge.distance(steps[mismatch.step], nudged[mismatch.step]) >= mismatch.size / 2:
-            return True
-    return False
-
-
-def _compare_with_framework(predict: Predict, own_steps: int, judge: Judge, expected: list[Expectation]) -> None:
-    for want in expected:
-        try:
-            judge.framework(want, np.ravel(predict(want.inputs)), own_steps)
+            judge.framework(kept, [np.ravel(comparison.predict(want.inputs)) for want in kept], comparison.own_steps)
         except Mismatch as mismatch:
             raise ProofError(
                 f"The traced policy does not act like the model's own predict: {mismatch}. Nothing was written.",
                 fix="Tracing cannot follow Python code that branches on the observations or keeps a state. Write a "
                 "branch with torch.where, and pass a state in and out as tensors.",
             ) from None
+    largest = max(error for i, error in errors.items() if i not in faults)
+    against = reference.graph.runtime + (" and the framework's own predict" if comparison.predict else "")
+    left_out = ((len(run.expected) - len(kept), _SENSITIVE),) if faults else ()
+    return Proof(len(kept), largest, judge.tolerance, against, np.array([want.greedy.raw for want in kept]), left_out)
+
+
+def _play(comparison: Comparison, run: SourceRun) -> Plays:
+    """The agents are played all together, and then one alone."""
+    first = min(run.series)
+    try:
+        player = ResultPlayer(comparison.result, comparison.plan, comparison.target)
+        together, alone = list(player.play(run.decisions)), list(player.play(run.decisions.of([first])))
+    except RunError as error:
+        problem = f"The result does not run in onnxruntime: {error}. Nothing was written."
+        raise ProofError(problem, fix=f"This is a fault in mlagents_bridge. {_REPORT}") from None
+    return [*((i, [agents[i] for agents in together]) for i in run.series), (first, [agents[0] for agents in alone])]
+
+
+def _judge_agents(judge: Judge, run: SourceRun, plays: Plays) -> tuple[dict[int, float], dict[int, Mismatch]]:
+    """Each agent's largest error and first mismatch."""
+    errors = dict.fromkeys(run.series, 0.0)
+    faults: dict[int, Mismatch] = {}
+    for i, played in plays:
+        for step, (want, got) in enumerate(zip(run.series[i], played, strict=False)):
+            try:
+                errors[i] = max(errors[i], judge.result(want, got, run.decisions.masks[step, i]))
+            except Mismatch as mismatch:
+                mismatch.step = step
+                faults.setdefault(i, mismatch)
+                break
+    return errors, faults
+
+
+def _rounding_noise(reference: ReferencePolicy, judge: Judge, run: SourceRun) -> float:
+    """How much rounding usually changes the source's own values, on the scale of the tolerance.
+
+    A smooth policy's value lies midway between its values a small step to either side, so what is left is rounding.
+    """
+    try:
+        sides = [reference.run(side).series for side in run.decisions.either_side(reference.hints.ranges)]
+    except RunError:
+        return 0.0
+    distances = sorted(
+        judge.distance(*each)
+        for i, steps in run.series.items()
+        for each in zip(steps, *(side.get(i, []) for side in sides), strict=False)
+    )
+    return distances[len(distances) // 2] if distances else 0.0
+
+
+def _is_near_tie(reference: ReferencePolicy, judge: Judge, run: SourceRun, agent: int, mismatch: Mismatch) -> bool:
+    """Whether rounding the observations changes the source's own action about as much, as it does at a threshold."""
+    for seed in range(8):
+        try:
+            nudged = list(reference.play(run.decisions.of([agent]).nudged(seed, judge.tolerance / 25)))
+        except RunError:
+            continue
+        if judge.distance(run.series[agent][mismatch.step], nudged[mismatch.step][0]) >= mismatch.size / 2:
+            return True
+    return False
 
 
 def _failure(mismatch: Mismatch, agents: int, of: int) -> ProofError:

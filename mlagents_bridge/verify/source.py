@@ -30,15 +30,15 @@ def noise_name(node: onnx.NodeProto) -> str:
 class SourceGraph:
     """Runs one agent at a time. A fixed batch gets a different agent in each row, which shows if the rows mix."""
 
-    def __init__(self, model: Model, plan: Plan, hints: ProofHints) -> None:
+    def __init__(self, model: Model, plan: Plan, hints: ProofHints, outputs: Sequence[str]) -> None:
         self._plan, self._hints = plan, hints
-        needed = extract(model, plan.outputs())
+        needed = extract(model, outputs)
         self.makers = {node.output[0]: node for node in needed.proto.graph.node}
-        choosers = [self.makers[name] for each in hints.choosers.values() for name, _ in each if name]
-        self._wanted = [*plan.outputs(), *(name for node in choosers for name in node.input)]
-        self._model = extract(needed, self._wanted)
-        self._draws = [node for node in self._model.proto.graph.node if node.op_type in _DRAWS]
-        self._inputs = {port.name for port in self._model.inputs}
+        choosers = [self.makers[name] for each in hints.choosers.values() for name, _ in each if name in self.makers]
+        self.wanted = [*outputs, *(name for node in choosers for name in node.input)]
+        self.model = extract(needed, self.wanted)
+        self._draws = [node for node in self.model.proto.graph.node if node.op_type in _DRAWS]
+        self._inputs = {port.name for port in self.model.inputs}
         self._run: Callable[[Mapping[str, np.ndarray]], Tensors] | None = None
         self._like: Tensors = {}
         self.runtime = "onnxruntime"
@@ -46,6 +46,10 @@ class SourceGraph:
     @property
     def is_random(self) -> bool:
         return bool(self._draws) or any(name.startswith("input ") for name in self._hints.noise)
+
+    def showing(self, tensors: Sequence[str]) -> SourceGraph:
+        """The same graph, with these inner tensors as its outputs."""
+        return SourceGraph(self.model, self._plan, self._hints, tensors)
 
     def run(self, agents: Sequence[Tensors], epsilon: np.ndarray | None) -> list[Tensors]:
         """Each agent's tensors, its inputs and noise among them. With no `epsilon`, random nodes are greedy."""
@@ -60,13 +64,13 @@ class SourceGraph:
                 draws = [self._draw(node, None if epsilon is None else epsilon[i]) for i in group]
                 is_batched = self._like[node.output[0]].shape[:1] == (rows,)
                 feeds[noise_name(node)] = _stacked(draws, 0 if is_batched else None)
-            tensors = {**feeds, **run(feeds)}
+            tensors = [(name, x) for name, x in (feeds | run(feeds)).items() if isinstance(x, np.ndarray)]
             for row in range(len(set(group))):
-                results.append({name: _row(x, row, rows, axes.get(name)) for name, x in tensors.items()})
+                results.append({name: _row(x, row, rows, axes.get(name)) for name, x in tensors})
         return results
 
     def _open(self, feeds: Tensors) -> Callable[[Mapping[str, np.ndarray]], Tensors]:
-        model = self._model
+        model = self.model
         if self._draws:  # one run of the graph as it is tells the shape and type of each draw
             seen = {n.output[0]: n.input[0] if n.op_type in _CHOOSES else n.output[0] for n in self._draws}
             found = open_session(extract(model, list(seen.values()))).run_known(feeds)

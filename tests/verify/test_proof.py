@@ -90,7 +90,7 @@ def test_a_result_that_does_not_load_says_what_to_report(tmp_path, monkeypatch):
     def refusing(_):
         raise RunError("no such kernel")
 
-    monkeypatch.setattr("mlagents_bridge.verify.proof.Session", refusing)
+    monkeypatch.setattr("mlagents_bridge.verify.result_player.Session", refusing)
     with pytest.raises(BridgeError, match=r"does not run in onnxruntime: no such kernel.*send the policy") as refusal:
         adapt(mlp(), tmp_path / "out.onnx", CONTINUOUS)
     assert refusal.value.code == "proof-failed"
@@ -128,7 +128,7 @@ def test_observations_are_drawn_where_the_normaliser_expects_them(tmp_path, monk
         drawn.append(make_decisions(*given))
         return drawn[-1]
 
-    monkeypatch.setattr("mlagents_bridge.verify.proof.make_decisions", recording)
+    monkeypatch.setattr("mlagents_bridge.verify.symptoms.make_decisions", recording)
     feed = {"from": "obs_0", "then": [{"normalize": {"mean": [500, 0], "std": [0.01, 200], "clip": 5}}]}
     adapt(mlp(2), tmp_path / "out.onnx", {"inputs": {"obs": feed}, **CONTINUOUS})
     scaled = (drawn[0].sensors[0].reshape(-1, 2) - [500, 0]) / [0.01, 200]
