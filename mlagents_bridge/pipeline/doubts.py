@@ -77,7 +77,5 @@ def _unnormalised(source: Source, plan: Plan, compiled: Compiled) -> Iterator[Fi
         if len(shape) < 3 and not values.whole.all() and len(set(values.centre[~values.whole].tolist())) == 1
     ]
     if names := [name for name in names if name in read]:
-        problem = f"Training did not normalise {', '.join(names)}. The network has no normaliser of its own."
-        yield note(
-            "not-in-graph", problem, fix="If it used one, such as VecNormalize, add a `normalize` step to a spec."
-        )
+        fix = "If it did, as VecNormalize does, add a `normalize` step to a spec."
+        yield note("not-in-graph", f"Training did not normalise {', '.join(names)}.", fix=fix)

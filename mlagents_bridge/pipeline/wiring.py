@@ -11,6 +11,8 @@ from ..spec.steps import Step
 from ..spec.writer import describe_step
 from ..text import quoted
 
+_SHORT = 40  # characters
+
 
 def wiring_of(plan: Plan) -> Wiring:
     inputs = [(f"input {quoted(name)}", _wire(feed)) for name, feed in used_feeds(plan).items()]
@@ -49,7 +51,8 @@ def steps_of_the_spec(plan: Plan, own_steps: int) -> Iterator[str]:
     chains = {f"before the input {quoted(name)}": tuple(feed.steps()) for name, feed in used_feeds(plan).items()}
     chains["after the network"] = plan.continuous_head.then[own_steps:] if plan.continuous_head else ()
     for where, steps in chains.items():
-        words = _words(steps) if len(steps) <= 2 else dict.fromkeys(word.split()[0] for word in _words(steps))
+        is_short = len("".join(_words(steps))) <= _SHORT
+        words = dict.fromkeys(word if is_short else word.split()[0] for word in _words(steps))
         if steps:
             yield f"{'Step' if len(steps) == 1 else 'Steps'} {where}: {', '.join(words)}."
 

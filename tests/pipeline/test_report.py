@@ -60,7 +60,7 @@ def test_the_wiring_has_a_row_for_each_part_and_step(out):
         '  output "action"                       continuous actions',
     ]
     assert report.inputs == {"obs": "(obs_0[1:2] + obs_0[0:1] -> scale by 2 -> add 1) + obs_0[2:4] -> tanh"}
-    assert report.baked_in == ('Steps before the input "obs": scale, add, tanh.',)
+    assert report.baked_in == ('Steps before the input "obs": scale by 2, add 1, tanh.',)
 
 
 def test_a_missing_normaliser_is_assumed_only_where_there_is_none(out):
