@@ -62,8 +62,11 @@ def resize(
 @operator("Upsample", limit="The scales must be constants.")
 @operator("Resize")
 def upsample(x: Value, scales: Any, *, mode: str = "nearest") -> Value:
-    rounding = "floor" if fixed(scales, "scale").min() >= 1 else "ceil"
-    return resize(x, None, scales, mode=mode, coordinate_transformation_mode="asymmetric", nearest_mode=rounding)
+    """The standard does not say how to round. onnxruntime rounds up on an axis that shrinks, and otherwise down."""
+    factors = fixed(scales, "scale")
+    for rounding, part in (("ceil", np.minimum(factors, 1)), ("floor", np.maximum(factors, 1))):
+        x = resize(x, None, part, mode=mode, coordinate_transformation_mode="asymmetric", nearest_mode=rounding)
+    return x
 
 
 def _sizes(old: list[int], scales: Any, sizes: Value | None, policy: str) -> tuple[list[float], list[int]]:

@@ -94,6 +94,7 @@ ROWS = [
     (IMAGE, 'y = Resize<mode="cubic", coordinate_transformation_mode="align_corners">(x, , , I(1,4,9,4))'),
     (IMAGE, 'y = Resize<mode="linear", antialias=1>(x, , , I(1,4,3,3))'),
     (IMAGE, "y = Resize(x, F(1,1,2,2))", 10),
+    (IMAGE, "y = Resize(x, F(1,1,1.5,0.6))", 10),
     (IMAGE, 'y = Upsample<mode="linear">(x, F(1,1,2,2))', 9),
     (M, f"{STEPS}  y, h = RNN<hidden_size=3>(s, W(1,3,6), W(1,3,3), W(1,6))"),
     (M, f'{STEPS}  y, h = GRU<hidden_size=2, direction="reverse">(s, W(1,6,6), W(1,6,2), W(1,12), , W(1,1,2))'),
