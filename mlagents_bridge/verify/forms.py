@@ -61,6 +61,13 @@ def _binary(graph: ResultGraph, node: ResultNode) -> TensorType:
     return _broadcast(graph, node.inputs)
 
 
+def _max(graph: ResultGraph, node: ResultNode) -> TensorType:
+    first, second = node.inputs
+    if first == second and graph.made_by(first) == "Transpose":  # the only guard on a tensor of rank 3
+        return graph.tensor(first, STACK)
+    return _binary(graph, node)
+
+
 def _greater(graph: ResultGraph, node: ResultNode) -> TensorType:
     threshold = graph.constant(node.inputs[1])
     need(threshold.size == 1 and threshold.item() == 0.5, "it must compare with 0.5")
@@ -200,8 +207,9 @@ _WINDOW = ("kernel_shape", "pads", "strides")
 
 FORMS = {
     **dict.fromkeys(_ONE_OPERAND.split(), CoreForm(_unary)),
-    **dict.fromkeys(("Add", "Sub", "Mul", "Div", "Min", "Max", "Pow"), CoreForm(_binary, 2)),
+    **dict.fromkeys(("Add", "Sub", "Mul", "Div", "Min", "Pow"), CoreForm(_binary, 2)),
     **{f"Reduce{kind}": CoreForm(_reduce, 1, ("axes", "keepdims")) for kind in ("Sum", "Mean", "Max", "Min", "Prod")},
+    "Max": CoreForm(_max, 2),
     "Elu": CoreForm(_unary, 1, ("alpha",)),
     "Selu": CoreForm(_unary, 1, ("alpha", "gamma")),
     "LeakyRelu": CoreForm(_leaky_relu, 1, ("alpha",)),

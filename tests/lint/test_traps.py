@@ -15,6 +15,7 @@ TWO = {"outputs": "y t"}
 CONV = "t = Conv(x, w3x2x2x2, w3) "
 BATCH = "s = Shape(x) b = Gather(s, i0) shape = Concat<axis=0>(b, im1) "
 STEP = "u = Reshape(x, i1_m1_4) "
+TURN = "a = Transpose<perm=[0,2,1]>(x) "
 NORM = (
     "m = ReduceMean<axes=[-1]>(x) d = Sub(x, m) p = Pow(d, f2) v = ReduceMean<axes=[-1]>(p) e = Add(v, f0p001) "
     "s = Sqrt(e) q = Div(d, s) "
@@ -122,6 +123,8 @@ TRAPS = [
     ("fusion", BARRACUDA, "t = MatMul(x, w4x2) y = Add(t, w3x2)", ROWS),
     ("fusion", "b2 b3 s2 i2", "a = Gemm(x, w4x4, w4) t = Gemm(a, w4x4b, w4b) y = Gemm(t, w4x2, w2)", TWO),
     ("fusion", "b2", "a = Reshape(x, im1_12) y = Reshape(a, im1_2_6) t = Tanh(a)", {**ROWS, **TWO}),
+    ("fusion", "b2", TURN + "y = Reshape(a, im1_12) t = Reshape(a, im1_4)", {**ROWS, **TWO}),
+    ("fusion", "b2", "a = Reshape(x, im1_2_2) y = Transpose<perm=[0,2,1]>(a) t = Tanh(a)", TWO),
     ("channels-last", "b2", CONV + "f = Flatten(t) y = Gemm(f, w60x2, w2)", IMAGE),
     ("channels-last", BARRACUDA, CONV + "u = Transpose<perm=[0,2,3,1]>(t) y = Reshape(u, im1_1_60)", IMAGE),
     ("channels-last", BARRACUDA, "t = Reshape(x, im1_6_2_5) y = Conv(t, w3x6x2x2, w3)", IMAGE),
@@ -188,6 +191,8 @@ SAFE = [
     ("t = Sub(x, f1) y = Conv<pads=[1,1,1,1]>(t, w3x2x3x3, w3)", IMAGE),
     ("t = Reshape(x, im1_1_1_4) y = Conv(t, w2x1x1x3, w2)",),
     ("t = Reshape(x, im1_2_2_1) y = Conv(t, w2x2x2x1, w2)",),
+    (TURN + "g = Max(a, a) y = Reshape(g, im1_12) t = Reshape(g, im1_4)", {**ROWS, **TWO}),
+    (TURN + "y = Slice(a, i0, i1, i2) t = Slice(a, i1, i3, i2)", {**ROWS, **TWO}),
     ("dead = PRelu(x, w4) y = Relu(x)",),
 ]
 

@@ -195,6 +195,14 @@ def test_a_buffer_is_transposed_for_barracuda_alone(target):
     assert (said(as_it_is, SENSORS, target) == "") == (target == "sentis")
 
 
+@pytest.mark.parametrize(("first", "second"), ["tt", "tg", "gg"])
+def test_a_transposed_buffer_has_one_reader_or_a_guard(first, second):
+    body = "t = Transpose<perm=[0,2,1]>(obs_2) " + "g = Max(t, t) " * (second == "g")
+    body += f"a = Reshape({first}, im1_12) b = Reshape({second}, im1_12) u = Mul(a, b) y = Gemm<transB=1>(u, w4x12, w4)"
+    codes = {found.code for found in check_result(Model.of(around(body)), SENSORS, "barracuda")}
+    assert codes == (set() if first == "g" else {"result-guard"})
+
+
 def test_a_fault_has_its_node_as_its_place():
     (fault,) = check_result(Model.of(around("y = Gemm(obs_0, w4x4, w4)")), SENSORS, "any")
     assert fault.place == 'Gemm node "y"' and fault.message.startswith(fault.place)

@@ -51,7 +51,7 @@ def _log(title: str, outputs: Mapping[str, Node]) -> None:
 
 
 def add_guard(node: Node, sweep: Sweep) -> Node | None:
-    """The engines merge two linear nodes wrongly, and also a Sigmoid and a Mul. A guard between them prevents it."""
+    """The engines merge some pairs of nodes wrongly. A guard between them prevents it."""
     inputs = [sweep.core.guard(x) if isinstance(x, Node) and _would_merge(x, node, sweep) else x for x in node.inputs]
     return sweep.core.node(node.op, inputs, node.shape, **node.attrs)
 
@@ -60,4 +60,6 @@ def _would_merge(maker: Node, reader: Node, sweep: Sweep) -> bool:
     if (maker.op, reader.op) == ("Sigmoid", "Mul"):  # Sentis takes any such pair for x * Sigmoid(x)
         is_swish = set(reader.operands) == {maker, maker.operands[0]}
         return not (is_swish and sweep.has_one_reader(maker))
+    if maker.op == "Transpose":  # Barracuda before 3.0 merges it into one reader, and forgets the others
+        return not sweep.has_one_reader(maker)
     return maker.is_affine and reader.is_affine

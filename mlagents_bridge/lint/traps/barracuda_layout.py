@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 from itertools import pairwise
 
-from ..faults import BARRACUDA, BARRACUDA_2_0, MAY_FAIL, WRONG, Effect, Fault
+from ..faults import BARRACUDA, BARRACUDA_2_0, MAY_BE_WRONG, MAY_FAIL, WRONG, Effect, Fault
 from ..model_view.graph import Graph
 from ..model_view.nodes import OnnxNode
 
@@ -101,4 +101,19 @@ def reshaped_twice(graph: Graph) -> Iterator[tuple[OnnxNode, Fault]]:
                     yield node, Fault("fusion", BARRACUDA_2_0, MAY_FAIL, what)
 
 
-PATTERN_RULES = (channels_last, reshaped_like_a_transpose, dropped_flatten, reshaped_twice)
+def shared_transpose(graph: Graph) -> Iterator[tuple[OnnxNode, Fault]]:
+    """The same merge, where one of the two is a Transpose. Other readers, such as an LSTM's two Slices, are safe."""
+    what = "several nodes read its result, but Barracuda before 3.0 (ML-Agents 2.0 to 2.2) merges it with one of them."
+    for node in graph.nodes:
+        readers = [reader.op for reader in graph.readers[node.output]]
+        if len(readers) < 2 or node.output not in graph.varying:
+            continue
+        if node.op == "Transpose" and any(op in (*_RESHAPES, "Transpose") for op in readers):
+            shape = graph.shape(node.output) or ()
+            is_buffer = node.input(0) in graph.inputs and len(shape) == 3 and 1 not in shape[1:]
+            yield node, Fault("fusion", BARRACUDA_2_0, WRONG if is_buffer else MAY_BE_WRONG, what)
+        elif node.op in _RESHAPES and "Transpose" in readers:
+            yield node, Fault("fusion", BARRACUDA_2_0, MAY_BE_WRONG, what)
+
+
+PATTERN_RULES = (channels_last, reshaped_like_a_transpose, dropped_flatten, reshaped_twice, shared_transpose)
