@@ -36,7 +36,7 @@ _ADAPTING = {
     "actions-nan": "The policy's actions are NaN or infinite for many ordinary observations.",
     "actions-constant": "The policy gives the same action, or the same scores, whatever it observes.",
     "whole-numbers-too-large": "Whole numbers in the policy can pass 16,777,216, and Unity's floats round those.",
-    "observations-in-range": "The policy gives NaN outside 0..1, so the observations are assumed to stay inside.",
+    "observations-in-range": "The policy gives NaN for some values, which the agent is assumed never to observe.",
     "not-in-graph": "The network cannot show what your code did around it. The message says what was assumed.",
     "sensor-unread": "The policy does not read one of the sensors. The agent must still have that sensor.",
     "pixels-unscaled": "The policy expects pixels from 0 to 255, but gets Unity's pixels from 0 to 1.",

@@ -136,6 +136,8 @@ class Judge:
     def _all_scores(self, name: str, got: list[np.ndarray], want: ExpectedAction, allowed: list[np.ndarray]) -> None:
         for branch, (row, scores, mask, usual) in enumerate(zip(got, want.scores, allowed, self._scores, strict=True)):
             place = f"{name}[{branch}]"
+            if row.shape != mask.shape:
+                raise Mismatch(place, f"is chosen from {row.size} scores instead of {mask.size}", np.inf)
             row = scores.arranged(row, mask) if self._plan.is_flattened else row
             if row[~mask].max(initial=-np.inf) > row[mask].min():
                 raise Mismatch(place, "is chosen from scores that do not rule out the masked actions", np.inf)

@@ -59,13 +59,12 @@ class BranchScores:
             if form is None:
                 continue
             want = form[allowed].clip(-_HUGE, _HUGE)
-            best = want.argmax()
-            aligned = got - got[best] + want[best]
+            aligned = got - got.max() + want.max()
             differences = np.abs(aligned - want)
             if self.via_logarithm:  # libraries add about 1e-6 to a probability first
                 top = max(form.max(), 0)
                 differences[np.abs(np.exp(aligned - top) - np.exp(want - top)) < tolerance / 10] = 0
-            sizes = np.maximum(np.abs(want), max(abs(want[best]), abs(got[best]), np.abs(noise).max(), usual))
+            sizes = np.maximum(np.abs(want), max(abs(want.max()), abs(got.max()), np.abs(noise).max(), usual))
             errors.append(float(np.nan_to_num((differences / sizes).max(), nan=np.inf)))
         return min(errors, default=0.0)
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
 import numpy as np
+import onnx
 
 from ..errors import ProofError
 from ..graph.pruning import needed_nodes, reads
@@ -17,6 +18,8 @@ from .reference import Expectation, ReferencePolicy, SourceRun
 
 _REAL_SHARE = 0.1  # of the test agents; one wild observation may overflow in a sound policy
 _LAYERS = ("Gemm", "MatMul", "Conv", "Einsum", "LSTM", "GRU", "RNN")
+_PARTIAL = ("Sqrt", "Log", "Pow", "Asin", "Acos", "Acosh", "Atanh")  # these have no value for some numbers
+_MAKES_A_MASK = ("Where", "Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual")
 _UNDEFINED = "the policy's actions are NaN or infinite there"
 _TRAINING_MODE = "A normaliser that was exported in training mode does this: call model.eval() and export again."
 
@@ -33,14 +36,14 @@ def defined_run(
         try:
             runs.append(reference.run(make_decisions(reference.plan, reference.hints, recorded, positive), progress))
         except RunError as error:
-            reason = f"it does not run: {error}"
+            reason = f"it does not run: {str(error).rstrip('.')}"
         if runs and len(runs[0].undefined) < _REAL_SHARE * runs[0].decisions.agents:
             break
     findings = []
     if runs and len(runs[0].undefined) >= _REAL_SHARE * runs[0].decisions.agents:
-        cause, in_network = _origin(reference, runs[0].undefined[0])
-        reason = f"its actions are NaN or infinite. {cause}"
-        findings.append(_nan_finding(runs[0], cause, in_network or bool(runs[-1].undefined)))
+        node = _origin(reference, runs[0].undefined[0])
+        reason = f"its actions are NaN or infinite. {_starts_at(node)}"
+        findings.append(_nan_finding(reference, runs, node))
     usable = [run for run in runs if len(run.series) >= max(run.decisions.agents // 4, 1)]
     if not usable:
         raise ProofError(
@@ -55,24 +58,36 @@ def defined_run(
     missing = run.decisions.agents * run.decisions.steps - len(run.expected)
     left_out = [(missing, _UNDEFINED)] if missing else []
     if run.decisions.positive:
-        outside = "the policy has no answer for some observations outside 0..1, so others were drawn in their place"
+        outside = "the policy has no answer for some of those observations, so values in 0..1 took their place"
         left_out.append((run.decisions.agents * run.decisions.steps, outside))
     return run, left_out, findings
 
 
-def _nan_finding(run: SourceRun, cause: str, is_broken: bool) -> Finding:
-    """A policy that takes the root or logarithm of an observation may be right, if that is never negative."""
-    if not is_broken:
-        problem = f"The agent never observes values for which the policy gives NaN, as it does outside 0..1. {cause}."
-        return note("observations-in-range", problem)
-    share = len(run.undefined) / run.decisions.agents
-    problem = f"The policy's actions are NaN or infinite for {share:.0%} of the test agents. {cause}."
-    fix = f"{_TRAINING_MODE} Otherwise, keep that node's input in range, for example by a clip."
-    return warning("actions-nan", problem, fix=fix)
+def _nan_finding(reference: ReferencePolicy, runs: list[SourceRun], node: onnx.NodeProto | None) -> Finding:
+    """A policy may be right and yet give NaN, for observations that its environment never makes."""
+    before = {each.op_type for each in needed_nodes(reference.model.proto.graph, node.output)} if node else set()
+    has_mask = not before.isdisjoint(_MAKES_A_MASK) or any(len(shape) == 2 for shape in reference.plan.sensors)
+    if node and node.op_type not in _PARTIAL and has_mask:
+        values = "such as an empty buffer or a mask that rules out everything"
+    elif before.isdisjoint(_LAYERS) and runs[-1].decisions.positive and not runs[-1].undefined:
+        values = "which lie outside 0..1"
+    else:
+        share = len(runs[0].undefined) / runs[0].decisions.agents
+        problem = f"The policy's actions are NaN or infinite for {share:.0%} of the test agents. {_starts_at(node)}."
+        fix = f"{_TRAINING_MODE} Otherwise, keep that node's input in range, for example by a clip."
+        return warning("actions-nan", problem, fix=fix)
+    problem = f"The policy gives NaN for some observations, {values}. {_starts_at(node)}."
+    return note("observations-in-range", f"{problem} It is assumed that the agent never observes such values.")
 
 
-def _origin(reference: ReferencePolicy, want: Expectation) -> tuple[str, bool]:
-    """A sentence on where the NaN of this decision starts, and whether a layer comes before that place."""
+def _starts_at(node: onnx.NodeProto | None) -> str:
+    if node is None:
+        return "This starts in the spec's steps or in the policy's noise"
+    return f"This starts at {plain(node.op_type)}, node {quoted(node.name or node.output[0])}"
+
+
+def _origin(reference: ReferencePolicy, want: Expectation) -> onnx.NodeProto | None:
+    """The node at which the NaN or infinity of this decision starts."""
     graph = reference.graph
     makers = {name: node for node in graph.makers.values() for name in node.output if name}
     found = graph.showing(list(makers)).run([want.inputs], None)[0]
@@ -82,11 +97,7 @@ def _origin(reference: ReferencePolicy, want: Expectation) -> tuple[str, bool]:
     while earlier := sorted((name for name in names if name in bad and name in makers), key=lambda x: x not in nan):
         node = makers[earlier[0]]
         names = [name for name in reads(node) if name in nan or earlier[0] not in nan]
-    if node is None:
-        return "They come from the spec's steps or from the policy's noise", False
-    before = needed_nodes(reference.model.proto.graph, node.output)
-    cause = f"They start at {plain(node.op_type)}, node {quoted(node.name or node.output[0])}"
-    return cause, any(each.op_type in _LAYERS for each in before)
+    return node
 
 
 def constant_actions(reference: ReferencePolicy, run: SourceRun) -> Iterator[Finding]:
