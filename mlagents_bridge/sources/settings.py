@@ -56,6 +56,10 @@ class Settings:
         value = self._look_up((*self.keys, key))
         return None if isinstance(value, dict) and not value else value
 
+    def is_mapping(self, key: str) -> bool:
+        """An empty one counts too."""
+        return isinstance(self._look_up((*self.keys, key)), dict)
+
     def text(self, key: str, default: str | None = None) -> str:
         value = self.get(key)
         if value is None and default is not None:
@@ -96,7 +100,8 @@ class Settings:
         """Refuse a setting that the reader does not know, since it may change what the network computes."""
         for key in self.names():
             if key not in known and self.get(key) not in (None, "None", "false", "False"):
-                raise self.unsupported(key, "is a setting that mlagents_bridge does not know")
+                fix = "If the network does not use it, delete it there. Otherwise, adapt the trainer's ONNX export."
+                raise self.refuse(key, "is a setting that mlagents_bridge does not know", fix, "unknown-architecture")
 
     def place(self, key: str) -> str:
         return plain(f"{self.path.name}: {'.'.join((*self.keys, key[:80]))}")

@@ -74,6 +74,26 @@ def test_the_normal_distribution_with_a_stated_config(tmp_path):
     assert_plays(out, [OBSERVATIONS], 2 * mean / (1 + abs(mean)) + 0.5, noise=1)
 
 
+@pytest.mark.parametrize(
+    ("name", "options", "activation"),
+    [
+        ("sac_network_config.json", {"hidden_layer_sizes": [8, 6]}, "relu"),
+        ("renamed.json", {"hidden_layer_sizes": [8, 6]}, "relu"),
+        ("ppo_network_config.json", {"policy_hidden_layer_sizes": [8, 6]}, "silu"),
+        ("sac_network_config.json", {}, "relu"),
+    ],
+)
+def test_a_config_without_an_activation_means_its_trainers_default(tmp_path, name, options, activation):
+    statistics, policy, halves = brax(ACTIVATIONS[activation])
+    (tmp_path / name).write_text(json.dumps(brax_config() | {"network_factory_kwargs": options}))
+    path, stated = save_brax(tmp_path / "p.pkl", statistics, policy, {}), {"config": tmp_path / name}
+    out, report = adapted(path, tmp_path, {"checkpoint": stated})
+    assert_plays(out, [OBSERVATIONS], np.tanh(halves[:, :3]))
+    assert bool(said(report, "warning", "assumed")) == (not options)
+    other = read_source(path, Spec.load({"checkpoint": stated | {"activation": "elu"}}))
+    assert ("left at its default" in said(other, "warning", "settings-overridden")) == bool(options)
+
+
 def test_weights_left_over_are_refused(tmp_path):
     statistics, policy, _ = brax()
     policy["params"]["encoder"] = {"kernel": np.ones((2, 2), "f4")}

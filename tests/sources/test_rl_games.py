@@ -68,6 +68,18 @@ def test_isaac_gym_layout_with_references_and_the_amp_network(tmp_path):
     assert not said(report, "warning", "assumed")
 
 
+@pytest.mark.parametrize(
+    ("network", "env"),
+    [({"inputs": {"pose": {}, "goal": {}}}, {}), ({"lstm": {"units": 8}}, {"obs_groups": {"obs": ["pose", "goal"]}})],
+)
+def test_settings_that_the_network_does_not_read_change_nothing(tmp_path, network, env):
+    weights, params, mean = rl_games()
+    params |= {"network": params["network"] | network, "env": env}
+    out, report = adapted(save_rl_games(tmp_path, weights, {"params": params}), tmp_path)
+    assert_plays(out, [OBSERVATIONS], np.clip(mean, -1, 1))
+    assert '"pose", "goal"' in said(report, "note", "observation-groups")
+
+
 def test_without_a_yaml_the_activation_is_asked_for(tmp_path):
     weights, _, mean = rl_games()
     apart = {key: weights.pop(f"running_mean_std.{key}") for key in ("running_mean", "running_var")}

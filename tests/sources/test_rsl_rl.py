@@ -43,6 +43,46 @@ def test_a_squashed_gaussian(tmp_path):
     assert_plays(out, [OBSERVATIONS], np.tanh(halves[:, :3] + std) * 2 + [1, 0, 3], noise=1)
 
 
+@pytest.mark.parametrize("left", [{}, {"init_std": 1.0, "std_type": "scalar"}])
+def test_a_fixed_std_shows_a_gaussian_that_the_yaml_does_not_name(tmp_path, left):
+    content, settings, mean = rsl_rl()
+    settings["actor"]["distribution_cfg"] = left
+    out, report = adapted(save_rsl_rl(tmp_path, content, settings), tmp_path, sample=True)
+    assert_plays(out, [OBSERVATIONS], mean + content["actor_state_dict"]["distribution.std_param"], noise=1)
+    assert "a GaussianDistribution" in said(report, "note", "assumed")
+
+
+@pytest.mark.parametrize("left", [{"std_type": "log"}, {"class_name": "HeteroscedasticGaussianDistribution"}])
+def test_the_options_show_a_spread_in_the_last_layer(tmp_path, left):
+    content, settings, halves = rsl_rl(outputs=6)
+    settings["actor"]["distribution_cfg"] = left
+    assert_plays(adapted(save_rsl_rl(tmp_path, content, settings), tmp_path)[0], [OBSERVATIONS], halves[:, :3])
+
+
+@pytest.mark.parametrize(
+    ("version", "change"),
+    [
+        ("6", {"distribution_cfg": {}}),
+        ("6", {"distribution_cfg": {"action_range": [-1, 1]}}),
+        ("6", {"distribution_cfg": None}),
+        ("6 student", {"distribution_cfg": {}}),
+        ("3", {}),
+    ],
+)
+def test_a_spread_is_never_played_as_actions(tmp_path, version, change):
+    content, settings, _ = rsl_rl(version, outputs=6)
+    settings[RSL_RL_NAMES[version][1]] |= change
+    with pytest.raises(BridgeError, match="distribution"):
+        read_source(save_rsl_rl(tmp_path, content, settings), Spec())
+
+
+@pytest.mark.parametrize("change", [{"distribution_cfg": None}, {"stochastic": False, "state_dependent_std": True}])
+def test_a_student_may_have_no_distribution(tmp_path, change):
+    content, settings, actions = rsl_rl("6 student", outputs=6)
+    settings["student"] |= change
+    assert_plays(adapted(save_rsl_rl(tmp_path, content, settings), tmp_path)[0], [OBSERVATIONS], actions)
+
+
 def test_without_a_yaml_the_activation_is_asked_for(tmp_path):
     content, _, mean = rsl_rl("2")
     path = save_rsl_rl(tmp_path, content, None)
@@ -69,6 +109,7 @@ def test_a_spec_that_overrides_the_yaml_gets_a_warning(tmp_path):
         ({"network_cfg": {"class_name": "ResidualMLP"}}, "network_cfg"),
         ({"distribution_cfg": {"class_name": "BetaDistribution"}}, "BetaDistribution"),
         ({"distribution_cfg": {"class_name": "SquashedGaussianDistribution"}}, "another run"),
+        ({"distribution_cfg": {"init_std": 1, "action_range": [-2, 2]}}, "action_range"),
         ({"hidden_dims": [8]}, "hidden_dims"),
         ({"obs_normalization": False}, "obs_normalization"),
         ({"activation": None}, "activation is missing"),

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ...errors import SpecError
 from ...spec.model import Checkpoint
-from ...text import plain
+from ...text import listed, plain
 from ..settings import Settings
 from ..source import Notes
 
@@ -64,6 +64,13 @@ def note_normalizer(name: str, formula: str, notes: Notes) -> None:
     notes.normalized.add(name)
     problem = f"Observations are normalised with the checkpoint's statistics: {formula}."
     notes.note("normalized", problem, fix="To leave that out, set checkpoint.normalize to false.")
+
+
+def note_groups(groups: object, notes: Notes) -> None:
+    """`groups` is the setting that names the parts of the observation, as a list or as the keys of a mapping."""
+    if isinstance(groups, (list, dict)) and len(groups) > 1:
+        names = listed((group[:80] for group in groups if isinstance(group, str)), most=30)
+        notes.note("observation-groups", f'"obs" takes the observation groups {names}, joined in that order.')
 
 
 def note_unclipped(notes: Notes) -> None:

@@ -18,6 +18,8 @@ from .network import Network, Vector
 from .weights import Weights
 
 _POLICY = "1.params."
+_TRAINERS = {"policy_hidden_layer_sizes": "PPO", "hidden_layer_sizes": "SAC"}  # by their word for the layers' sizes
+_DEFAULTS = {"PPO": "swish", "SAC": "relu"}
 _KEYS = (
     *("activation", "distribution_type", "hidden_layer_sizes", "policy_hidden_layer_sizes", "policy_obs_key"),
     *("init_noise_std", "noise_std_type", "state_dependent_std", "mean_clip_scale", "policy_network_layer_norm"),
@@ -49,7 +51,7 @@ def read(given: Opened, spec: Spec) -> Source | None:
         raise options.mismatch("distribution_type", f"is not {kind}, as the checkpoint's layers are")
     x = _observation(net, weights, size, config, spec.checkpoint, notes)
     x, sizes = _mlp(weights, body, x, _activation(saved, options, spec.checkpoint), last_is_plain=squashed)
-    for key in ("policy_hidden_layer_sizes", "hidden_layer_sizes"):
+    for key in _TRAINERS:
         agreement.check_sizes(options, key, sizes)
     actions = _tanh_normal(weights, x, notes) if squashed else _normal(weights, x, options, notes)
     if config.number("action_size") not in (None, actions.size):
@@ -76,18 +78,27 @@ def _config(saved: BraxArrays, stated: Checkpoint) -> Settings:
 
 
 def _activation(saved: BraxArrays, options: Settings, stated: Checkpoint) -> Activation:
+    """Before 0.14, Brax saves a config only if the activation is the default, and leaves the activation out."""
+    trainer = next((name for key, name in _TRAINERS.items() if key in options.names()), None)
+    if trainer and options.get("activation") is None:
+        return layers.activation(stated, options, layers.JAX, saved.notes, default=_DEFAULTS[trainer])
     if stated.activation is not None or options.get("activation") is not None:
         return layers.activation(stated, options, layers.JAX, saved.notes)
-    if not saved.has_value_network:
+    trainer = options.path.name.removesuffix("_network_config.json").upper()  # the user's own factory may differ
+    if trainer not in _DEFAULTS:
+        trainer = "PPO" if saved.has_value_network else None
+    if trainer is None:
         raise SpecError(
             f"{plain(saved.path.name)} does not record its activation, nor which trainer saved it.",
             place=plain(saved.path.name),
             fix="Add `checkpoint: {activation: relu}` to the spec if it used SAC's default, or `{activation: swish}` "
             "if it used an older PPO's default.",
         )
-    problem = "The checkpoint does not record its activation, so PPO's default, swish, is assumed."
+    problem = (
+        f"The checkpoint does not record its activation, so {trainer}'s default, {_DEFAULTS[trainer]}, is assumed."
+    )
     saved.notes.warn("assumed", problem, fix="Set checkpoint.activation to the one that you used.")
-    return layers.JAX["swish"]
+    return layers.JAX[_DEFAULTS[trainer]]
 
 
 def _observation(

@@ -54,16 +54,19 @@ def saved_activation(
     return known[word.lower()]
 
 
-def activation(stated: Checkpoint, section: Settings, known: Mapping[str, Activation], notes: Notes) -> Activation:
-    """The spec's activation, or else the one in the settings."""
+def activation(
+    stated: Checkpoint, section: Settings, known: Mapping[str, Activation], notes: Notes, default: str | None = None
+) -> Activation:
+    """The spec's activation, or else the one in the settings. `default` is what they mean by leaving it out."""
     if stated.activation is None:
-        return saved_activation(section, "activation", known)
-    word, saved = stated.activation.lower(), section.get("activation")
+        return saved_activation(section, "activation", known, default)
+    word, saved = stated.activation.lower(), section.get("activation") or default
     if word not in known:
         raise SpecError(f"checkpoint.activation cannot be {shown(word)}.", place=stated.place, fix=suggest(word, known))
     if isinstance(saved, str) and known.get(saved.lower()) is not known[word]:
         place, fix = section.place("activation"), "To use the trainer's setting, remove checkpoint.activation."
-        problem = f"{place} is {shown(saved)}, but {word} is used, as the spec says."
+        found = shown(saved) if section.get("activation") else f"left at its default, {saved}"
+        problem = f"{place} is {found}, but {word} is used, as the spec says."
         notes.warn("settings-overridden", problem, place=place, fix=fix)
     return known[word]
 

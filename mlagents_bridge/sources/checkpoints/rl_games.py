@@ -21,6 +21,7 @@ NETWORK = "a2c_network."
 _MODELS = ("continuous_a2c_logstd", "continuous_a2c", "continuous_amp", "discrete_a2c", "multi_discrete_a2c")
 _NOT_ACTOR = ("value.", "critic_mlp.", "c_rnn.", "c_layer_norm.", "_disc_mlp.", "_disc_logits.")
 _NETWORK_KEYS = ("name", "separate", "space", "mlp", "rnn", "normalization", "disc", "value_activation", "value_shape")
+_UNREAD_KEYS = ("inputs", "lstm")  # Isaac Gym's environment reads the first, and rl_games' own examples keep the second
 _SPACE_KEYS = ("mu_activation", "sigma_activation", "mu_init", "sigma_init", "fixed_sigma", "learn_sigma")
 _MLP = f"{NETWORK}actor_mlp."
 _MLP_KEYS = ("units", "activation", "initializer", "regularizer", "d2rl", "normalization", "norm_only_first_layer")
@@ -87,9 +88,10 @@ def _params(path: Path, spec: Spec, weights: Weights, notes: Notes) -> Settings:
     params = section(found)
     params.section("model").choice("name", _MODELS)
     params.section("network").choice("name", ("actor_critic", "amp"))
-    params.section("network").only(*_NETWORK_KEYS)
+    params.section("network").only(*_NETWORK_KEYS, *_UNREAD_KEYS)
     if not params.section("config").names():
         raise params.refuse("config", "is missing, so the file is cut short")
+    agreement.note_groups(params.section("network").get("inputs") or params.section("env.obs_groups").get("obs"), notes)
     return params
 
 

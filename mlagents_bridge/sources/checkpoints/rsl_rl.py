@@ -11,7 +11,7 @@ import numpy as np
 
 from ...spec.model import Continuous, Selection, Spec
 from ...spec.steps import Clip, Rescale, Simple, Step
-from ...text import plain, quoted
+from ...text import plain
 from ..settings import Settings, find_settings, settings_missing
 from ..source import Notes, Opened, Source, TrainedActions, refuse_unused
 from . import agreement, layers
@@ -38,6 +38,7 @@ _GAUSSIAN, _BY_STATE, _SQUASHED = _KINDS = (
     "HeteroscedasticGaussianDistribution",
     "SquashedGaussianDistribution",
 )
+_STD_KEYS = ("init_std", "std_range", "std_type")
 _SMALLEST_STD = 1e-6
 
 
@@ -53,6 +54,10 @@ class _Layout:
     @property
     def mlp(self) -> str:
         return self.role.rstrip("_") or "mlp"
+
+    @property
+    def is_student(self) -> bool:
+        return "student" in (self.section, self.mlp)
 
 
 _LAYOUTS = (
@@ -92,7 +97,7 @@ def read(given: Opened, spec: Spec) -> Source | None:
         agreement.check_recurrent(actor, keys, layers.recurrent_kind(weights, layout.rnn))
         x = layers.recurrent(weights, layout.rnn, x)
     x = _mlp(weights, x, layout, actor, activation)
-    actions = _actions(weights, x, settings, actor, notes)
+    actions = _actions(weights, x, settings, layout, notes)
     weights.finish()
     agreement.note_environment(notes)
     return Source(plain(path.name), "rsl_rl checkpoint", net.finish(), notes, actions, net.memory)
@@ -131,10 +136,7 @@ def _settings(path: Path, layout: _Layout, spec: Spec, notes: Notes) -> Settings
     ):
         actor.choice("class_name", _CLASSES)
     actor.only(*_KEYS)
-    groups = found.section("obs_groups").get(layout.section)
-    if isinstance(groups, list) and len(groups) > 1:
-        names = ", ".join(quoted(group[:80]) for group in groups[:10] if isinstance(group, str))
-        notes.note("observation-groups", f'"obs" takes the observation groups {names}, joined in that order.')
+    agreement.note_groups(found.section("obs_groups").get(layout.section), notes)
     return found
 
 
@@ -163,14 +165,17 @@ def _mlp(weights: Weights, x: Vector, layout: _Layout, actor: Settings, activati
     return x
 
 
-def _actions(weights: Weights, x: Vector, settings: Settings, actor: Settings, notes: Notes) -> TrainedActions:
+def _actions(weights: Weights, x: Vector, settings: Settings, layout: _Layout, notes: Notes) -> TrainedActions:
+    actor = settings.section(layout.section)
     options, clip = actor.section("distribution_cfg"), _clip(settings, notes)
-    kind = _kind(actor, options)
     fixed = next((key for key in (*_STDS, *_LOG_STDS) if key in weights), None)
     if fixed is None and not settings.names():
         raise weights.unknown("it has no std, and only the training YAML says what its outputs are")
+    kind = _kind(weights, actor, fixed is not None, notes)
     if kind is not None and (kind == _GAUSSIAN) != (fixed is not None):
         raise actor.mismatch("distribution_cfg", f"means a {kind}, which the checkpoint's weights are not")
+    if kind is None and fixed is None and not layout.is_student:  # only a student can learn without a distribution
+        raise settings.mismatch(layout.section, "names no distribution, but the checkpoint has no fixed std")
     if kind in (None, _GAUSSIAN):
         std = None if fixed is None else _fixed_std(weights, fixed, x.size, options)
         return TrainedActions(Continuous((Selection(x.output("mean")),), std=std, then=clip), x.size)
@@ -190,13 +195,36 @@ def _actions(weights: Weights, x: Vector, settings: Settings, actor: Settings, n
     return TrainedActions(Continuous(outputs, std=Selection(spread.output("std")), then=clip), mean.size)
 
 
-def _kind(actor: Settings, options: Settings) -> str | None:
-    """None if the settings do not say."""
-    if not options.names():
-        return _BY_STATE if actor.switch("state_dependent_std") else None
-    name = options.text("class_name").replace(":", ".").split(".")[-1]
-    kind = name if name in _KINDS else options.choice("class_name", _KINDS)
-    options.only("class_name", "init_std", "std_range", "std_type", "learn_std", "action_range")
+def _kind(weights: Weights, actor: Settings, has_fixed_std: bool, notes: Notes) -> str | None:
+    """None if the settings name no distribution."""
+    options = actor.section("distribution_cfg")
+    if options.get("class_name") is not None:
+        name = options.text("class_name").replace(":", ".").split(".")[-1]
+        kind = name if name in _KINDS else options.choice("class_name", _KINDS)
+    elif not options.names() and actor.switch("state_dependent_std") and actor.switch("stochastic", True):
+        return _BY_STATE
+    elif actor.is_mapping("distribution_cfg"):
+        kind = _unnamed_kind(weights, actor, has_fixed_std, notes)
+    else:
+        return None
+    options.only("class_name", "learn_std", *_STD_KEYS, *(["action_range"] if kind == _SQUASHED else []))
+    return kind
+
+
+def _unnamed_kind(weights: Weights, actor: Settings, has_fixed_std: bool, notes: Notes) -> str:
+    """Early 5.x takes class_name out of the settings as it builds the actor, and some scripts save them afterwards."""
+    if has_fixed_std:
+        kind = _GAUSSIAN
+    elif set(_STD_KEYS) & set(actor.section("distribution_cfg").names()):  # a BetaDistribution takes none of these
+        kind = _SQUASHED if "distribution.range_scale" in weights else _BY_STATE
+    else:
+        raise actor.refuse(
+            "distribution_cfg",
+            "has no class_name, and the weights do not show which distribution the last layer feeds",
+            f"Write the one that you trained with there, as in distribution_cfg: {{class_name: {_BY_STATE}}}.",
+        )
+    problem = f"The YAML does not name the distribution. It is taken to be a {kind}, which fits the weights."
+    notes.note("assumed", problem, fix="If you trained with a class of your own, adapt the trainer's ONNX export.")
     return kind
 
 
