@@ -3,6 +3,7 @@ import pytest
 pytest.importorskip("sb3_contrib")
 
 import torch
+from sb3_contrib import ARS
 from stable_baselines3 import PPO
 from stable_baselines3.common.callbacks import CheckpointCallback, EvalCallback
 from stable_baselines3.common.vec_env import VecNormalize
@@ -46,11 +47,52 @@ def test_exporting_does_not_change_the_training(tmp_path):
 
 
 def test_a_failed_export_is_a_warning_and_training_goes_on(tmp_path, caplog):
-    export = UnityExportCallback(tmp_path / "a.onnx", {"agent": {"continuous": 5}}, save_freq=10)
+    export = UnityExportCallback(tmp_path / "{steps}" / "a.onnx", save_freq=10)
+    (tmp_path / "10").write_text("in the way")
     assert train(export).num_timesteps == 24
-    assert [record.levelname for record in caplog.records] == ["WARNING"] * 3
-    assert "a.onnx was not written" in caplog.text and "5 continuous actions" in caplog.text
-    assert export.last_path is None and not list(tmp_path.iterdir())
+    assert [record.levelname for record in caplog.records] == ["WARNING"]
+    assert "a.onnx was not written" in caplog.text
+    assert sorted(file.name for file in tmp_path.iterdir()) == ["10", "20", "24"]
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "cause"),
+    [
+        ("a.onnx", {"spec": {"agent": {"continuous": 5}}}, "5 continuous actions"),
+        ("a.onnx", {"spec": {"inputs": {"lidar": "obs_0"}}}, "lidar"),
+        ("a.onnx", {"agent": "Missing.prefab"}, "does not exist"),
+        ("a.onnx", {"target": "barakuda"}, "barakuda"),
+        ("notes.txt", {}, "something other than a model"),
+        ("notes.txt/{steps}/a.onnx", {}, "cannot be written"),
+    ],
+)
+@pytest.mark.parametrize("nested", [False, True])
+def test_what_can_never_be_exported_stops_training_at_its_start(tmp_path, name, options, cause, nested):
+    (tmp_path / "notes.txt").write_text("mine")
+    export, model = UnityExportCallback(tmp_path / name, **options), make(PPO, environment())
+    with pytest.raises(mlagents_bridge.BridgeError, match=cause):
+        model.learn(24, EvalCallback(environment(), callback_on_new_best=export) if nested else export)
+    assert model.num_timesteps == 0
+    assert [file.name for file in tmp_path.iterdir()] == ["notes.txt"]
+
+
+def test_a_policy_that_starts_at_zero_may_train(tmp_path, caplog):
+    export = UnityExportCallback(tmp_path / "a.onnx")
+    ARS("LinearPolicy", environment(), n_delta=2, seed=0).learn(1, export)
+    assert export.last_path.exists() and "trial" not in caplog.text
+
+
+@pytest.mark.parametrize("name", ["a-{step}.onnx", "{steps:06d}.onnx", "{{steps}}.onnx", "{steps.onnx", "{}/a.onnx"])
+def test_a_misspelt_placeholder_is_refused_before_training(name):
+    with pytest.raises(mlagents_bridge.BridgeError, match=r"placeholder.*Write \{steps\}"):
+        UnityExportCallback(name)
+
+
+def test_a_folder_that_exists_may_have_braces(tmp_path):
+    (tmp_path / "{3F9A}").mkdir()
+    export = UnityExportCallback(tmp_path / "{3F9A}" / "{steps}.onnx")
+    train(export)
+    assert export.last_path == tmp_path / "{3F9A}" / "24.onnx"
 
 
 def test_a_bad_spec_is_refused_before_training():
