@@ -74,7 +74,7 @@ class UnityExportCallback(BaseCallback):
             return
         _check_writable(Path(self._path))
         target = self._options["target"] or choose_target(self._spec, Path(self._path))[0]
-        options = self._options | {"target": target}  # the trial is not written into the Unity project
+        options: dict[str, Any] = self._options | {"target": target}  # the trial lies outside the Unity project
         try:
             with tempfile.TemporaryDirectory() as folder:
                 mlagents_bridge.adapt(self.model, Path(folder, "trial.onnx"), self._spec, **options)

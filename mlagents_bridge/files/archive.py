@@ -31,7 +31,7 @@ class Archive:
             self._zip.close()
             problem = f"{self._name} has {len(self.names):,} members, and the limit is {limits.ZIP_MEMBERS:,}."
             raise LimitError(problem, place=self._name, fix="Save the policy alone, without replay buffers or logs.")
-        if self.names and min(member.header_offset for member in self._zip.infolist()):
+        if min((member.header_offset for member in self._zip.infolist()), default=0) != 0:
             self._zip.close()  # zipfile looks for the last list of members, and has found that of a zip inside
             raise self.damaged("the list of its contents is missing")
 

@@ -8,6 +8,7 @@ import io
 import json
 import pickle
 import pickletools
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -22,6 +23,7 @@ from stable_baselines3.common.torch_layers import FlattenExtractor
 from stable_baselines3.common.vec_env import VecNormalize
 
 from mlagents_bridge import BridgeError, Spec
+from mlagents_bridge.cli import main
 from mlagents_bridge.files.archive import Archive
 from mlagents_bridge.sources.reading import read_source
 from mlagents_bridge.sources.sb3.entries import read_entry
@@ -113,6 +115,12 @@ def test_a_space_is_made_again_as_it_was(space):
     assert (entry.value, repr(entry.value), entry.needs_code, entry.strange) == (space, repr(space), [], [])
 
 
+def test_a_space_of_the_older_gym_is_data_too():
+    saved = pickle.dumps(BOUNDED, 3).replace(b"cgymnasium.", b"cgym.")
+    entry = read_entry(serialized(saved), "action_space", "a.zip")
+    assert (entry.value, entry.needs_code, entry.strange) == (BOUNDED, [], [])
+
+
 def local_extractor():
     class Mode(enum.Enum):
         HALF = 0.5
@@ -147,6 +155,33 @@ def test_needed_code_runs_only_from_a_zip_and_is_named(tmp_path, options, space,
     policy, _, note = loaded((tmp_path / "model.pt").rename(tmp_path / "model.zip"))
     assert_same_policy(policy, model)
     assert note.endswith(f"needs its own {need}.")
+
+
+def test_the_users_policy_class_is_not_given_the_options_of_an_optimizer_that_was_left_out(tmp_path):
+    class Own(A2C.policy_aliases["MlpPolicy"]):
+        def __init__(self, *args, **options):
+            super().__init__(*args, **options)
+
+    model = make(A2C, environment(), Own)  # A2C saves RMSprop and its options
+    model.save(tmp_path / "a.zip")
+    assert_same_policy(loaded(tmp_path / "a.zip")[0], model)
+
+
+@pytest.mark.parametrize("name", ["a.pth", "a.pt", "a.pkl", "a.onnx", "a"])
+def test_no_command_runs_code_from_another_name(members, tmp_path, name):
+    path = str(changed(members, tmp_path / name, policy_class=serialized(marking(tmp_path)[:-1] + b".")))
+    out = str(tmp_path / "out.onnx")
+    for words in (
+        [path, out],
+        ["inspect", path],
+        ["check", path],
+        ["agent", path],
+        ["play", path, "--gym", "Pendulum-v1"],
+    ):
+        assert main(words) == 1
+    assert not (tmp_path / "ran").exists()
+    main([str(Path(path).rename(tmp_path / "a.zip")), out])
+    assert (tmp_path / "ran").exists()
 
 
 @pytest.mark.parametrize("key", NEEDED)

@@ -21,13 +21,13 @@ from ...errors import ModelError
 from ...files.pickles import StandIn, read_pickle
 from ...files.reading import check_size
 
-_TRAINING_ONLY = ("optimizer_class", "optimizer_kwargs", "device")
+TRAINING_ONLY = ("optimizer_class", "optimizer_kwargs", "device")
 _MOST_OPTIONS = 10_000  # values in one option of the policy
 _POLICY = re.compile(
     r"((?:stable_baselines3\.(?:common|dqn|sac|td3)"
     r"|sb3_contrib\.(?:ars|crossq|qrdqn|tqc|common\.maskable|common\.recurrent))\.policies)\.(\w+Policy)"
 )
-_SPACE = re.compile(r"gymnasium\.spaces\.\w+\.(Box|Dict|Discrete|MultiBinary|MultiDiscrete)")
+_SPACE = re.compile(r"gym(?:nasium)?\.spaces\.\w+\.(Box|Dict|Discrete|MultiBinary|MultiDiscrete)")
 _VALUE = re.compile(  # how arrays, dictionaries and a space's random generator are pickled
     r"numpy\.(dtype|ndarray|random\.[\w.]+|_?core\.(multiarray\.(_reconstruct|scalar)|numeric\._frombuffer))"
     r"|_codecs\.encode|builtins\.bytes|collections\.OrderedDict"
@@ -48,7 +48,7 @@ _ROLES = {
 
 
 @dataclass
-class Entry:
+class SavedEntry:
     """One entry, as far as data can give it."""
 
     value: Any
@@ -61,11 +61,11 @@ class _NeedsCode(Exception):
     pass
 
 
-def read_entry(saved: Any, key: str, name: str) -> Entry:
+def read_entry(saved: Any, key: str, name: str) -> SavedEntry:
     """`key` is policy_class, policy_kwargs or a space's. Data that makes no sense may raise any exception."""
     if not _is_pickled(saved):
-        return Entry(saved)
-    entry = Entry(None, base64.b64decode(saved[":serialized:"]))
+        return SavedEntry(saved)
+    entry = SavedEntry(None, base64.b64decode(saved[":serialized:"]))
     names: list[str] = []
     try:
         value = read_pickle(entry.pickled, name, names=names)
@@ -110,14 +110,14 @@ def _policy_class(value: Any) -> Any:
     return getattr(importlib.import_module(known[1]), known[2])
 
 
-def _read_options(options: dict[Any, Any], entry: Entry) -> None:
+def _read_options(options: dict[Any, Any], entry: SavedEntry) -> None:
     entry.value = {}
     for key, value in options.items():
         try:
             known = _ROLES.get(key, {}).get(value.name) if isinstance(value, StandIn) else None
             entry.value[key] = known or _plain(value)
         except _NeedsCode:
-            if key in _TRAINING_ONLY:
+            if key in TRAINING_ONLY:
                 entry.strange = []  # any optimiser may be named there, and none is used
             else:
                 entry.needs_code.append(str(key)[:80])

@@ -29,7 +29,7 @@ from ...files.reading import check_size
 from ...text import plain, quoted, reason
 from ..checkpoints.torch_file import LEGACY_MAGIC, load_torch_file, pickle_member
 from ..source import Notes
-from .entries import Entry, read_entry, read_observation
+from .entries import TRAINING_ONLY, SavedEntry, read_entry, read_observation
 
 _NEEDED = ("policy_class", "policy_kwargs", "observation_space", "action_space")
 _IN_WEIGHTS = re.compile(r"collections\.OrderedDict|torch\.(\w+Storage|_utils\._rebuild_(tensor_v2|parameter))")
@@ -59,7 +59,7 @@ def load_policy(saved: bytes, weights: bytes, archive: Archive, notes: Notes) ->
     return policy, attributes
 
 
-def _read_data(saved: bytes, archive: Archive) -> tuple[dict[str, Any], dict[str, Entry]]:
+def _read_data(saved: bytes, archive: Archive) -> tuple[dict[str, Any], dict[str, SavedEntry]]:
     entries, key = {}, "data"
     try:
         attributes = json.loads(saved)
@@ -74,7 +74,7 @@ def _read_data(saved: bytes, archive: Archive) -> tuple[dict[str, Any], dict[str
     return attributes, entries
 
 
-def _refuse_disguised_code(entries: dict[str, Entry], archive: Archive) -> None:
+def _refuse_disguised_code(entries: dict[str, SavedEntry], archive: Archive) -> None:
     """The name that the user gave counts, wherever a link leads, because that is what they chose to trust."""
     path = archive.path
     needed = [key for entry in entries.values() for key in entry.needs_code]
@@ -90,7 +90,7 @@ def _refuse_disguised_code(entries: dict[str, Entry], archive: Archive) -> None:
         )
 
 
-def _note_code(entries: dict[str, Entry], parts: dict[str, Any], name: str, notes: Notes) -> None:
+def _note_code(entries: dict[str, SavedEntry], parts: dict[str, Any], name: str, notes: Notes) -> None:
     needs = []
     for key, entry in entries.items():
         for need in entry.needs_code:
@@ -175,7 +175,7 @@ def _refuse_foreign_bytecode(data: bytes, key: str, archive: Archive) -> None:
 def _build(policy_class: Any, policy_kwargs: Any, observation_space: Any, action_space: Any, use_sde: bool) -> Any:
     if not issubclass(policy_class, BasePolicy):
         raise TypeError(f"{policy_class.__name__} is not a torch policy of Stable-Baselines3")
-    options = {key: value for key, value in policy_kwargs.items() if key != "device"}
+    options = {key: value for key, value in policy_kwargs.items() if key not in TRAINING_ONLY}
     layers = options.get("net_arch")
     if isinstance(layers, list) and layers and isinstance(layers[0], dict):  # as saved before 1.8
         options["net_arch"] = layers[0]
