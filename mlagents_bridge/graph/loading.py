@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import heapq
 import os
+import re
 from collections.abc import Iterable
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
@@ -17,12 +18,13 @@ from .. import limits
 from ..errors import BridgeError, ModelError
 from ..files.reading import FileKind, check_size, read_file
 from ..text import plain, quoted
-from .model import Model, subgraphs
+from .model import Model, Port, all_nodes, subgraphs
 from .parsing import check_text, damaged, parse, side_locations, too_deep, too_many_nodes
 from .tensors import all_graphs, all_tensors, check_tensor, find_side_file, load_side_data, make_dense
 
 _FLOATS = (onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE, onnx.TensorProto.FLOAT16)
 _COPIES = ("Identity", "Cast", "CastLike", "Reshape", "Expand", "Squeeze", "Unsqueeze")
+_PLAYED = re.compile(r"(actions?|logits|(\b|_)mu|means?|q_values|recurrent_out)(:0)?$", re.IGNORECASE)
 
 
 def read_proto(path: Path, side_files: bool = True) -> onnx.ModelProto:
@@ -104,6 +106,7 @@ def _prepare(whole: onnx.ModelProto, name: str) -> Model:
         from .functions import inline_functions
 
         inline_functions(model.proto, name)
+    _drop_idle_outputs(model.proto.graph, name)
     for tensor, user in _sort_nodes(model.proto.graph, name, 0).items():
         raise damaged(name, f"{user} needs the tensor {quoted(tensor)}, which nothing provides")
     if not had_sparse:
@@ -120,6 +123,25 @@ def _name_default_domain(proto: onnx.ModelProto) -> None:
     for part in (*nodes, *imports, *proto.functions):
         if part.domain == "ai.onnx":
             part.domain = ""
+
+
+def _drop_idle_outputs(graph: onnx.GraphProto, name: str) -> None:
+    """Leave out the outputs that nothing makes, as in some of ML-Agents' own exports."""
+    made = _makers(graph, name)
+    kept = [value for value in graph.output if value.name in made]
+    unmade = [Port.of(value) for value in graph.output if value.name not in made]
+    if kept and unmade and not _may_need(graph, unmade):
+        del graph.output[:]
+        graph.output.extend(kept)
+
+
+def _may_need(graph: onnx.GraphProto, unmade: list[Port]) -> bool:
+    """Whether one may be the action, or the memory. Without it, the critic could be played, or the agent forget."""
+    shapes = [Port.of(value).shape for value in graph.input]
+    memories = [shape for shape in shapes if len(shapes) > 1 and len(shape or ()) > 1]
+    used = {value.name for value in graph.output}.union(*(node.input for node in all_nodes(graph)))
+    was_renamed = any(node.input and used.isdisjoint(node.output) for node in graph.node)  # a result leads nowhere
+    return was_renamed or any(_PLAYED.search(port.name) or port.shape in memories for port in unmade)
 
 
 def _sort_nodes(graph: onnx.GraphProto, name: str, depth: int) -> dict[str, str]:

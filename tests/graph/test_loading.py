@@ -224,6 +224,24 @@ def test_a_graph_that_cannot_run_is_refused(body, cause):
         prepare(parsed(f"g (float[1] x) => (float[1] y) {{ {body} }}"), "a.onnx")
 
 
+@pytest.mark.parametrize("idle", ["is_continuous_control", "action_output_shape", "value"])
+def test_an_output_that_nothing_makes_is_left_out(idle):
+    model = prepare(parsed(f"g (float[1] x) => (float[1] {idle}, float[1] y) {{ y = Neg(x) }}"), "a.onnx")
+    assert [port.name for port in model.outputs] == ["y"]
+
+
+def test_an_output_that_nothing_makes_is_refused_if_it_may_be_the_memory():
+    proto = parsed("g (float[1,2] x, float[1,2] h) => (float[1,2] y, float[1,2] next) { y = Add(x, h) }")
+    with pytest.raises(ModelError, match='an output needs the tensor "next"'):
+        prepare(proto, "a.onnx")
+
+
+@pytest.mark.parametrize(("lost", "body"), [("action", ""), ("discrete_actions", ""), ("y", "renamed = Tanh(x)")])
+def test_an_output_that_nothing_makes_is_refused_if_it_may_be_the_action(lost, body):
+    with pytest.raises(ModelError, match=f'an output needs the tensor "{lost}"'):
+        prepare(parsed(f"g (float[1] x) => (float[1] {lost}, float[1] value) {{ value = Neg(x) {body} }}"), "a.onnx")
+
+
 def rich_model():
     model = parsed(
         """g (bool c, float[N, 8] x) => (float[N, 2] y) {
