@@ -26,13 +26,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from .. import check
+    from ..lint.verdict import worth_showing
 
     verdict = check(args.model, args.spec, agent=args.agent, behavior=args.behavior, target=args.target)
     if args.json:
         console.say_json(verdict.to_dict())
     else:
-        console.say_findings(verdict.findings)
-        levels = [finding.level for finding in verdict.findings]
+        findings = worth_showing(verdict)
+        console.say_findings(findings)
+        levels = [finding.level for finding in findings]
         counts = [
             counted(levels.count(each), each) if each in levels else f"no {each}s" for each in ("error", "warning")
         ]

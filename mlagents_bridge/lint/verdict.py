@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import chain, count
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,7 +20,7 @@ from ..text import plain, quoted
 from ..unity import contract
 from ..unity.engines import Engine, describe, engines_of, engines_of_release
 from ..unity.targets import RELEASES, Target, parse_target
-from .faults import Engines, Fault
+from .faults import ALL, Effect, Engines, Fault
 from .model_view.graph import Graph
 from .model_view.ports import Ports
 from .rules import engine_faults, interface_faults
@@ -33,6 +34,7 @@ _ORDER: tuple[Level, ...] = ("error", "warning", "note")
 _ONLY_THERE = (
     "This is an error only on those engines. Give your ML-Agents version as --target to see if it affects you."
 )
+_NOT_ADAPTED = Fault("not-adapted", ALL, Effect("error", ""), "it is not adapted yet, so ML-Agents cannot play it.")
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,12 @@ class Verdict(Report):
         return {**super().to_dict(), "target": self.target, "engines": list(self.engines)}
 
 
+def worth_showing(verdict: Verdict) -> list[Finding]:
+    """The findings, without those that only repeat that the model is not adapted yet."""
+    once = next((finding for finding in verdict.findings if finding.code == _NOT_ADAPTED.code), None)
+    return [finding for finding in verdict.findings if once is None or finding is once or finding.fix != once.fix]
+
+
 class _ModelFile(NamedTuple):
     name: str
     saved: onnx.ModelProto
@@ -54,15 +62,21 @@ class _ModelFile(NamedTuple):
 
 
 class ModelFaults:
-    """Every fault of a model on every engine. One instance can give verdicts for several targets."""
+    """Every fault of a model on every engine. One instance can give verdicts for several targets.
 
-    def __init__(self, model: Given, agent: Agent | None = None) -> None:
+    `flags` are the user's options and their values. The command that adapts a plain export repeats them.
+    """
+
+    def __init__(self, model: Given, agent: Agent | None = None, flags: Mapping[str, str] | None = None) -> None:
         file = _read(model)
-        self._name = file.name
+        self._name, self._flags = file.name, flags or {}
         self._ports = Ports(Graph(file.whole), agent or Agent())
         self.interface = interface_faults(self._ports)
         needs_wiring = any(fault.code == "input-unknown" and fault.fix == "{inspect}" for fault in self.interface)
         self._needs_spec = needs_wiring or not self._ports.wrapped
+        self._is_plain = not (self._ports.wrapped or self._ports.has_output(contract.VERSION_NUMBER))
+        if self._is_plain:
+            self.interface = [_NOT_ADAPTED, *(fault._replace(fix="{repair}") for fault in self.interface)]
         self.engine = [*side_files(file.saved, file.unreadable), *engine_faults(self._ports)]
 
     @property
@@ -85,16 +99,32 @@ class ModelFaults:
 
     def _commands(self, target: Target) -> dict[str, str]:
         """The sentences that {repair} and {inspect} stand for in a fault's fix."""
-        file = plain(self._name) if re.fullmatch(r"[\w./\\:-]+", self._name) else quoted(self._name)
-        adapt = f"mla-adapt {file} fixed.onnx" + ("" if target == "any" else f" --target {target}")
+        file = _argument(self._name)
+        adapt = f"mla-adapt {file} {_free_name()}" + ("" if target == "any" else f" --target {target}")
         end = ""
         if target == "any" and self._ports.buffers:
             end = " Add --target barracuda for ML-Agents 2.x, or --target sentis for 3.0 and later."
+        if self._is_plain:
+            adapt += "".join(f" {flag} {_argument(value)}" for flag, value in self._flags.items())
+            run = f"Run `{adapt}`.{end} If the file does not show what the actions are, that command lists the choices."
+            return {"inspect": run, "repair": run}
         inspect = f"Save the output of `mla-adapt inspect {file}` as a spec, and then run `{adapt} --spec SPEC`.{end}"
         return {"inspect": inspect, "repair": inspect if self._needs_spec else f"Run `{adapt}`.{end}"}
 
 
-def check_model(model: Given, agent: Agent | None = None, target: str | None = None) -> Verdict:
+def _argument(text: str) -> str:
+    return text if re.fullmatch(r"[\w./\\:-]+", text) else quoted(text)
+
+
+def _free_name() -> str:
+    """An OUT for a printed command, which must neither replace a file nor be refused."""
+    names = (f"fixed{number}.onnx" for number in chain([""], count(2)))
+    return next(name for name in names if not os.path.lexists(name))
+
+
+def check_model(
+    model: Given, agent: Agent | None = None, target: str | None = None, flags: Mapping[str, str] | None = None
+) -> Verdict:
     """`target` is a target's name, or a version of com.unity.ml-agents for a verdict on that release alone.
 
     Without a target, an adapted model is checked for the target that it records. Any other model passes if one
@@ -102,7 +132,7 @@ def check_model(model: Given, agent: Agent | None = None, target: str | None = N
     A file that is not ONNX at all raises ModelError.
     """
     engines = None if target is None else engines_of_release(target)  # refuse a bad target before any work
-    faults = ModelFaults(model, agent)
+    faults = ModelFaults(model, agent, flags)
     if target is not None and engines is not None:
         return faults.verdict(parse_target(target), engines)
     recorded = faults.recorded_target

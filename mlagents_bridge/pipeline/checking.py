@@ -34,6 +34,8 @@ def check(
     # Where code may add sensors or actions, the sizes that a prefab shows could only raise false alarms.
     sizes = options.attempts()[-1].agent
     release = target or options.spec.target or project  # a version narrows it to one engine
-    report = check_model(given, None if sizes == Agent() else sizes, release)
+    typed = {"--spec": spec, "--agent": agent, "--behavior": behavior}
+    flags = {flag: os.fspath(value) for flag, value in typed.items() if isinstance(value, (str, os.PathLike))}
+    report = check_model(given, None if sizes == Agent() else sizes, release, flags)
     doubts = misfits(options.behavior, given) if options.behavior and not options.behavior.complete else []
     return replace(report, findings=(*options.findings, *doubts, *report.findings))

@@ -1,4 +1,5 @@
 import json
+import shlex
 from pathlib import Path
 
 import onnx
@@ -7,6 +8,7 @@ import pytest
 from mlagents_bridge.cli import main
 from tests.agents import assets
 from tests.lint.models import policy
+from tests.models import mlp
 
 
 @pytest.fixture(autouse=True)
@@ -62,6 +64,31 @@ def test_the_fix_that_is_printed_works(capsys):
     capsys.readouterr()
     assert main(["check", "fixed.onnx", "--json"]) == 0
     assert {finding["code"] for finding in json.loads(capsys.readouterr().out)["findings"]} <= {"memory-leak"}
+
+
+@pytest.mark.parametrize(
+    ("name", "flags"),
+    [
+        ("my policy.onnx", ["--agent", "My Ball.prefab"]),
+        ("fixed.onnx", ["--spec", "continuous.yaml", "--target", "2.0.1"]),
+    ],
+)
+def test_a_plain_export_is_told_once_how_to_adapt_it(name, flags, capsys):
+    onnx.save(mlp(batch=1), name)  # its outputs could be actions of either kind, so the command needs the flags
+    assets.save(Path(), "My Ball.prefab", assets.agent(size=4, continuous=2))
+    assert main(["check", name, *flags]) == 1
+    said = capsys.readouterr().out
+    assert said.startswith("error [not-adapted]") and said.count("mla-adapt") == 1 and "1 error, no warnings" in said
+    command = shlex.split(said.split("`")[1])
+    assert main(command[1:]) == 0
+    assert main(["check", command[2], *flags]) == 0
+
+
+def test_a_fault_of_a_plain_export_that_adapting_cannot_mend_is_shown(capsys):
+    onnx.save(mlp(), "split.onnx", save_as_external_data=True, location="split.data", size_threshold=0)
+    Path("split.data").unlink()
+    assert main(["check", "split.onnx"]) == 1
+    assert "[weights-external]" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(("size", "continuous", "fits"), [(4, 2, True), (0, 1, True), (9, 2, False), (4, 3, False)])

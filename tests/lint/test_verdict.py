@@ -63,15 +63,21 @@ def test_a_finding_names_the_node_the_engines_the_effect_and_the_fix(tmp_path, m
     assert report.to_dict()["engines"] == ["Barracuda 2.0", "Barracuda 3.0"]
 
 
-def test_a_raw_policy_gets_every_problem_at_once_and_is_sent_to_inspect():
+def test_a_plain_export_keeps_every_finding_and_each_has_the_one_fix():
     report = check_model(build("y = LpNormalization(x)"))
     assert {code for _, code in found(report)} == {
+        "not-adapted",
         "constant-missing",
         "input-unknown",
         "action-missing",
         "operator-missing",
     }
-    assert all("mla-adapt inspect MODEL" in finding.message for finding in report.findings)
+    assert all("`mla-adapt MODEL fixed.onnx`" in finding.fix for finding in report.findings)
+
+
+def test_a_model_with_ml_agents_constants_is_not_taken_for_a_plain_export():
+    report = check_model(build("y = Relu(x)", outputs="y version_number", version_number=[3]))
+    assert {code for _, code in found(report)} == {"constant-missing", "input-unknown", "action-missing"}
 
 
 @pytest.mark.parametrize("proto", [build("y = LpNormalization(x)"), policy(*ERF)], ids=["errors", "softened"])
