@@ -15,12 +15,14 @@ from ..unity import contract
 from ..unity.layout import Layout
 
 _Contents = Literal["nothing", "our result", "ML-Agents model", "export", "other"]
+_HEAD = 512  # bytes; a Git LFS pointer is shorter, and a model that was saved as text is longer
 
 
 def check_out(typed: str | os.PathLike[str], given: object, inputs: Iterable[Path] = ()) -> None:
     """Refuse an OUT that cannot be written, or that holds something to keep. `given` is IN, in any of its forms.
 
-    A model for ML-Agents may be replaced, since that is how a Unity project keeps its references to it.
+    A model that ML-Agents trained may be replaced once Unity has imported it, since that is how a project keeps its
+    references to the file. Anywhere else, it is the trainer's export.
     """
     out, source = Path(typed), Path(given) if isinstance(given, (str, os.PathLike)) else None
     check_destination(typed, [*inputs, *([source] if source else [])])
@@ -28,9 +30,12 @@ def check_out(typed: str | os.PathLike[str], given: object, inputs: Iterable[Pat
     if held in ("nothing", "our result"):
         return
     is_swapped = source is not None and _contents(source) == "our result"
-    if held == "ML-Agents model" and not is_swapped:
+    if held == "ML-Agents model" and os.path.isfile(f"{out}.meta") and not is_swapped:
         return
-    cause = "it holds " + ("something other than a model" if held == "other" else "a policy that would be lost")
+    cause = "it holds " + ("data that would be lost" if held == "other" else "a policy that would be lost")
+    if source is not None and not os.path.exists(source):
+        fix = f"{quoted(source)} does not exist, so IN and OUT may be swapped: name the policy first."
+        raise cannot_write(out, cause, fix)
     if is_swapped:
         fix = (
             f"{quoted(source)} is already adapted, so IN and OUT may be swapped: name the policy first. To replace "
@@ -47,13 +52,13 @@ def _contents(path: Path) -> _Contents:
         return "nothing"
     try:
         with path.open("rb") as file:
-            head = file.read(512)
+            head = file.read(_HEAD)
         if not head.startswith(b"\x08"):  # every exporter begins with the IR version
-            is_text = b"".join(head.split()).decode("latin-1").isprintable()  # such as a Git LFS pointer
-            return "nothing" if not head or (is_text and _is_onnx(path)) else "other"
+            is_stub = len(head) < _HEAD and b"".join(head.split()).decode("latin-1").isprintable()
+            return "nothing" if not head or (is_stub and _is_onnx(path)) else "other"
         found = outline(path)
-    except IndexError:  # a model that was cut short is of no use
-        return "nothing" if _is_onnx(path) else "other"
+    except IndexError:  # cut short, or with stray bytes at its end; only our own result can be made again
+        return "nothing" if _is_onnx(path) and contract.PRODUCER.encode() in head else "other"
     except (OSError, ValueError, LimitError):
         return "other"
     layout = Layout((), found.values, lambda _: None)

@@ -13,6 +13,8 @@ from mlagents_bridge.errors import OutputError
 from mlagents_bridge.pipeline.destination import check_out
 from tests.models import mlp, parse
 
+EXPORTS = ("export", "export with Unity's names", "export with a stray end", "export as text")
+
 
 def zipped():
     data = io.BytesIO()
@@ -36,6 +38,8 @@ def kinds(tmp_path_factory):
         "pointer": b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n",
         "export": mlp().SerializeToString(),
         "export with Unity's names": named.SerializeToString(),
+        "export with a stray end": mlp().SerializeToString() + b"\r\n",
+        "export as text": str(mlp()).encode(),
         "zip": zipped(),
         "pickle": pickle.dumps({"weight": [1.0]}),
         "gzip": gzip.compress(b"weights"),
@@ -51,16 +55,16 @@ def files(folder, kinds, source, out, name="out.onnx"):
 
 @pytest.mark.parametrize(
     ("source", "out"),
-    [*(("export", out) for out in ("ours", "trained", "empty", "cut short", "pointer")), ("ours", "ours")],
+    [*(("export", out) for out in ("ours", "empty", "cut short", "pointer")), ("ours", "ours")],
 )
-def test_a_model_for_unity_or_a_useless_file_is_replaced(tmp_path, kinds, source, out):
+def test_our_result_or_a_useless_file_is_replaced(tmp_path, kinds, source, out):
     source, out = files(tmp_path, kinds, source, out)
     adapt(source, out, "continuous")
     assert onnx.load(out).producer_name == "mlagents_bridge"
 
 
 @pytest.mark.parametrize("source", ["ours", "trained", "export", "zip"])
-@pytest.mark.parametrize("held", ["export", "export with Unity's names", "zip", "pickle", "gzip", "safetensors"])
+@pytest.mark.parametrize("held", [*EXPORTS, "zip", "pickle", "gzip", "safetensors"])
 def test_a_policy_is_never_replaced(tmp_path, kinds, source, held):
     given, out = files(tmp_path, kinds, source, held)
     with pytest.raises(OutputError, match=r"out\.onnx cannot be written") as refusal:
@@ -68,8 +72,23 @@ def test_a_policy_is_never_replaced(tmp_path, kinds, source, held):
     assert ("swapped" in refusal.value.fix) == (source == "ours")
 
 
+def test_a_swap_is_named_before_there_is_any_result(tmp_path, kinds):
+    _, out = files(tmp_path, kinds, "export", "export")
+    with pytest.raises(OutputError, match="does not exist, so IN and OUT may be swapped"):
+        adapt(tmp_path / "Agent.onnx", out)
+
+
+def test_a_model_that_ml_agents_trained_is_replaced_only_once_unity_has_imported_it(tmp_path, kinds):
+    given, out = files(tmp_path, kinds, "export", "trained")
+    with pytest.raises(OutputError, match="would be lost"):
+        check_out(out, given)
+    (tmp_path / "out.onnx.meta").touch()
+    check_out(out, given)
+
+
 def test_a_repaired_model_does_not_replace_the_one_that_it_came_from(tmp_path, kinds):
     given, out = files(tmp_path, kinds, "ours", "trained")
+    (tmp_path / "out.onnx.meta").touch()
     with pytest.raises(OutputError, match="swapped"):
         check_out(out, given)
 
