@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,7 +12,7 @@ from typing import TYPE_CHECKING
 from .. import limits
 from ..errors import AgentError
 from ..files.reading import FileKind
-from ..report import Finding
+from ..report import Finding, warning
 
 if TYPE_CHECKING:
     import numpy as np
@@ -57,15 +59,57 @@ class Behavior:
     teams: tuple[int, ...] = field(default=(), compare=False)
     # A model or a bare BehaviorSpec does not know its behavior's name, so any name selects it.
     named: bool = field(default=True, compare=False)
+    # An incomplete agent may be in doubt only about its sensors.
+    shows_all_actions: bool = field(default=False, compare=False)
+    # A script sets properties of the sensors, so even the sizes that the file shows may be others in the game.
+    resized: bool = field(default=False, compare=False)
+    # A model from ML-Agents 1.x joins its vector sensors and its branches, and does not show the sensors' order.
+    joined: bool = field(default=False, compare=False)
 
     @property
     def shapes(self) -> tuple[tuple[int, ...], ...]:
         return tuple(sensor.shape for sensor in self.sensors)
 
+    def has_more_sensors_than(self, shapes: Sequence[tuple[int, ...]]) -> bool:
+        """Whether it shows a sensor that `shapes` lacks, or has out of order. Code adds, but seldom takes away."""
+        if self.joined:
+            return sensor_totals(self.shapes) != sensor_totals(shapes)
+        shown = [shape for shape in self.shapes if all(shape)]
+        if self.resized and not Counter(shown) <= Counter(shapes):
+            return not is_subsequence(map(len, shown), map(len, shapes))
+        return not is_subsequence(shown, shapes)
+
+    def has_more_actions_than(self, continuous: int, branches: Sequence[int]) -> bool:
+        if self.joined:
+            return (self.continuous, sum(self.branches)) != (continuous, sum(branches))
+        return self.continuous > continuous or not is_subsequence(filter(None, self.branches), branches)
+
+    def misfits(self, model: Behavior, place: str = "") -> list[Finding]:
+        """A warning if `model` lacks something that this incomplete agent shows."""
+        lacks_actions = self.has_more_actions_than(model.continuous, model.branches)
+        if not lacks_actions and not self.has_more_sensors_than(model.shapes):
+            return []
+        problem = (
+            f"The agent has at least {self.summary()}, but the model has {model.summary()}. Unless code changes these "
+            "sizes, the model was made for another agent."
+        )
+        fix = "To be sure, record the agent, and give the .demo file as --agent."
+        return [warning("agent-misfit", problem, place=place, fix=fix)]
+
     def summary(self) -> str:
         """The sizes on one line, in the words of a spec."""
         sensors = [list(shape) for shape in self.shapes]
         return f"sensors {sensors}, continuous {self.continuous}, branches {list(self.branches)}"
+
+
+def sensor_totals(shapes: Sequence[tuple[int, ...]]) -> tuple[int, list[tuple[int, ...]]]:
+    """What even a model from ML-Agents 1.x shows: the size of all vectors together, and the other shapes."""
+    return sum(shape[0] for shape in shapes if len(shape) == 1), sorted(shape for shape in shapes if len(shape) > 1)
+
+
+def is_subsequence(part: Iterable[object], whole: Iterable[object]) -> bool:
+    rest = iter(whole)
+    return all(each in rest for each in part)
 
 
 def split_team(name: str) -> tuple[str, tuple[int, ...]]:

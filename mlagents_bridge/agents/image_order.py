@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ..report import Finding, warning
+from ..report import Finding, note, warning
 
 Shape = tuple[int, ...]
 
@@ -23,7 +23,7 @@ def channels_first(shape: Shape) -> Shape:
 def settle_image_order(
     shapes: Sequence[Shape], properties: Sequence[Shape], likely_last: bool
 ) -> tuple[bool, tuple[Finding, ...]]:
-    """Whether channels come last, and a warning if that is a guess. One package wrote all the shapes."""
+    """Whether channels come last, and a finding if that is a guess. One package wrote all the shapes."""
     images = [shape for shape in shapes if len(shape) == 3]
     if not images:
         return False, ()
@@ -34,7 +34,11 @@ def settle_image_order(
     last = bool(votes.pop()) if len(votes) == 1 else likely_last
     order = "height, width, channels (ML-Agents 2.x)" if last else "channels, height, width (ML-Agents 3.0 and later)"
     problem = f"Unity does not say what the axes of the image shape {list(images[0])} are. They were read as {order}."
-    return last, (warning("image-order", problem, fix="If that is wrong, read the agent from its prefab or scene."),)
+    sides = [shape[:2] if last else shape[1:] for shape in images]
+    channels = [shape[2] if last else shape[0] for shape in images]
+    is_usual = all(height == width > count for (height, width), count in zip(sides, channels, strict=True))
+    fix = "If that is wrong, read the agent from its prefab or scene."
+    return last, ((note if is_usual else warning)("image-order", problem, fix=fix),)
 
 
 def _last_by_sizes(shape: Shape) -> bool | None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -19,7 +18,7 @@ from ..text import plain
 from ..unity import contract
 from ..unity.layout import Layout
 from .assets.reader import HIDDEN_PART, INCOMPLETE, UNREAD_SCRIPTS
-from .behavior import ASK_THE_GAME, Behavior, Sensor
+from .behavior import ASK_THE_GAME, Behavior, Sensor, sensor_totals
 from .image_order import Shape, channels_first
 
 _USE_PREFAB = "Read the agent from its prefab or scene instead."
@@ -70,7 +69,7 @@ def _version_2(
     problem = f"{place} has the layout of ML-Agents 1.x, which does not show {', or '.join(unknown)}."
     fix = f"{ASK_THE_GAME} You can also read the agent from its prefab or scene."
     findings = (warning(INCOMPLETE, problem, place=place, fix=fix),) if unknown else ()
-    return replace(behavior, sensors=tuple(sensors), complete=not unknown, findings=findings)
+    return replace(behavior, sensors=tuple(sensors), complete=not unknown, findings=findings, joined=True)
 
 
 def _sensor_inputs(proto: onnx.ModelProto, layout: Layout, place: str) -> dict[str, Shape]:
@@ -108,9 +107,11 @@ def cross_check(behavior: Behavior) -> Behavior:
             model = _behavior_of(proto, path)
         except BridgeError:
             continue  # often the very policy that is about to be adapted
+        was_trained = proto.producer_name != contract.PRODUCER  # ours only repeats what it was told
         if not _agree(behavior, model):
-            behavior = replace(behavior, findings=(*behavior.findings, _difference(behavior, model, path)))
-        elif model.complete and proto.producer_name != contract.PRODUCER:  # ours only repeats what it was told
+            difference = _difference(behavior, model, path, was_trained)
+            behavior = replace(behavior, findings=(*behavior.findings, difference))
+        elif model.complete and was_trained:
             behavior = _confirmed(behavior, path)
     return behavior
 
@@ -121,16 +122,7 @@ def misfits(shown: Behavior, given: Path | onnx.ModelProto) -> list[Finding]:
         model = read_model_behavior(given) if isinstance(given, Path) else _behavior_of(given, Path("MODEL"))
     except BridgeError:
         return []  # the check of the model itself says why
-    lacks_sensors = Counter(shape for shape in shown.shapes if all(shape)) - Counter(model.shapes)
-    lacks_actions = shown.continuous > model.continuous or len(shown.branches) > len(model.branches)
-    if not model.complete or not (lacks_actions or (lacks_sensors and shown.named)):
-        return []
-    problem = (
-        f"The agent has at least {shown.summary()}, but the model has {model.summary()}. Unless code changes these "
-        "sizes, the model was made for another agent."
-    )
-    fix = "To be sure, record the agent, and give the .demo file as --agent."
-    return [warning("agent-misfit", problem, place=plain(given) if isinstance(given, Path) else "", fix=fix)]
+    return shown.misfits(model, plain(given) if isinstance(given, Path) else "") if model.complete else []
 
 
 def _agree(behavior: Behavior, model: Behavior) -> bool:
@@ -138,17 +130,14 @@ def _agree(behavior: Behavior, model: Behavior) -> bool:
 
 
 def _totals(behavior: Behavior) -> tuple[object, ...]:
-    """The sizes that even a version 2 model shows."""
-    vector = sum(shape[0] for shape in behavior.shapes if len(shape) == 1)
-    others = sorted(shape for shape in behavior.shapes if len(shape) > 1)
-    return vector, others, behavior.continuous, sum(behavior.branches)
+    return sensor_totals(behavior.shapes), behavior.continuous, sum(behavior.branches)
 
 
-def _difference(behavior: Behavior, model: Behavior, path: Path) -> Finding:
+def _difference(behavior: Behavior, model: Behavior, path: Path, was_trained: bool) -> Finding:
     place = plain(path.name)
     problem = f"{place}, the model assigned to the agent, has other sizes: {model.summary()}."
     fix = f"If that model works in Unity, read the agent from it instead: {plain(path)}"
-    if behavior.complete:
+    if behavior.complete and was_trained:
         problem += " Either the model is out of date, or code changes the agent."
         return warning("model-differs", problem, place=place, fix=fix)
     return note("model-differs", problem, place=place, fix=fix if model.complete else "")

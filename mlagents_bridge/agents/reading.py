@@ -74,7 +74,12 @@ def choose_behavior(behaviors: Sequence[Behavior], name: str | None) -> Behavior
             findings.append(warning("sensor-names-differ", problem, fix=fix))
         else:
             findings.append(note("sensor-names-differ", problem))
-    return replace(chosen[0], complete=all(each.complete for each in chosen), findings=tuple(findings))
+    return replace(
+        chosen[0],
+        complete=all(each.complete for each in chosen),
+        shows_all_actions=all(each.complete or each.shows_all_actions for each in chosen),
+        findings=tuple(findings),
+    )
 
 
 def select_behaviors(behaviors: Sequence[Behavior], name: str | None) -> list[Behavior]:

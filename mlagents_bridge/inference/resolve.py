@@ -202,6 +202,8 @@ def _refuse_missing_kind(spec: Spec) -> None:
     ):
         if head and size is not None and not size:
             problem = f"the agent has no {kind} actions, but the policy or its spec has some."
+            if agent.branches:
+                problem += f" The agent has the discrete branches {list(agent.branches)}."
             fix = "Correct the agent, or use the policy and the spec that were made for it."
             raise SpecError(problem, "action-size", place=agent.place, fix=fix)
 

@@ -105,7 +105,7 @@ def _build(
     target, findings = choose_target(options.spec, out)
     source, resolver, plan = _resolve(given, options, progress)
     check_destination(out, source.notes.files)
-    findings = [*options.findings, *findings, *source.findings, *resolver.findings]
+    findings = [*options.findings, *findings, *source.findings, *resolver.findings, *options.compare(plan)]
     roles = {role.output.name: role.kind for role in resolver.roles}
     evidence = gather_evidence(given, source, options.spec, resolver, plan)
     del resolver  # its trace may hold copies of the weights
@@ -128,7 +128,7 @@ def _build(
 
     findings += [*compiled.findings, *proof.findings, *(replayed.findings if replayed else ())]
     findings += filter(None, [judge_bounds(source, plan, evidence, proof.raw_actions)])
-    findings += find_doubts(out, source, plan, compiled, options.behavior)
+    findings += find_doubts(out, source, plan, compiled)
     return Adaptation(data, target, source, roles, plan, compiled, proof, replayed, findings)
 
 

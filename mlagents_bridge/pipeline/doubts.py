@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from ..compiler.program import Compiled
 from ..report import Finding, note, warning
@@ -16,18 +15,12 @@ from ..unity import contract
 from .bounds import is_for_ml_agents
 from .wiring import used_feeds
 
-if TYPE_CHECKING:
-    from ..agents.behavior import Behavior
 
-
-def find_doubts(out: Path, source: Source, plan: Plan, compiled: Compiled, agent: Behavior | None) -> Iterator[Finding]:
+def find_doubts(out: Path, source: Source, plan: Plan, compiled: Compiled) -> Iterator[Finding]:
     yield from _memory(source, plan, compiled)
     yield from _pixels(compiled)
     yield from _unread(plan)
     yield from _unnormalised(source, plan, compiled)
-    if agent and agent.shapes != plan.sensors:
-        problem = f"The agent's file shows {agent.summary()}, but the policy's own sizes are used."
-        yield warning("agent-incomplete", problem, fix="Check in Unity that the agent has those sizes.")
     if out.suffix.lower() != ".onnx":
         problem = "Unity imports a model only if its name ends in .onnx."
         yield warning("not-named-onnx", problem, place=plain(out.name), fix="Rename the file.")

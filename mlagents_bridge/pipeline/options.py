@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..errors import BridgeError, SpecError
 from ..report import Finding, note, warning
-from ..spec.model import Agent, Spec
-from ..text import plain
+from ..spec.model import Spec
+from ..spec.plan import Plan
 from ..unity.targets import Target, parse_target
+from .agent_sizes import agent_findings, compare_sizes, possible_agents
 
 if TYPE_CHECKING:
     from ..agents.behavior import Behavior
@@ -30,15 +31,11 @@ class Options(NamedTuple):
         """The specs to try in turn. If code may add to what the agent's file shows, the later ones leave sizes out."""
         if self.behavior is None:
             return [self.spec]
-        found = self.behavior
-        agent = Agent(found.shapes, found.continuous, found.branches, place=f"the agent {plain(found.name)}")
-        if found.complete:
-            return [replace(self.spec, agent=agent)]
-        agent = replace(agent, sensors=agent.sensors or None)
-        if not found.continuous and not found.branches:
-            agent = replace(agent, continuous=self.spec.agent.continuous, branches=self.spec.agent.branches)
-        agents = (agent, replace(agent, sensors=self.spec.agent.sensors), self.spec.agent)
-        return [replace(self.spec, agent=each) for each in agents]
+        return [replace(self.spec, agent=agent) for agent in possible_agents(self.spec.agent, self.behavior)]
+
+    def compare(self, plan: Plan) -> list[Finding]:
+        """How the plan's sizes differ from the agent's. A difference that may mix up values is refused."""
+        return compare_sizes(self.spec, self.behavior, plan) if self.behavior else []
 
 
 def read_options(
@@ -63,21 +60,7 @@ def read_options(
     from ..agents.reading import choose_behavior, read_behaviors
 
     found = choose_behavior(read_behaviors(agent), behavior)  # type: ignore[arg-type]
-    return Options(spec, found, files, (*found.findings, *_overridden(spec.agent, found)))
-
-
-def _overridden(written: Agent, found: Behavior) -> list[Finding]:
-    pairs = (
-        (written.sensors, found.shapes),
-        (written.continuous, found.continuous),
-        (written.branches, found.branches),
-    )
-    if not found.complete or all(mine in (None, theirs) for mine, theirs in pairs):
-        return []
-    problem = f"the spec's sizes differ from the agent's ({found.summary()}). The agent's sizes are used."
-    return [
-        warning("agent-overrides-spec", problem, place=written.place, fix="Correct `agent` in the spec, or remove it.")
-    ]
+    return Options(spec, found, files, tuple(agent_findings(spec.agent, found)))
 
 
 def choose_target(spec: Spec, out: Path) -> tuple[Target, list[Finding]]:

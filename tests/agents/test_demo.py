@@ -99,11 +99,12 @@ def test_a_recording_that_was_never_closed_or_is_cut_short(tmp_path):
     assert (len(cut.observations[0]), codes(cut)) == (4, ["short-demo"])
 
 
-def test_values_that_cannot_be_used_are_dropped_with_a_warning(tmp_path):
+def test_values_that_cannot_be_used_are_dropped(tmp_path):
     partly = read(tmp_path, demo([step(floats([1])), step(floats([np.nan]))]))
     assert (partly.observations[0].tolist(), codes(partly)) == ([[1]], ["unusable-observations"])
     wrong_size = read(tmp_path, demo([step(floats([1], shape=(2,)))]))
-    assert (wrong_size.shapes, wrong_size.observations, codes(wrong_size)) == (((2,),), (), ["unusable-observations"])
+    assert (wrong_size.shapes, wrong_size.observations, codes(wrong_size)) == (((2,),), (), [])
+    assert codes(wrong_size, "note") == ["unusable-observations"]
 
 
 @pytest.mark.parametrize("data", [b"hello", b"%YAML 1.1\n" * 20, demo([]), demo(STEPS)[:60]], ids=range(4))
@@ -149,7 +150,8 @@ def with_a_flipped_bit():
 def test_a_bad_image_is_never_decoded(tmp_path, monkeypatch, image, words):
     monkeypatch.setattr(PngImagePlugin.PngImageFile, "load", lambda _: pytest.fail("the image was decoded"))
     behavior = read(tmp_path, demo([step(compressed([image], (3, 11, 6)) + field(6, (1, 2, 2)))]))
-    assert (behavior.shapes, behavior.observations, codes(behavior)) == (((3, 11, 6),), (), ["unusable-observations"])
+    assert (behavior.shapes, behavior.observations) == (((3, 11, 6),), ())
+    assert codes(behavior, "note") == ["unusable-observations"]
     assert words in behavior.findings[0].message
 
 

@@ -156,6 +156,14 @@ def test_what_the_file_cannot_show(tmp_path, parts, reason):
         ("class Nose : Agent { void Awake() { gameObject.AddComponent<CameraSensorComponent>(); } }", False),
         ("class Nose : Agent { void Awake() { p.BrainParameters.VectorObservationSize = 9; } }", False),
         ("class Nose : Agent { bool Big() => p.BrainParameters.VectorObservationSize == 9; }", True),
+        ("class Nose : Agent { void Awake() { GetComponent<CameraSensorComponent>().Width = 64; } }", False),
+        ("class Nose : Agent { CameraSensorComponent eye; void Awake() { eye.Grayscale = true; } }", False),
+        ("class Nose : Agent { GridSensorComponent g; void Awake() { g.GridSize = new Vector3Int(8, 1, 8); } }", False),
+        ("class Nose : Agent { RenderTextureSensorComponent r; void Awake() { r.RenderTexture = t; } }", False),
+        ("class Nose : Agent { void Awake() { rays.DetectableTags.Add(tag); } }", False),
+        ("class Nose : Agent { void Awake() { Destroy(GetComponent<CameraSensorComponent>()); } }", False),
+        ("class Nose : Agent { CameraSensorComponent eye; int Size() => eye.Width * eye.Height; }", True),
+        ("class Nose : Agent { void Awake() { wall.Width = 3; } }", True),
         ("// class Nose : SensorComponent\nclass Nose : MonoBehaviour { BufferSensorComponent buffer; }", True),
     ],
 )
@@ -166,6 +174,15 @@ def test_scripts_are_judged_by_their_source(tmp_path, code, complete):
     assert behavior.complete == complete
     assert ('"Nose"' in a.messages(behavior)) != complete
     assert not a.codes(behavior, "note")
+
+
+@pytest.mark.parametrize("code", ["eye.Height /= 2;", "agent.AddComponent<CameraSensorComponent>();"])
+def test_a_script_of_the_training_area_counts_too(tmp_path, code):
+    source = f"class Area : MonoBehaviour {{ CameraSensorComponent eye; void Awake() {{ {code} }} }}"
+    a.save(tmp_path, "Area.cs", source, header="")
+    behavior = a.read(tmp_path, a.thing(1, "Floor"), a.script(3, 1, a.guid_of("Area.cs")), a.agent(parent=2))
+    assert not behavior.complete
+    assert '"Area" on "Floor"' in a.messages(behavior)
 
 
 def test_a_script_that_is_not_found_gets_a_note(tmp_path):

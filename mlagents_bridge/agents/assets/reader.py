@@ -18,7 +18,7 @@ from ..behavior import ASK_THE_GAME, READ_PREFAB, RESTORE, Behavior
 from .guids import AssetIndex
 from .hierarchy import Component, GameObject, HiddenPart, children_first
 from .loader import PrefabLoader
-from .scripts import ScriptJudge
+from .scripts import JudgedScript, ScriptJudge
 from .sensors import SENSORS, AgentInventory, sort_sensors
 from .unity_yaml import Fields, guid
 
@@ -39,18 +39,39 @@ def read_asset_behaviors(path: Path) -> tuple[Behavior, ...]:
     """One Behavior for each kind of agent, sorted by name."""
     assets = AssetIndex(path)
     loader = PrefabLoader(assets)
-    agents = _count_agents(loader.load(path), path)
+    root = loader.load(path)
+    agents = _count_agents(root, path)
     if not agents:
         raise _no_agent(plain(path), loader.hidden_parts)
     scripts = ScriptJudge(assets)
+    outside = _outside_scripts(root, scripts)
     textures: dict[Path, Fields | None] = {}
     groups: dict[Behavior, list[Behavior]] = {}
     for node, parameters, count, active in agents:
-        behavior = _describe(AgentInventory(node, assets, textures), parameters, scripts, plain(path.name))
+        inventory = AgentInventory(node, assets, textures)
+        for script, owner in outside.items():
+            _count_script(inventory, script, owner)
+        behavior = _describe(inventory, parameters, scripts, plain(path.name))
         behavior = replace(behavior, objects=(node.name,), agents=count, active_agents=active)
         groups.setdefault(behavior, []).append(behavior)
     merged = [_merge(group, loader.hidden_parts, plain(path.name)) for group in groups.values()]
     return tuple(sorted(merged, key=lambda each: each.name))
+
+
+def _outside_scripts(root: GameObject, scripts: ScriptJudge) -> dict[JudgedScript, GameObject]:
+    """Each script outside the agents that changes them, as a training area's script may, with its first object."""
+    found: dict[JudgedScript, GameObject] = {}
+    pending, seen = [root], {root}
+    while pending:
+        node = pending.pop()
+        if any(component.saved.script == BEHAVIOR_PARAMETERS for component in node.components):
+            continue
+        for script in (scripts.judge(component.saved) for component in node.components):
+            if script.role in ("builder", "setter"):
+                found.setdefault(script, node)
+        pending += [child for child in node.children if child not in seen]
+        seen.update(node.children)
+    return found
 
 
 def _count_agents(root: GameObject, path: Path) -> list[tuple[GameObject, Component, int, int]]:
@@ -108,6 +129,8 @@ def _merge(group: list[Behavior], hidden_parts: list[HiddenPart], place: str) ->
         objects=tuple(dict.fromkeys(name for each in group for name in each.objects)),
         agents=sum(each.agents for each in group),
         active_agents=sum(each.active_agents for each in group),
+        shows_all_actions=all(each.shows_all_actions for each in group),
+        resized=any(each.resized for each in group),
         models=tuple(dict.fromkeys(model for each in group for model in each.models)),
         teams=tuple(sorted({team for each in group for team in each.teams})),
     )
@@ -153,6 +176,7 @@ def _describe(inventory: AgentInventory, parameters: Component, scripts: ScriptJ
         fix = f"{ASK_THE_GAME} You can also read the agent from a .demo recording, or from a model that works on it."
         inventory.findings.append(warning(INCOMPLETE, problem, place=place, fix=fix))
     sensors, doubts = sort_sensors(inventory.sensors)
+    shows_actions = bool(continuous or branches) and all(branches) and "m_BehaviorName" in fields.values
     model = inventory.assets.find(guid(fields.text("m_Model")), (".onnx",))
     return Behavior(
         fields.text("m_BehaviorName", "My Behavior"),
@@ -163,6 +187,8 @@ def _describe(inventory: AgentInventory, parameters: Component, scripts: ScriptJ
         findings=tuple(dict.fromkeys([*doubts, *inventory.findings])),
         models=(model,) if model else (),
         teams=(fields.number("TeamId", least=-(2**31)),),
+        shows_all_actions=shows_actions and not inventory.may_have_other_actions,
+        resized=inventory.resized,
     )
 
 
@@ -172,6 +198,7 @@ def _list_components(inventory: AgentInventory, fields: Fields, scripts: ScriptJ
     unread = False
     for node in inventory.agent.active_objects():
         own = node is inventory.agent
+        inventory.may_have_other_actions |= bool(node.hidden or node.unplaced)
         if (part := node.hidden) and (own or child_sensors):
             problem = f"{part.problem} That part of the agent may hold sensors."
             inventory.findings.append(warning(HIDDEN_PART, problem, place=part.place, fix=part.fix))
@@ -185,10 +212,11 @@ def _list_components(inventory: AgentInventory, fields: Fields, scripts: ScriptJ
                     problem = f"The agent has more than the limit of {SENSOR_COUNT} sensors."
                     raise LimitError(problem, place=fields.place, fix="Remove or combine some sensors.")
                 continue
-            role, name = scripts.judge(component.saved)
-            unread = unread or role == "unread"
-            if {"sensor": own or child_sensors, "actuator": own or child_actuators, "builder": True}.get(role):
-                inventory.unknowns.append(_script_reason(role, name, node))
+            script = scripts.judge(component.saved)
+            unread = unread or script.role == "unread"
+            counts = {"sensor": own or child_sensors, "actuator": own or child_actuators}
+            if counts.get(script.role, script.role in ("builder", "setter")):
+                _count_script(inventory, script, node)
     if inventory.agent.unplaced and child_sensors:
         inventory.unknowns.append("The agent is inside an imported model, so its child objects are not known.")
     if unread:
@@ -201,10 +229,13 @@ def _holds_sensor(top: GameObject) -> bool:
     return any(component.saved.script in SENSORS for node in top.active_objects() for component in node.components)
 
 
-def _script_reason(role: str, name: str, owner: GameObject) -> str:
+def _count_script(inventory: AgentInventory, judged: JudgedScript, owner: GameObject) -> None:
+    role, name = judged
     script = f"The script {quoted(name)}" if name else "A script"
-    does = {"sensor": "is a custom sensor", "actuator": "adds actions", "builder": "sets up sensors or actions"}[role]
-    return f"{script} on {quoted(owner.name)} {does}."
+    does = {"sensor": "is a custom sensor", "actuator": "adds actions"}.get(role, "sets up sensors or actions")
+    inventory.unknowns.append(f"{script} on {quoted(owner.name)} {does}.")
+    inventory.may_have_other_actions |= role != "sensor"
+    inventory.resized |= role == "setter"
 
 
 def _actions(fields: Fields) -> tuple[int, tuple[int, ...]]:

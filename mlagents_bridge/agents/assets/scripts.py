@@ -13,8 +13,8 @@ from ..behavior import AGENT_FILE
 from .guids import AssetIndex
 from .hierarchy import SerializedComponent
 
-# "builder" is a script that adds such components, or changes Behavior Parameters, at run time.
-Role = Literal["sensor", "actuator", "builder", "harmless", "unread"]
+# At run time, a "builder" adds or removes such components, and a "setter" changes them or Behavior Parameters.
+Role = Literal["sensor", "actuator", "builder", "setter", "harmless", "unread"]
 
 
 class JudgedScript(NamedTuple):
@@ -35,11 +35,20 @@ _SOURCE_BYTES = 1024**2
 _GENERATIONS = 16
 _NOT_CODE = re.compile(r'//.*|/\*[\s\S]*?(?:\*/|\Z)|"(?:\\.|[^"\\\n])*"?')
 _CLASS = re.compile(r"\bclass\s+(\w+)\s*(?:<[^<>{]*>)?\s*(?::\s*(?:global::)?([\w.]+))?")
-_BUILDS = re.compile(
-    r"AddComponent\s*(?:<|\(\s*typeof\s*\()\s*[\w.]*(?:Sensor|Actuator)Component"
-    r"|\.(?:VectorObservationSize|NumStackedVectorObservations|ObservationStacks|RaysPerDirection|DetectableTags"
-    r"|SensorName|ObservationSize|ObservableSize|MaxNumObservables|BrainParameters\.ActionSpec)\s*[-+*]?=[^=]"
-)
+_ADDS = re.compile(r"AddComponent\s*(?:<|\(\s*typeof\s*\()\s*[\w.]*(?:Sensor|Actuator)Component")
+_REMOVES = re.compile(r"\bDestroy(?:Immediate)?\s*\([\w.\s]*GetComponent\w*\s*<[\w.\s]*(?:Sensor|Actuator)Component")
+# The properties that decide a size or the order. Everyday names count only in a script that names their class.
+_PROPERTIES = {
+    "": "VectorObservationSize|NumStackedVectorObservations|VectorActionSize|BrainParameters\\.ActionSpec"
+    "|ObservableAttributeHandling|UseChildSensors|UseChildActuators|ObservationStacks|RaysPerDirection|DetectableTags"
+    "|SensorName|ObservationSize|ObservableSize|MaxNumObservables",
+    "BrainParameters": "ActionSpec|BranchSizes",
+    "CameraSensorComponent": "Width|Height|Grayscale",
+    "RenderTextureSensorComponent": "RenderTexture|RenderTexture\\.(?:width|height)|Grayscale",
+    "GridSensorComponent": "GridSize",
+}
+_CHANGE = r"(?:\[[^\[\]]*\]\s*)?(?:(?:[-+*/%|&^]|<<|>>|\?\?)?=[^=]|\+\+|--)|\.(?:Add|Insert|Remove|Clear)\w*\s*\("
+_SETS = {owner: re.compile(rf"\.\s*(?:{names})\s*(?:{_CHANGE})") for owner, names in _PROPERTIES.items()}
 # Without its source, a script's fields or class name (which Unity 6 writes) may still give it away.
 _LOOKS_LIKE: dict[Role, re.Pattern[str]] = {
     "sensor": re.compile(r"^  (?:(?:m_)?sensorName:|m_EditorClassIdentifier:.*SensorComponent)", re.I | re.M),
@@ -64,9 +73,9 @@ class ScriptJudge:
 
     def _role(self, path: Path) -> Role:
         """Follow the base classes. Unity keeps each component's class in a file of the same name."""
-        name, code, builds = path.stem, _read_code(path), False
+        name, code = path.stem, _read_code(path)
+        files = [code]
         for _ in range(_GENERATIONS):
-            builds = builds or bool(_BUILDS.search(code))
             bases = {found: base.rpartition(".")[2] for found, base in _CLASS.findall(code) if base}
             name = bases.get(name) or (next(iter(bases.values())) if len(bases) == 1 else "")
             if re.search(r"SensorComponent(?:Base|2D|3D)?$", name):
@@ -74,10 +83,17 @@ class ScriptJudge:
             if name.endswith("ActuatorComponent"):
                 return "actuator"
             if name in ("Agent", "MonoBehaviour"):
-                return "builder" if builds else "harmless"
+                return _what_it_changes("\n".join(files)) or "harmless"
             if name not in bases:
                 code = "\n".join(_read_code(file) for file in self._assets.scripts_named(name))
-        return "builder" if builds else "unread"
+                files.append(code)
+        return _what_it_changes("\n".join(files)) or "unread"
+
+
+def _what_it_changes(code: str) -> Role | None:
+    if _ADDS.search(code) or _REMOVES.search(code):
+        return "builder"
+    return "setter" if any(owner in code and sets.search(code) for owner, sets in _SETS.items()) else None
 
 
 def _read_code(path: Path) -> str:

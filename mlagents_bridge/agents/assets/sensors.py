@@ -42,6 +42,8 @@ class AgentInventory:
     sensors: list[Sensor] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     unknowns: list[str] = field(default_factory=list)
+    may_have_other_actions: bool = False
+    resized: bool = False
 
     def add(self, name: str, shape: tuple[int, ...], stacks: int = 1) -> None:
         if stacks > 1:

@@ -133,7 +133,7 @@ def _with_observations(behavior: Behavior, recorded: Sequence[Sequence[Any]], la
             arrays.append(read_values([step[index] for step in recorded], sensor.shape, last))
         except ValueError as error:
             problem = f"Only the shapes are used, not the recorded values. In sensor {quoted(sensor.name)}, {error}."
-            return _noting(behavior, warning("unusable-observations", problem, place=place))
+            return _noting(behavior, note("unusable-observations", problem, place=place))
     finite = np.all([np.isfinite(array).all(axis=tuple(range(1, array.ndim))) for array in arrays], axis=0)
     if not finite.all():
         problem = f"Steps that hold NaN or infinity are left out ({np.sum(~finite)} of {len(finite)})."
