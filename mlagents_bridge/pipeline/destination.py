@@ -32,7 +32,8 @@ def check_out(typed: str | os.PathLike[str], given: object, inputs: Iterable[Pat
     is_swapped = source is not None and _contents(source) == "our result"
     if held == "ML-Agents model" and os.path.isfile(f"{out}.meta") and not is_swapped:
         return
-    cause = "it holds " + ("data that would be lost" if held == "other" else "a policy that would be lost")
+    unknown = "data that would be lost" if _is_onnx(out) else "something other than a model"
+    cause = "it holds " + (unknown if held == "other" else "a policy that would be lost")
     if source is not None and not os.path.exists(source):
         fix = f"{quoted(source)} does not exist, so IN and OUT may be swapped: name the policy first."
         raise cannot_write(out, cause, fix)
