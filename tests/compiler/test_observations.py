@@ -68,3 +68,12 @@ def test_a_buffer_needs_a_target_and_is_turned_back_for_barracuda(tmp_path):
     np.testing.assert_array_equal(fed(tmp_path, echo(3, 4), [[3, 4]], "obs_0", "sentis", obs_0=x), x.reshape(2, -1))
     turned = fed(tmp_path, echo(3, 4), [[3, 4]], "obs_0", "barracuda", obs_0=x)
     np.testing.assert_array_equal(turned, x.transpose(0, 2, 1).reshape(2, -1))
+
+
+@pytest.mark.parametrize("shift", ["Sub(wide, mean)", "Add(wide, minus)", "Add(minus, wide)"])
+def test_a_float64_normaliser_in_the_graph_keeps_its_precision(tmp_path, shift):
+    x, mean, std = np.float32([[1000.001, 1000.002]]), np.array(1000.0000123), np.array(1e-3)
+    body = f"wide = Cast<to=11>(obs) centred = {shift} scaled = Div(centred, std) action = Cast<to=1>(scaled)"
+    policy = parse(f"(float[N,2] obs) => (float[N,2] action) {{ {body} }}", mean=mean, minus=-mean, std=std)
+    want = (x.astype(float) - mean) / std
+    np.testing.assert_allclose(fed(tmp_path, policy, [[2]], "obs_0", obs_0=x), want, atol=1e-5)

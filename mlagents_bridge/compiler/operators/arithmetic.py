@@ -52,6 +52,9 @@ def _in_type(op: str, a: Value, b: Value) -> Value:
     """Small integer types wrap around, and large integers do not fit in floats."""
     if _is_integer(a) and isinstance(a, Traced) != isinstance(b, Traced):
         need_exact(b if isinstance(a, Traced) else a)
+    x, amount = (b, a) if op == "Add" and isinstance(b, Traced) else (a, b)
+    if op != "Mul" and x.dtype == np.float64 and isinstance(x, Traced) and isinstance(amount, np.ndarray):
+        return formulas.shift_exactly(op, x, amount)
     return formulas.wrap(apply(op, a, b), a.dtype)
 
 

@@ -87,6 +87,9 @@ def merge_arithmetic(node: Node, sweep: Sweep) -> Node | None:
         return None
     scales = [not offset.any() for (_, offset), _ in chain]
     shifts = [bool((np.abs(scale) == 1).all()) for (scale, _), _ in chain]
+    later, earlier = (np.abs(offset) for (_, offset), _ in chain[:2])
+    if all(shifts[:2]) and later.any() and (later <= 2.0**-23 * earlier).all():  # it would be rounded away
+        return None
     length = 2 if all(scales[:2]) or all(shifts[:2]) else 3 if len(chain) == 3 and scales[0] and scales[2] else 0
     if not length:
         return None

@@ -178,3 +178,9 @@ def one_hot(indices: Value, depth: int, from_end: bool = True) -> Value:
     if from_end and indices.dtype.kind not in "ub":
         indices = indices + greater(0, indices) * float(depth)
     return equal(indices[..., None], np.arange(depth))
+
+
+def shift_exactly(op: str, x: Value, amount: np.ndarray) -> Value:
+    """Add or subtract float64 numbers in two float32 parts. A normaliser's small std would magnify their rounding."""
+    rounded = amount.astype(np.float32)
+    return apply(op, apply(op, x, rounded), np.where(np.isfinite(rounded), amount - rounded, 0))
