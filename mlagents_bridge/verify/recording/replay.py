@@ -14,16 +14,19 @@ from ...report import Finding, Progress, note
 from ...spec.plan import Plan
 from ...spec.steps import Clip
 from ...text import counted
+from ...unity.contract import sensor_name
 from ..proof import Comparison
-from ..steps import run_steps
+from .action_steps import reached_bounds
 from .diagnosis import diagnose
-from .episodes import Episodes, as_episodes
+from .episodes import as_episodes
 from .matching import Match, Matcher
+from .patterns import action_names
 from .player import RecordingPlayer
 from .reading import Recording
 from .trials import Trials
 
-_FEW = 5  # different values of an action, or choices other than the usual one
+_FEW = 5  # decisions in which an action has another value than its usual one
+_BRIGHT = 32  # an image with larger values is likelier to hold bytes than to be a grid
 
 
 class Replay(NamedTuple):
@@ -53,7 +56,7 @@ def replay(
     episodes = as_episodes(recording, comparison.plan)
     player = RecordingPlayer(comparison.result, comparison.target)
     matcher = Matcher(comparison.plan.continuous, tolerance)
-    refusal, doubts = None, []
+    trials, refusal, doubts = Trials(comparison, episodes, player, matcher, rebuild), None, []
     with np.errstate(all="ignore"):
         try:
             match = matcher.match(player, episodes, progress)
@@ -61,9 +64,9 @@ def replay(
             problem = f"the result does not run on the recorded observations: {error}. Nothing was written."
             raise ProofError(problem, place=recording.name, fix="Check that the recording is of this policy.") from None
         if match.passes:
-            doubts = list(_doubts(comparison, episodes, match, player.has_memory))
+            doubts = list(_doubts(trials, match))
         else:
-            refusal = diagnose(recording.name, Trials(comparison, episodes, player, matcher, rebuild), match)
+            refusal = diagnose(recording.name, trials, match)
     return Replay(
         recording.name,
         int((~match.drifted).sum()),
@@ -78,37 +81,38 @@ def replay(
     )
 
 
-def _doubts(comparison: Comparison, episodes: Episodes, match: Match, has_memory: bool) -> Iterator[tuple[str, str]]:
+def _doubts(trials: Trials, match: Match) -> Iterator[tuple[str, str]]:
     """What a matching recording leaves unconfirmed, and the way to confirm it."""
-    actions, plan = episodes.actions[~match.drifted], comparison.plan
-    longer = "Record more decisions, in varied situations."
+    episodes, plan = trials.episodes, trials.plan
+    actions, longer = episodes.actions[~match.drifted], "Record more decisions, in varied situations."
     if drifted := int(match.drifted.sum()):
         cause = "this policy's memory amplifies rounding until no two computers agree"
         yield f"the check left out {counted(drifted, 'decision')}, because {cause}.", "Record shorter episodes."
+    for i, sensor in enumerate(episodes.sensors):
+        if sensor.ndim == 5 and sensor.min() >= 0 and _BRIGHT < sensor.max() <= 255:
+            problem = f"{sensor_name(i)} has values up to {sensor.max():g}, but Unity's cameras give pixels in 0..1."
+            yield problem, "If it is a camera's image, divide it by 255 when you record it."
     if len(actions) < 2 * _FEW:
         yield f"it has only {counted(len(actions), 'decision')}, so a wrong model could match it too.", longer
     elif uniform := list(_uniform(actions, plan)):
-        names = ", ".join(uniform[:3]) + (f" and {len(uniform) - 3} more" if len(uniform) > 3 else "")
-        yield f"there is hardly any change in {names}, so a wrong model could match that too.", longer
-    elif has_memory and episodes.first.all():
+        yield f"there is hardly any change in {action_names(plan, uniform)}, so a wrong model could match too.", longer
+    elif trials.player.has_memory and episodes.first.all():
         yield "every decision is the first of its episode, so the memory was not checked.", "Record whole episodes."
-    elif _has_idle_clip(comparison, actions[:, : plan.continuous]):
+    elif _has_idle_clip(trials, actions[:, : plan.continuous]):
         fix = "Check that they are the bounds of training."
         yield "no recorded action reaches the bounds of the spec's clip, so they are not confirmed.", fix
 
 
-def _uniform(actions: np.ndarray, plan: Plan) -> Iterator[str]:
+def _uniform(actions: np.ndarray, plan: Plan) -> Iterator[int]:
     for i, column in enumerate(actions.T):
         counts = np.unique(column, return_counts=True)[1]
-        if i < plan.continuous and len(counts) < _FEW:
-            yield f"continuous action {i}"
-        if i >= plan.continuous and plan.branches[i - plan.continuous] > 1 and len(column) - counts.max() < _FEW:
-            yield f"branch {i - plan.continuous}"
+        is_choice = i >= plan.continuous and plan.branches[i - plan.continuous] > 1
+        if (i < plan.continuous or is_choice) and len(column) - counts.max() < _FEW:
+            yield i
 
 
-def _has_idle_clip(comparison: Comparison, actions: np.ndarray) -> bool:
-    steps = comparison.plan.continuous_head.then if comparison.plan.continuous_head else ()
-    if not any(isinstance(step, Clip) for step in steps[comparison.own_steps :]):
+def _has_idle_clip(trials: Trials, actions: np.ndarray) -> bool:
+    head = trials.plan.continuous_head
+    if not head or not any(isinstance(step, Clip) for step in trials.action_steps):
         return False
-    bounds = [run_steps(np.full(comparison.plan.raw_actions, end), steps, {}) for end in (-1e30, 1e30)]
-    return not any(np.isclose(actions, bound, rtol=1e-3).any() for bound in bounds)
+    return not reached_bounds(head.then, trials.plan.raw_actions, actions).any()

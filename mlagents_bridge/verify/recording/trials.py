@@ -29,6 +29,11 @@ class Trials:
     def plan(self) -> Plan:
         return self.comparison.plan
 
+    @property
+    def action_steps(self) -> tuple[Step, ...]:
+        """Those of the spec, which come after a checkpoint's own."""
+        return self.plan.continuous_head.then[self.comparison.own_steps :] if self.plan.continuous_head else ()
+
     def player_of(self, plan: Plan) -> RecordingPlayer | None:
         """None if the plan cannot be compiled."""
         try:
