@@ -86,7 +86,7 @@ def make_decisions(
     frames = [s.frames for feed in plan.inputs.values() for s in feed.steps() if isinstance(s, History)]
     steps = min(max([4, *frames]) + 2, _LONGEST) if hints.memory else 1
     size = sum(math.prod(shape) for shape in plan.sensors)
-    agents = (4 if size > 2000 or steps > 10 else 8) if hints.memory else 8 if size > 2000 else 32
+    agents = _agents(size, steps)
     sensors = [
         _sensor(random, (steps, agents, *shape), limits, positive)
         for shape, limits in zip(plan.sensors, hints.ranges, strict=True)
@@ -101,6 +101,13 @@ def make_decisions(
     width = max((columns.stop for columns in hints.noise.values()), default=0)
     epsilon = random.normal((steps, agents, width)).astype(np.float32)
     return Decisions(tuple(sensors), _masks(random, steps, agents, plan.branches), epsilon, positive)
+
+
+def _agents(size: int, steps: int) -> int:
+    """Fewer agents for more work. `size` is the number of values that one agent observes."""
+    if steps > 1:
+        return 4 if size > 2000 or steps > 10 else 8
+    return 4 if size > 30_000 else 8 if size > 2000 else 32
 
 
 def _sensor(random: SeededRandom, shape: tuple[int, ...], limits: Range, positive: bool) -> np.ndarray:

@@ -74,12 +74,13 @@ def _compare(comparison: Comparison, reference: ReferencePolicy, run: SourceRun)
     tolerance = LOOSEST_TOLERANCE if _computes_in_half(comparison.source) else TOLERANCE
     judge, plays = Judge(comparison.plan, run.expected, tolerance), _play(comparison, run)
     errors, faults = _judge_agents(judge, run, plays)
-    if faults and (noise := _rounding_noise(reference, judge, run)) > tolerance / _MARGIN:
+    mismatch = _unexcused(reference, judge, run, faults)
+    if mismatch and (noise := _rounding_noise(reference, judge, run)) > tolerance / _MARGIN:
         judge.tolerance = min(float(f"{_MARGIN * noise:.0e}"), LOOSEST_TOLERANCE)
         errors, faults = _judge_agents(judge, run, plays)
-    for i, mismatch in faults.items():
-        if len(faults) > len(run.series) // 4 or not _is_near_tie(reference, judge, run, i, mismatch):
-            raise _failure(mismatch, len(faults), len(run.series))
+        mismatch = _unexcused(reference, judge, run, faults)
+    if mismatch:
+        raise _failure(mismatch, len(faults), len(run.series))
     kept = [want for i, steps in run.series.items() if i not in faults for want in steps]
     if comparison.predict:
         try:
@@ -138,6 +139,14 @@ def _rounding_noise(reference: ReferencePolicy, judge: Judge, run: SourceRun) ->
         for each in zip(steps, *(side.get(i, []) for side in sides), strict=False)
     )
     return distances[len(distances) // 2] if distances else 0.0
+
+
+def _unexcused(
+    reference: ReferencePolicy, judge: Judge, run: SourceRun, faults: dict[int, Mismatch]
+) -> Mismatch | None:
+    """The first fault that is no near tie. Near ties excuse at most a quarter of the agents."""
+    too_many = len(faults) > len(run.series) // 4
+    return next((m for i, m in faults.items() if too_many or not _is_near_tie(reference, judge, run, i, m)), None)
 
 
 def _is_near_tie(reference: ReferencePolicy, judge: Judge, run: SourceRun, agent: int, mismatch: Mismatch) -> bool:

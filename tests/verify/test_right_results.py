@@ -55,3 +55,12 @@ def test_flattened_scores_may_be_computed_in_another_order(tmp_path, branches):
     }
     assert adapt(policy, tmp_path / "out.onnx", spec).decisions_compared == 32
     assert adapt(tmp_path / "out.onnx", tmp_path / "again.onnx").decisions_compared == 32
+
+
+def test_decisions_at_a_threshold_are_left_out_and_counted(tmp_path):
+    """The proof scales in float64 and the result in float32, so a value can fall on the other side of a step."""
+    policy = parse("(float[N,64] obs) => (float[N,64] action) { c = Floor(obs)  action = Sin(c) }")
+    spec = {"inputs": {"obs": {"from": "obs_0", "then": [{"scale": 3000.1}]}}, **CONTINUOUS}
+    report = adapt(policy, tmp_path / "out.onnx", spec)
+    [(why, count)] = report.left_out.items()
+    assert "rounding error" in why and report.decisions_compared == 32 - count and report.tolerance == 1e-4
