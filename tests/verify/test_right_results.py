@@ -19,18 +19,24 @@ def test_large_actions_keep_the_usual_tolerance(tmp_path):
     assert (report.decisions_compared, report.tolerance) == (32, 1e-4)
 
 
-def test_a_float64_normaliser_is_accepted_and_hides_no_fault(tmp_path, monkeypatch):
+def test_a_float64_normaliser_keeps_the_usual_tolerance(tmp_path):
     policy = parse(
         """(float[N,4] obs) => (float[N,2] action) {
             d = Cast<to=11>(obs)  s = Sub(d, mean)  q = Div(s, std)  x = Cast<to=1>(q)
             action = Gemm<transB=1>(x, w, b) }""",
-        mean=np.full(4, 1000.123), std=np.full(4, 0.05), w=(2, 4), b=(2,),
+        mean=np.full(4, 1000.123), std=np.full(4, 0.001), w=(2, 4), b=(2,),
     )  # fmt: skip
-    assert adapt(policy, tmp_path / "out.onnx", CONTINUOUS).decisions_compared == 32
+    report = adapt(policy, tmp_path / "out.onnx", CONTINUOUS)
+    assert (report.decisions_compared, report.tolerance) == (32, 1e-4)
+
+
+def test_steps_that_magnify_rounding_get_a_looser_tolerance_that_still_shows_a_fault(tmp_path, monkeypatch):
+    spec = {"inputs": {"obs": {"from": "obs_0", "then": [{"offset": -1000.123}, {"scale": 10}]}}, **CONTINUOUS}
+    assert 1e-4 < adapt(mlp(), tmp_path / "out.onnx", spec).tolerance < 1e-2
     real = CoreBuilder.gemm
     monkeypatch.setattr(CoreBuilder, "gemm", lambda core, x, w, b: real(core, x, w * 1.02, b))
     with pytest.raises(BridgeError, match="does not act like the source"):
-        adapt(policy, tmp_path / "out.onnx", CONTINUOUS)
+        adapt(mlp(), tmp_path / "out.onnx", spec)
 
 
 @pytest.mark.parametrize(
