@@ -30,8 +30,8 @@ def choose_actions(spec: Spec, roles: Sequence[Role], findings: list[Finding]) -
         question = several if len(fitting) > 1 else "The outputs fit one choice, but the graph cannot confirm it."
         raise OpenChoiceError(question, [_interpretation(spec, heads) for heads in fitting])
     findings += [each.caution for each in fitting[0] if each.caution]
-    spec = _with_heads(spec, fitting[0])
-    findings += [*_dropped_actions(spec, distinct), *_doubts_without_size(spec, distinct)]
+    is_stated, spec = bool(spec.continuous), _with_heads(spec, fitting[0])
+    findings += [*_dropped_actions(spec, distinct), *_doubts_without_size(spec, distinct, is_stated)]
     return _greedy_if_offered(spec, roles, findings)
 
 
@@ -90,23 +90,24 @@ def _chosen(spec: Spec, roles: Sequence[Role]) -> list[Role]:
 
 
 def _dropped_actions(spec: Spec, roles: Sequence[Role]) -> Iterator[Finding]:
+    chosen = _chosen(spec, roles)
     for role in roles:
         name = quoted(role.output.name)
         is_dropped = not spec.discrete if role.kind == "indices" else role.is_gaussian and not spec.continuous
-        if is_dropped:
+        if is_dropped and role not in chosen:
             kind = "discrete" if role.kind == "indices" else "continuous"
             fix = "If the agent has both continuous and discrete actions, use hybrid.yaml."
             yield warning("dropped-actions", f"{name} holds {kind} actions, which are left out.", place=name, fix=fix)
 
 
-def _doubts_without_size(spec: Spec, roles: Sequence[Role]) -> Iterator[Finding]:
-    """What only the number of the agent's continuous actions could rule out."""
+def _doubts_without_size(spec: Spec, roles: Sequence[Role], is_stated: bool) -> Iterator[Finding]:
+    """What only the agent's number of continuous actions could rule out. `is_stated`: the spec asked for that kind."""
     for role in _chosen(spec, roles) if spec.continuous and spec.agent.continuous is None else ():
         name = quoted(role.output.name)
         if role.output.endings == {"Sigmoid"} and role.output.limits == (0, 1) and not role.is_gaussian:
             problem = f"{name} ends in a Sigmoid, and is taken as continuous actions in 0..1."
             fix = "If they are the probabilities of switches (MultiBinary), export `probabilities > 0.5` instead."
-            yield warning("assumed-continuous", problem, place=name, fix=fix)
+            yield (note if is_stated else warning)("assumed-continuous", problem, place=name, fix=fix)
         if role.kind == "linear" and role.output.width % 2 == 0 and not spec.discrete:
             fix = "If half of these values are log-stds, as in RLlib, give the true number as `agent.continuous`."
             yield note("assumed-width", f"{name} is taken as {role.output.width} actions.", place=name, fix=fix)
@@ -149,5 +150,8 @@ def _way_out(spec: Spec, roles: Sequence[Role]) -> str:
     if continuous and not discrete and any(role.kind in ("indices", "probabilities") for role in roles):
         return "This policy's actions are discrete: give the agent discrete branches, and use discrete.yaml."
     if discrete and not continuous and any(role.is_surely_continuous for role in roles):
-        return "The actions look continuous, so use continuous.yaml. If they are scores, name them under `from`."
+        return (
+            "The actions look continuous, so write `actions: {continuous: }` in the spec. If they are scores, name "
+            "them under `from`."
+        )
     return "Correct the sizes, use the policy that was trained on this agent, or name the output under `from`."

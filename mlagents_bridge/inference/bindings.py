@@ -9,11 +9,12 @@ from ..errors import LimitError, ModelError, SpecError
 from ..graph.model import Model, Port
 from ..graph.pruning import needed_tensors
 from ..spec.model import PREVIOUS_ACTION, Selection, Spec
-from ..spec.pairing import free_sensors
+from ..spec.pairing import free_sensors, gets_sensors
 from ..spec.plan import Binding
 from ..spec.shapes import Shape, feed_shape
 from ..text import counted, quoted
 from ..unity import contract
+from .open_axes import own_axes
 
 
 class UnknownSizeError(Exception):
@@ -48,8 +49,9 @@ def bind(model: Model, spec: Spec) -> tuple[dict[str, Binding], int]:
     ports = [port for port in model.inputs if port.name in read or port.name in spec.inputs or port.name in spec.memory]
     observed = [port for port in ports if port.name not in spec.memory]
     given = {port.name: _given_shape(spec, port, observed) for port in ports}
-    shapes = {port.name: _concrete(port, given[port.name]) for port in ports}
-    first = _batch_witness(observed, shapes)
+    batchless = _batchless(model, spec, {port: math.prod(given[port.name] or ()) for port in observed})
+    shapes = {port.name: _concrete(port, given[port.name], port.name in batchless) for port in ports}
+    first = _batch_witness([port for port in observed if port.name not in batchless], shapes)
     rows = _baked_batch(model, spec, shapes[first.name], given[first.name]) if first else 1
     bindings = {}
     for port in ports:
@@ -64,6 +66,16 @@ def bind(model: Model, spec: Spec) -> tuple[dict[str, Binding], int]:
         axis = _batch_axis(shape, rows, is_observation=port is first)
         bindings[port.name] = Binding(tuple(1 if i == axis else n for i, n in enumerate(shape)), port.dtype, axis)
     return bindings, rows
+
+
+def _batchless(model: Model, spec: Spec, sizes: dict[Port, int]) -> set[str]:
+    """The inputs whose open first axis counts one agent's moves or entities. `sizes` counts the values fed to each."""
+    ports = [port for port, size in sizes.items() if size > 1 and gets_sensors(spec, port.name)]
+    names = {port.name for port in ports if any(axis == 0 for axis, _ in own_axes(model, port, ports))}
+    if all(port.shape in ((None,), (None, 1)) for port in model.outputs):  # one score for each row
+        moves = sum(spec.agent.branches or ())
+        names |= {x.name for x in ports if sizes[x] == moves * math.prod(size or 1 for size in x.shape or ())}
+    return names
 
 
 def refuse_untold_size(model: Model, name: str, rank: int = 1) -> None:
@@ -107,7 +119,7 @@ def _given_shape(spec: Spec, port: Port, observed: list[Port]) -> Shape | None:
     return (sum(map(math.prod, free)),) if len(unwired) == 1 < len(free) else free[unwired.index(port)]
 
 
-def _concrete(port: Port, given: Shape | None) -> Shape:
+def _concrete(port: Port, given: Shape | None, is_batchless: bool) -> Shape:
     """Symbolic sizes are 1, unless the value that is fed needs more."""
     if port.shape is None:
         if given is None:
@@ -115,7 +127,7 @@ def _concrete(port: Port, given: Shape | None) -> Shape:
             raise SpecError(f"{_place(port.name)} declares no shape.", place=_place(port.name), fix=fix)
         return (1, *given)
     shape = [size or 1 for size in port.shape]
-    free = [axis for axis, size in enumerate(port.shape) if size is None and (axis or len(shape) == 1)]
+    free = [axis for axis, size in enumerate(port.shape) if size is None and (axis or len(shape) == 1 or is_batchless)]
     if given is None or not free or math.prod(given) % math.prod(shape) or math.prod(given) == math.prod(shape):
         return tuple(shape)
     for layout in (given, (*given[1:], given[0])):  # an image may be channels last

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import itertools
 import math
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from ..report import Finding, warning
+from ..report import Finding, note, warning
 from ..spec.model import Continuous, Discrete, Selection, Spec
 from ..text import counted, listed, quoted
 from .outputs import Output
@@ -26,7 +27,7 @@ class Candidate:
     head: Continuous | Discrete
     meaning: str
     needs_consent: bool = False  # it fits the sizes, but nothing in the graph speaks for it
-    caution: Finding | None = None  # a warning to give if it is taken without asking
+    caution: Finding | None = None  # what to say if it is taken without asking
 
 
 def continuous_candidates(spec: Spec, roles: Sequence[Role]) -> list[Candidate]:
@@ -39,9 +40,10 @@ def continuous_candidates(spec: Spec, roles: Sequence[Role]) -> list[Candidate]:
     fitting = _without_weaker([role for role in usable if size in (None, role.output.width)])
     found = [_whole(head, [role.output]) for role in fitting]
     if size is None:
-        found += [_halves(head, role.output) for role in fitting if _may_be_halves(spec, role, roles)]
+        found += [_halves(head, role.output, roles) for role in fitting if _may_be_halves(spec, role, roles)]
     elif not found:
-        found += [_halves(head, role.output) for role in usable if role.output.width == 2 * size and _splits(role)]
+        doubles = [role for role in usable if role.output.width == 2 * size and _splits(role)]
+        found += [_halves(head, role.output, roles) for role in doubles]
     joined = [role.output for role in (usable if size else fitting)]
     if len(joined) > 1 and (size is None or (not found and size == sum(output.width for output in joined))):
         found.append(replace(_whole(head, joined), needs_consent=True))
@@ -70,7 +72,12 @@ def _unlikely(spec: Spec, head: Continuous, roles: Sequence[Role]) -> Iterator[C
     for role in roles:
         if role.kind == "value" and (size == 1 or (size is None and spec.continuous and is_hybrid)):
             is_needed = size == 1 and is_hybrid and not has_log_probability
-            yield replace(_whole(head, [role.output]), needs_consent=not is_needed)
+            whole = _whole(head, [role.output])
+            meaning = f"{whole.meaning}, although it looks like the critic's value"
+            yield replace(whole, meaning=meaning, needs_consent=not is_needed)
+        is_float = role.output.value.dtype.kind == "f"
+        if role.is_one_hot and is_float and (size == role.output.width or (size is None and spec.continuous)):
+            yield replace(_whole(head, [role.output]), needs_consent=is_hybrid)
         if role.kind == "probabilities" and size == role.output.width:
             yield replace(_whole(head, [role.output]), needs_consent=True)
 
@@ -89,18 +96,22 @@ def _splits(role: Role) -> bool:
     return role.output.width % 2 == 0 and (role.kind == "linear" or _spread_half(role.output) is not None)
 
 
+def _is_like_rllib(roles: Sequence[Role]) -> bool:
+    """Its exports pass on a state even if they have no memory."""
+    return any(role.kind == "dummy" for role in roles)
+
+
 def _may_be_halves(spec: Spec, role: Role, roles: Sequence[Role]) -> bool:
-    """A spec that says "continuous" settles a bare output, unless it looks like RLlib's, which has a dummy state."""
+    """A spec that says "continuous" settles a bare output, unless it looks like RLlib's."""
     if role.is_gaussian or not _splits(role):
         return False
     is_alone = sum(other.may_be_continuous and not role.output.weighs(other.output) for other in roles) == 1
-    has_dummy = any(other.kind == "dummy" for other in roles)
     first, second = _split(role.output)
     are_unlike = _spread_half(role.output) is not None or (second.is_bounded and not first.is_bounded)
-    return are_unlike or (is_alone and (has_dummy or not spec.continuous))
+    return are_unlike or (is_alone and (_is_like_rllib(roles) or not spec.continuous))
 
 
-def _halves(head: Continuous, output: Output) -> Candidate:
+def _halves(head: Continuous, output: Output, roles: Sequence[Role]) -> Candidate:
     """Means and their spreads in one output. RLlib writes the means first, and then log-stds."""
     shown = _spread_half(output)
     mean, spread = _split(output)[:: -1 if shown == 0 else 1]
@@ -112,7 +123,10 @@ def _halves(head: Continuous, output: Output) -> Candidate:
     halves = [counted(mean.width, "mean"), counted(mean.width, "std" if is_std else "log-std")]
     meaning = f"{quoted(output.name)} is " + " and ".join(halves[:: -1 if shown == 0 else 1])
     fix = "If it is not, name the action under `actions.continuous.from`."
-    caution = warning("assumed-halves", f"{meaning}, to judge by its size alone.", place=quoted(output.name), fix=fix)
+    is_usual = _is_like_rllib(roles)
+    caution = (note if is_usual else warning)(
+        "assumed-halves", f"{meaning}, to judge by its size.", place=quoted(output.name), fix=fix
+    )
     return Candidate(head, meaning, caution=caution if shown is None else None)
 
 
@@ -129,7 +143,8 @@ def discrete_candidates(spec: Spec, roles: Sequence[Role]) -> list[Candidate]:
 
     if head.kind is None and (chosen := candidates("indices")):
         return chosen
-    return candidates(*_ROLES_BY_KIND.get(head.kind, ("scores", "linear")))
+    found = candidates(*_ROLES_BY_KIND.get(head.kind, ("scores", "linear")))
+    return found or (candidates("indices") if any(role.is_one_hot for role in roles) else [])
 
 
 def _side_by_side(head: Discrete, outputs: Sequence[Output]) -> Candidate:
@@ -141,9 +156,18 @@ def _side_by_side(head: Discrete, outputs: Sequence[Output]) -> Candidate:
         f"branches of {sizes} actions" if sizes[1:] else counted(sizes[0], "discrete action")
     )
     fix = "If the order is wrong, list them under `actions.discrete.from`."
-    caution = warning("assumed-branch-order", f"{listed(parts)} are taken as the branches, in this order.", fix=fix)
+    is_doubtful = _are_misnumbered([output.name for output in outputs])
+    caution = (warning if is_doubtful else note)(
+        "assumed-branch-order", f"{listed(parts)} are taken as the branches, in this order.", fix=fix
+    )
     is_unclear = len({tuple(output.branches or [output.width]) for output in outputs}) < len(outputs)
     return Candidate(replace(head, outputs=parts), meaning, caution=caution if is_unclear else None)
+
+
+def _are_misnumbered(names: Sequence[str]) -> bool:
+    """Whether the names differ only in their numbers, and those do not rise."""
+    numbers = [[digits.zfill(20) for digits in re.findall(r"\d+", name)] for name in names]
+    return len({re.sub(r"\d+", "", name) for name in names} - {""}) == 1 and numbers != sorted(numbers)
 
 
 def _quantiles(head: Discrete, outputs: Sequence[Output]) -> Candidate:

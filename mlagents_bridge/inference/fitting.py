@@ -10,6 +10,7 @@ from typing import Any
 
 from ..errors import SpecError
 from ..graph.model import Model
+from ..report import Finding
 from ..spec.model import Feed, Selection, Spec
 from ..spec.plan import Binding
 from ..spec.shapes import Shape, feed_shape, fits, selected
@@ -18,10 +19,10 @@ from ..unity import contract
 from .bindings import source_shape
 
 
-def check_inputs(spec: Spec, bindings: Mapping[str, Binding]) -> None:
+def check_inputs(spec: Spec, bindings: Mapping[str, Binding], findings: list[Finding]) -> None:
     for name, feed in spec.inputs.items():
         binding = bindings[name]
-        shape = feed_shape(feed, partial(source_shape, spec, size_of_input=binding.size))
+        shape = feed_shape(feed, partial(source_shape, spec, size_of_input=binding.size), findings)
         if not fits(shape, binding.shape) and not (feed.constant and shape == (1,)):
             raise _misfit(name, feed, shape, binding)
     flag = spec.episode_start

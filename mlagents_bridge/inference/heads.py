@@ -26,7 +26,7 @@ _OR_OTHER_POLICY = "in Behavior Parameters and in the spec, or use the policy th
 
 
 def complete_heads(spec: Spec, traced: TracedPolicy, findings: list[Finding]) -> Spec:
-    size = _continuous_size(spec, spec.continuous, traced) if spec.continuous else 0
+    size = _continuous_size(spec, spec.continuous, traced, findings) if spec.continuous else 0
     discrete = spec.discrete
     branches: tuple[int, ...] = ()
     if discrete:
@@ -36,7 +36,7 @@ def complete_heads(spec: Spec, traced: TracedPolicy, findings: list[Finding]) ->
     return replace(spec, agent=replace(spec.agent, continuous=size, branches=branches), discrete=discrete)
 
 
-def _continuous_size(spec: Spec, head: Continuous, traced: TracedPolicy) -> int:
+def _continuous_size(spec: Spec, head: Continuous, traced: TracedPolicy, findings: list[Finding]) -> int:
     parts, names = [traced.part(part) for part in head.outputs], listed(head.outputs)
     width, wanted = sum(part.width for part in parts), spec.agent.continuous
     if any(part.value.dtype.kind in "iu" and part.choices for part in parts):
@@ -45,7 +45,7 @@ def _continuous_size(spec: Spec, head: Continuous, traced: TracedPolicy) -> int:
         problem = f"`deterministic` has {other} values and `from` has {width}."
         raise SpecError(problem, place=head.place, fix="Name two outputs of the same size.")
     _check_spread(head, width, traced)
-    (size,) = after_steps((width,), head.then)
+    (size,) = after_steps((width,), head.then, findings)
     if wanted is None or wanted == size:
         return size
     problem = f"the agent has {counted(wanted, 'continuous action')}, but {names} gives {size}."
@@ -90,7 +90,7 @@ def _kind(spec: Spec, head: Discrete, parts: Sequence[Output], findings: list[Fi
         if any(map(_may_be_probabilities, parts)):
             raise _open_kind(spec, head)
         fix = "If it holds Q-values, as in DQN, turn sampling off."
-        findings.append(warning("scores-may-not-be-logits", f"Sampling treats {names} as logits.", fix=fix))
+        findings.append(note("scores-may-not-be-logits", f"Sampling treats {names} as logits.", fix=fix))
     return head.kind or shown or "logits"  # Q-values have the same greedy action
 
 
@@ -133,7 +133,12 @@ def _branches(spec: Spec, head: Discrete, parts: Sequence[Output], findings: lis
     bare = [part for part in parts if part.selection.whole and not part.branches and not part.normalised_rows]
     if head.kind != "quantiles" and any(part.width > _ONE_BRANCH for part in bare):
         fix = "If it holds more branches than that, give their sizes in `agent.branches`."
-        findings.append(warning("assumed-branches", f"{names} is taken as the branches {sizes}.", place=names, fix=fix))
+        joins_heads = any(len(part.owners) > 1 for part in bare)
+        findings.append(
+            (warning if joins_heads else note)(
+                "assumed-branches", f"{names} is taken as the branches {sizes}.", place=names, fix=fix
+            )
+        )
     return tuple(sizes)
 
 
@@ -180,7 +185,8 @@ def with_spread(spec: Spec, traced: TracedPolicy, roles: Sequence[Role], finding
             "If training added the noise before that step, as SAC does, export the mean without the step, and put the "
             "step under `then`."
         )
-        findings.append(warning("noise-after-squash", problem, fix=fix))
+        is_like_sac = bool(role.output.inputs)  # PPO's spread is a constant
+        findings.append((warning if is_like_sac else note)("noise-after-squash", problem, fix=fix))
     name = quoted(role.output.name)
     findings.append(note("inferred-spread", f"{name} is taken as the {key}: {role.evidence}.", place=name))
     return interpretations[0].spec

@@ -68,7 +68,8 @@ class InputLayout(NamedTuple):
         why = "" if sensor[0] == 1 else ", as its Conv shows" if is_shown else ", though no Conv confirms that"
         problem = f"{name} gets obs_{index} with pixels in {pixels}. It gets the channels {layout}{why}."
         fix = "If that is wrong, give this input its steps under `inputs`."
-        return (note if is_shown and self.takes_bytes else warning)("inferred-image", problem, place=name, fix=fix)
+        is_toss_up = not is_shown and len(self.shape) == 1  # a flat input fits either layout
+        return (warning if is_toss_up else note)("inferred-image", problem, place=name, fix=fix)
 
     def open_layout(self, spec: Spec, index: int) -> OpenChoiceError:
         channels: dict[Channels, int] = {"last": self.shape[2], "first": self.shape[0]}

@@ -7,20 +7,46 @@ from dataclasses import replace
 
 from ..compiler.nodes import LAYERS, in_order
 from ..errors import SpecError
-from ..report import Finding, warning
+from ..report import Finding, note, warning
 from ..spec import pairing
 from ..spec.model import PREVIOUS_ACTION, Feed, Selection, Spec
 from ..spec.shapes import Shape, fits
 from ..text import listed, quoted
 from ..unity import contract
-from .bindings import refuse_untold_size
+from .bindings import declared_shape, refuse_untold_size
 from .images import InputLayout, input_layout
 from .memory import has_shape_of, memory_interpretation
+from .open_axes import open_axes, own_axes
 from .open_choices import Interpretation, OpenChoiceError
 from .outputs import Output
 from .sensors import UnwiredInputs, solve_sensors, with_feeds
 from .switches import as_switch, mask_feed, switch_feeds
 from .traced_policy import TracedPolicy
+
+
+def refuse_untold_rows(traced: TracedPolicy, spec: Spec, outputs: Sequence[str]) -> None:
+    """Without the agent's sensors, nothing says how many rows an input has that lists moves or entities."""
+    if spec.agent.sensors is not None:
+        return
+    bindings = traced.bindings
+    ports = [port for port in traced.model.inputs if port.name in bindings and port.name not in spec.memory]
+    ports = [port for port in ports if bindings[port.name].size > 1 and pairing.gets_sensors(spec, port.name)]
+    for port in ports:
+        for axis, other in own_axes(traced.model, port, ports):
+            found, binding = traced.look_at(outputs), bindings[port.name]
+            if traced.last_states(other.name) or as_switch(traced, other.name, found):
+                continue
+            longer = binding._replace(shape=(*binding.shape[:axis], 2, *binding.shape[axis + 1 :]))
+            trial = TracedPolicy(traced.model, spec, {**bindings, port.name: longer}, traced.rows)
+            if len(trial.look_at(outputs)) == len(found):
+                raise SpecError(
+                    f"the policy's input {quoted(port.name)} has the shape {declared_shape(port.shape or ())}, and "
+                    f"{quoted(other.name)} has no such open axis. So that axis seems to count one agent's moves, "
+                    "entities or frames, and the policy does not show how many there are.",
+                    place=spec.place,
+                    fix=f"Give the sensors under `agent.sensors` in the spec, or pass --agent. The sensor for "
+                    f"{quoted(port.name)} needs {binding.size} values for each row.",
+                )
 
 
 class InputFinder:
@@ -79,6 +105,7 @@ class InputFinder:
         known = solve_sensors(spec, {name: input_layout(self._traced, name, self._used).shape for name in spec.inputs})
         for name, index in unwired.next_sensors.items():
             refuse_untold_size(self._traced.model, name, rank=len(wants[name].shape))
+            self._doubt_one_row(spec, name)
             known[index], *others = wants[name].sensors()
             if others:
                 raise wants[name].open_layout(spec, index)
@@ -89,11 +116,21 @@ class InputFinder:
                 place=spec.place,
                 fix="Give the sensors, as in `agent: {sensors: [[3], [8]]}`, or pass --agent with the agent's prefab.",
             )
-        if count > 1 and any(name != contract.sensor_name(index) for name, index in unwired.next_sensors.items()):
+        if count > 1 and not unwired.is_ordered_by_names:
             problem = f"The inputs {listed(wants)} get the sensors in this order, but Unity sorts sensors by name."
             fix = "Check the order, or pass --agent with the agent's prefab."
-            self._findings.append(warning("assumed-sensor-order", problem, fix=fix))
+            is_version_2 = any(name.removesuffix(":0") == contract.OLD_VECTOR for name in wants)
+            is_default = is_version_2 and pairing.in_unity_order(unwired.names)
+            self._findings.append((note if is_default else warning)("assumed-sensor-order", problem, fix=fix))
         return tuple(known[index] for index in range(count))
+
+    def _doubt_one_row(self, spec: Spec, name: str) -> None:
+        """Only a policy with memory has a use for a sequence of one step."""
+        port = next(port for port in self._traced.model.inputs if port.name == name)
+        if len(port.shape or ()) == 3 and 1 in open_axes(self._traced.model, port) and not spec.memory:
+            problem = f"{quoted(name)} takes any number of rows, such as entities or frames, but gets only one."
+            fix = "Give the sensor's shape under `agent.sensors` in the spec, or pass --agent."
+            self._findings.append(warning("assumed-vector", problem, place=quoted(name), fix=fix))
 
     def _feed(self, spec: Spec, wants: InputLayout, group: tuple[int, ...], sensors: Sequence[Shape]) -> Feed:
         index = group[0]

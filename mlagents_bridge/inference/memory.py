@@ -10,6 +10,8 @@ import numpy as np
 
 from ..compiler.trace.values import Traced
 from ..errors import SpecError
+from ..graph.pruning import needed_nodes
+from ..report import Finding, note, warning
 from ..spec.model import Selection, Spec
 from ..spec.pairing import sensor_feed
 from ..text import listed, quoted
@@ -137,3 +139,22 @@ def live_memory(traced: TracedPolicy, memory: Mapping[str, Selection], needed: s
             needed |= output.inputs
         live |= new
     return {name: part for name, part in memory.items() if name in live}
+
+
+def forgetful_layers(traced: TracedPolicy, used: Sequence[Output]) -> list[Finding]:
+    """An export that was traced with no state bakes in zeros, and still runs."""
+    steps = []
+    for node in needed_nodes(traced.model.proto.graph, [output.selection.name for output in used]):
+        if node.op_type in ("LSTM", "GRU", "RNN"):
+            sequence, *states = traced.require([name for name in (node.input[0], *node.input[5:7]) if name])
+            is_batch_first = any(each.name == "layout" and each.i for each in node.attribute)
+            if not any(state.inputs for state in states):
+                steps.append(sequence.value.shape[is_batch_first])
+    if not steps:
+        return []
+    fix = "If it kept its state in training, export the policy with the state as inputs and outputs."
+    if min(steps) > 1:
+        problem = f"A recurrent layer reads a window of {min(steps)} steps, and starts afresh at every decision."
+        return [note("state-not-carried", problem, fix=fix)]
+    problem = "A recurrent layer reads one step, and starts afresh at every decision. So it remembers nothing."
+    return [warning("state-not-carried", problem, fix=fix)]

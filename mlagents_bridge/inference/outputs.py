@@ -9,7 +9,7 @@ import numpy as np
 
 from ..compiler.nodes import ELEMENTWISE, LAYERS, MOVES, Node, in_order
 from ..compiler.trace import choices
-from ..compiler.trace.values import Trace, Traced, Value, are_same, explain, owner_number
+from ..compiler.trace.values import Trace, Traced, Value, are_same, explain, owner_number, place_in_owner
 from ..spec.model import Selection
 
 
@@ -83,9 +83,12 @@ class Output:
 
     @cached_property
     def normalised_rows(self) -> list[int]:
-        """The size of each row, if these are log-probabilities side by side."""
-        rows = by_owner(self.greedy)
-        return [row.size for row in rows] if all(choices.logits(row) is not row for row in rows) else []
+        """The size of each row, if the last steps normalise it row by row, as for masked log-probabilities."""
+        labels = _normalisers(self.greedy, _DEPTH, {})
+        if labels is None:
+            return []
+        sizes = np.diff([0, *(np.flatnonzero(np.diff(labels)) + 1), len(labels)])
+        return sizes.tolist() if sizes.min() > 1 and len(sizes) == len(np.unique(labels)) else []
 
     @cached_property
     def endings(self) -> set[str]:
@@ -156,6 +159,28 @@ def by_owner(value: Value) -> list[Value]:
         return [flat]
     cuts = np.flatnonzero(np.diff(owner_number(flat.ids))) + 1
     return [flat.trace.settled(ids, flat.dtype) for ids in np.split(flat.ids, cuts)]
+
+
+def _normalisers(x: Value, depth: int, known: dict[bytes, np.ndarray | None]) -> np.ndarray | None:
+    """A number for each element, which is the same for those that share a Softmax, a divisor or a subtracted total."""
+    if not isinstance(x, Traced) or not depth:
+        return None
+    key = x.ids.tobytes()
+    if key not in known:
+        parts = [labels for part in by_owner(x) if (labels := _normaliser(part, depth, known)) is not None]
+        known[key] = np.concatenate(parts) if sum(map(len, parts)) == x.size else None
+    return known[key]
+
+
+def _normaliser(x: Value, depth: int, known: dict[bytes, np.ndarray | None]) -> np.ndarray | None:
+    node, operands = explain(x) or (None, [])
+    if node is None or not isinstance(x, Traced):
+        return None
+    if node.op == "Softmax":
+        return x.ids - place_in_owner(x.ids) % node.shape[1]
+    if node.op in ("Div", "Sub") and isinstance(total := operands[1], Traced) and len(np.unique(total.ids)) < x.size:
+        return total.ids
+    return next((labels for each in operands if (labels := _normalisers(each, depth - 1, known)) is not None), None)
 
 
 def _curve(x: Value, depth: int, known: dict[bytes, _Curve]) -> _Curve:

@@ -11,7 +11,7 @@ from ..errors import ModelError
 from ..graph.model import Model, Port
 from ..graph.pruning import extract, needed_tensors
 from ..graph.runtime import RunError, Session
-from ..report import Finding, warning
+from ..report import Finding, note, warning
 from ..spec import pairing
 from ..spec.model import Continuous, Discrete, Feed, Selection, Spec
 from ..spec.shapes import Shape, fits
@@ -102,9 +102,10 @@ def _with_actions(spec: Spec, model: Model, layout: Layout) -> tuple[Spec, Decla
     # A size of 0 means that the output of that kind is only there for show.
     continuous = named(contract.CONTINUOUS, contract.GREEDY_CONTINUOUS) if size != (0,) else ()
     discrete = _uncopied(named(contract.DISCRETE, contract.GREEDY_DISCRETE), model) if branches != (0,) else ()
-    if layout.is_old and not continuous and not discrete:
+    is_continuous = layout.number(contract.OLD_IS_CONTINUOUS)
+    if layout.is_old and is_continuous is not None and not continuous and not discrete:
         action = named(contract.OLD_ACTION)
-        continuous, discrete = (action, ()) if layout.number(contract.OLD_IS_CONTINUOUS) == 1 else ((), action)
+        continuous, discrete = (action, ()) if is_continuous == 1 else ((), action)
     declared = DeclaredActions(
         size[0] if size and len(size) == 1 and size[0] > 0 else None,
         branches if branches and min(branches) > 0 and not layout.is_old else None,  # version 2 gives only their sum
@@ -138,6 +139,7 @@ class _NamedInputs:
 
     def complete(self, spec: Spec) -> Spec:
         layout, memory, feeds = self._layout, dict(spec.memory), {}
+        self._doubt_joined_vectors(spec)
         if self._is_wrapped or layout.has_old_inputs or len(layout.sensors) > 1:  # a lone input may join several
             spec = self._with_declared_sensors(spec)
             feeds = self._sensor_feeds(spec)
@@ -150,6 +152,18 @@ class _NamedInputs:
                 feeds[actual] = Feed(constant=(1.0,))
         feeds = {name: feed for name, feed in feeds.items() if name not in memory}
         return replace(spec, inputs={**feeds, **spec.inputs}, memory=memory)
+
+    def _doubt_joined_vectors(self, spec: Spec) -> None:
+        name = self._layout.inputs.get(contract.OLD_VECTOR)
+        if not self._is_wrapped or spec.agent.sensors is not None or name is None or name in spec.inputs:
+            return
+        if name in self._read and (self._ports[name].shape or ())[-1:] != (1,):
+            problem = (
+                f"{quoted(name)} is taken as one sensor. But ML-Agents 1.x joined all vector and ray sensors in this "
+                "input, and the result does not fit an agent that has several."
+            )
+            fix = "Pass --agent with the agent's prefab, or give its sensors under `agent.sensors` in a spec."
+            self._findings.append(warning("assumed-one-sensor", problem, place=quoted(name), fix=fix))
 
     def _sensor_feeds(self, spec: Spec) -> dict[str, Feed]:
         feeds, sensors = {}, spec.agent.sensors
@@ -184,7 +198,7 @@ class _NamedInputs:
                 shapes[i], name = shape[1:], quoted(ports[i].name)
                 problem = f"{name} has an extra axis of size 1, and is taken to be a vector sensor."
                 fix = "If it is a buffer sensor with one row, give its shape in `agent.sensors`."
-                self._findings.append(warning("assumed-vector", problem, place=name, fix=fix))
+                self._findings.append(note("assumed-vector", problem, place=name, fix=fix))
         return replace(spec, agent=replace(spec.agent, sensors=tuple(shapes)))
 
     def _is_open_image(self, port: Port, sensor: Shape | None) -> bool:
@@ -199,7 +213,7 @@ class _NamedInputs:
         return len(sensor) == 3 and not fits(sensor, shape) and fits((*sensor[1:], sensor[0]), shape)
 
     def _undoes_barracuda(self, port: Port, sensor: Shape | None) -> bool:
-        """Whether a buffer sensor is read as Barracuda needs: only through a Transpose, and then a Reshape."""
+        """Whether a buffer sensor is read as Barracuda needs: through a Transpose, perhaps Max(t, t), and a Reshape."""
         if len(port.shape or ()) != 3 or len(sensor or (0, 0)) != 2 or not self._is_wrapped:
             return False
         if is_ours(self._model):
@@ -207,12 +221,15 @@ class _NamedInputs:
         nodes = [node for node in self._model.proto.graph.node if node.op_type != "Shape"]
         first = [node for node in nodes if port.name in node.input]
         turns = [n for n in first if n.op_type == "Transpose" and [list(a.ints) for a in n.attribute] == [[0, 2, 1]]]
-        second = [node for node in nodes if any(turn.output[0] in node.input for turn in turns)]
+        turned = {turn.output[0] for turn in turns}
+        guards = [node for node in nodes if node.op_type == "Max" and any({*node.input} == {x} for x in turned)]
+        turned |= {guard.output[0] for guard in guards}
+        second = [node for node in nodes if node not in guards and not turned.isdisjoint(node.input)]
         undoes = bool(first) and turns == first and all(node.op_type == "Reshape" for node in second)
         engine, how = ("Barracuda", "transposes it") if undoes else ("Sentis", "reads its rows unchanged")
         problem = (
             f"{quoted(port.name)} is a buffer sensor, and the model {how}, as a model for {engine} does. The result "
             f"acts as this model does on {engine}."
         )
-        self._findings.append(warning("buffer-layout", problem, place=quoted(port.name)))
+        self._findings.append(note("buffer-layout", problem, place=quoted(port.name)))
         return undoes

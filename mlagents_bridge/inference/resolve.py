@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 from collections.abc import Callable
 from dataclasses import replace
 
-import numpy as np
-
-from ..errors import CompileError, ModelError, SpecError
+from ..errors import CompileError, LimitError, ModelError, SpecError
 from ..graph.loading import nan_weights
 from ..graph.model import Port
 from ..graph.pruning import extract
-from ..report import Finding, Progress, warning
+from ..report import Finding, Progress
 from ..sources.source import Source
 from ..spec.model import Spec
 from ..spec.plan import Plan, action_outputs
@@ -20,11 +19,13 @@ from ..text import listed
 from ..unity import contract
 from .actions import choose_actions
 from .bindings import bind, refuse_untold_size
+from .critic import doubt_critic, refuse_frozen_action
 from .fitting import check_inputs, with_known_names
 from .from_source import with_source
 from .heads import complete_heads, with_spread
-from .inputs import InputFinder
-from .memory import find_memory, live_memory
+from .inputs import InputFinder, refuse_untold_rows
+from .memory import find_memory, forgetful_layers, live_memory
+from .one_hot import past_one_hots
 from .open_choices import MOST_SHOWN, OpenChoiceError
 from .outputs import Output
 from .repair import layout_of, with_contract
@@ -136,14 +137,21 @@ class Resolver:
 
     def find_actions(self) -> None:
         _refuse_missing_kind(self.spec)
+        refuse_untold_rows(self.traced, self.spec, self.output_names)
         is_named = _names_every_action(self.spec)
         if not is_named or (self.spec.sample and self.spec.continuous):
             self.find_roles()
+        elif self._raw_actions() == 1:  # it may be the critic's value
+            with contextlib.suppress(LimitError):  # an output that nobody asked for must not stop the work
+                self.find_roles()
         if not is_named:
             self._refuse_hidden_actions()
+            refuse_frozen_action(self.spec, self.traced, self.roles)
             self.spec = choose_actions(self._declared.with_sizes(self.spec), self.roles, self.findings)
         self.traced.require(self._action_outputs())
-        spec = with_spread(self._declared.with_scores(self.spec, self.traced), self.traced, self.roles, self.findings)
+        self.findings += doubt_critic(self.spec, self.traced, self.roles)
+        spec = self._declared.with_scores(past_one_hots(self.spec, self.traced, self.findings), self.traced)
+        spec = with_spread(spec, self.traced, self.roles, self.findings)
         self.spec = complete_heads(spec, self.traced, self.findings)
         self.findings += self._declared.disagreements(self.spec)
 
@@ -154,10 +162,10 @@ class Resolver:
         self.spec = replace(self.spec, memory=live_memory(self.traced, self.spec.memory, self.needed))
         used = [*used, *(self.traced.part(part) for part in self.spec.memory.values())]
         self.spec = InputFinder(self.traced, used, self._loose_outputs(used), self.findings).complete(self.spec)
-        self.findings += _forgetful_layers(self.traced, used)
+        self.findings += forgetful_layers(self.traced, used)
         if actions:
             raw = replace(self.spec.agent, continuous=self._raw_actions())  # what previous_action holds
-            check_inputs(replace(self.spec, agent=raw), self.bindings)
+            check_inputs(replace(self.spec, agent=raw), self.bindings, self.findings)
 
     def _action_outputs(self) -> list[str]:
         return action_outputs(self.spec.continuous, self.spec.discrete, self._declared.greedy_discrete)
@@ -212,13 +220,3 @@ def _is_one_number(port: Port, rows: int) -> bool:
     if port.shape is None or port.dtype is None or port.dtype.kind != "f":
         return False
     return set(port.shape[1:]) <= {1} and port.shape[:1] in ((), (None,), (1,), (rows,))
-
-
-def _forgetful_layers(traced: TracedPolicy, used: list[Output]) -> list[Finding]:
-    """An export that was traced with no state bakes in zeros, and still runs."""
-    fresh = [last for first, last in traced.trace.state_pairs if isinstance(first, np.ndarray)]
-    if not any(output.ancestors.intersection(traced.trace.nodes(last)) for last in fresh for output in used):
-        return []
-    problem = "A recurrent layer starts afresh at every decision. That is right only if it reads a window of frames."
-    fix = "If it kept its state in training, export the policy with the state as inputs and outputs."
-    return [warning("state-not-carried", problem, fix=fix)]

@@ -12,6 +12,7 @@ from ..compiler.nodes import LAYERS, Node
 from ..compiler.trace.choices import logits_of_choice
 from ..compiler.trace.values import are_same
 from ..graph.pruning import needed_nodes
+from .one_hot import behind_one_hot
 from .outputs import Output
 from .traced_policy import TracedPolicy
 
@@ -22,7 +23,7 @@ Kind = Literal[
 
 _SUMMING = {"Log", "ReduceSum", "ReduceMean", "Where", "Sub", "Add"}
 _SQUARING = {"Mul", "Pow", "Neg"}  # the sum over a single action leaves no node
-_COMPARING = {"Abs", "Relu", "Sign"}  # what a comparison ends in, as for a one-hot action
+_COMPARING = {"Abs", "Relu", "Sign"}  # what a comparison ends in
 _MOVING = {"Identity", "Reshape", "Expand", "Squeeze", "Unsqueeze", "Cast", "Tile", "Flatten"}
 
 
@@ -33,6 +34,10 @@ class Role:
     evidence: str
     spread_key: str | None = None  # "std" or "log_std", where the graph shows which
     is_gaussian: bool = False  # the graph gives it noise, a spread or a log-probability, as only an action has
+
+    @property
+    def is_one_hot(self) -> bool:
+        return self.kind == "indices" and not self.output.choices
 
     @property
     def may_be_continuous(self) -> bool:
@@ -68,6 +73,8 @@ def _own_role(traced: TracedPolicy, output: Output, outputs: Sequence[Output]) -
     if output.choices:
         how = "it is drawn from" if output.is_random else "it picks the best of"
         return Role(output, "indices", f"{how} {output.branches} scores in the graph")
+    if behind_one_hot(traced, output):
+        return Role(output, "indices", "it is one-hot, and marks the action that the graph chose")
     if any(_is_log_probability(output, other) for other in outputs if other is not output):
         return Role(output, "log-probability", "it is one number, computed from the action or its distribution")
     if not output.inputs and not output.is_random:
@@ -76,6 +83,8 @@ def _own_role(traced: TracedPolicy, output: Output, outputs: Sequence[Output]) -
         return Role(output, "probabilities", "it ends in a Softmax")
     if output.is_random:
         return Role(output, "action", "the graph adds noise to it", is_gaussian=True)
+    if output.endings == {"Log"} and output.normalised_rows:
+        return Role(output, "linear", "it is the logarithm of probabilities")
     if output.is_bounded and not output.endings <= _COMPARING:
         return Role(output, "action", "it stays within {:.3g}..{:.3g}".format(*output.limits))
     return Role(output, "linear", "it comes from a comparison" if output.is_bounded else "it has no bounds")
@@ -174,7 +183,9 @@ def _as_value(_: TracedPolicy, role: Role, others: Sequence[Role]) -> Role | Non
     separate = [other for other in others if output.layers - other.output.layers and not output.reads(other.output)]
     is_beside_gaussian = any(other.is_gaussian for other in separate)
     is_beside_more = any(
-        other.kind in ("indices", "probabilities") or (other.may_be_continuous and other.output.width > 1)
+        other.kind in ("indices", "probabilities")
+        or (other.may_be_continuous and other.output.width > 1)
+        or (other.output.value.dtype.kind in "iu" and bool(other.output.layers))
         for other in separate
     )
     if is_beside_gaussian or (is_beside_more and role.kind == "linear"):

@@ -74,13 +74,18 @@ class UnwiredInputs:
 
     def __init__(self, traced: TracedPolicy, spec: Spec, needed: Collection[str]) -> None:
         self.names = [name for name in traced.bindings if name in needed and name not in {*spec.inputs, *spec.memory}]
-        if all(contract.sensor_index(name) is not None for name in self.names):
-            self.names.sort(key=lambda name: contract.sensor_index(name) or 0)
+        self.names = pairing.in_unity_order(self.names) or self.names
         self._sizes = {name: traced.bindings[name].size for name in self.names}
         self._knows_sensors = spec.agent.sensors is not None
         self._free = [math.prod(shape) for shape in pairing.free_sensors(spec).values()]
         self._has_observation = bool(pairing.fed_sensors(spec.inputs.values()))
         self.next_sensors = pairing.next_sensors(spec, self.names)
+
+    @property
+    def is_ordered_by_names(self) -> bool:
+        """Whether the names are ML-Agents' own, and say which sensor each input gets."""
+        names = [(name.removesuffix(":0"), index) for name, index in self.next_sensors.items()]
+        return all(index in (contract.sensor_index(name), contract.old_image_index(name)) for name, index in names)
 
     def is_spare(self, name: str) -> bool:
         """Whether `name` could be something other than an observation."""

@@ -13,7 +13,7 @@ from ..compiler.observations import first_row, for_every_row
 from ..compiler.trace.values import Trace, Traced, Value
 from ..errors import CompileError
 from ..graph.model import Model
-from ..graph.pruning import needed_tensors
+from ..graph.pruning import extract, needed_tensors
 from ..report import Progress
 from ..spec.model import Selection, Spec
 from ..spec.plan import Binding
@@ -73,6 +73,15 @@ class TracedPolicy:
         (output,) = self.require([selection.name])
         selected(selection, output.value.shape)
         return output if selection.whole else output.cut(selection.start, selection.stop)
+
+    def value_given(self, name: str, tensors: Mapping[str, np.ndarray]) -> np.ndarray | None:
+        """The greedy value of `name` when `tensors` hold these numbers. None if it depends on anything else."""
+        model = extract(self.model, [name])
+        for node in model.proto.graph.node:
+            node.output[:] = [f"{each}/replaced" if each in tensors else each for each in node.output]
+        batch = {each: np.repeat(numbers, self.rows, axis=0) for each, numbers in tensors.items()}
+        value = Interpreter(self.trace, model, self.rows, False).run(self._inputs | batch, [name])[name]
+        return np.asarray(first_row(value, self.rows)) if isinstance(value, np.ndarray) else None
 
     def node_of(self, name: str) -> Node:
         """The node that stands for an input."""

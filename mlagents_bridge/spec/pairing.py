@@ -48,6 +48,11 @@ def fed_sensors(feeds: Iterable[Feed]) -> set[int]:
     return {index for index in indices if index is not None}
 
 
+def gets_sensors(spec: Spec, name: str) -> bool:
+    """False for an input that the spec feeds with something else, such as the masks."""
+    return name not in spec.inputs or bool(fed_sensors([spec.inputs[name]]))
+
+
 def used_sensors(spec: Spec) -> set[int]:
     """The sensors that the spec feeds to an input, or takes whole as the episode's start."""
     flag = [Feed((spec.episode_start,))] if spec.episode_start and spec.episode_start.whole else []
@@ -132,6 +137,19 @@ def by_name(layout: Layout, sensors: Sequence[Shape]) -> Groups:
     images = {layout.old_images[n]: (index,) for n, index in enumerate(cameras) if n in layout.old_images}
     groups = {**images, contract.OLD_VECTOR: tuple(vectors)}
     return {layout.inputs[name]: group for name, group in groups.items() if group and name in layout.inputs}
+
+
+def in_unity_order(names: Sequence[str]) -> list[str] | None:
+    """Inputs in the order of their sensors, if all have ML-Agents' names.
+
+    Version 2 does not record where its images and vectors stand. Unity's default names sort a camera first.
+    """
+    layout = Layout(names, (), lambda _: None)
+    order = [name for _, name in sorted(layout.old_images.items())]
+    order += [contract.OLD_VECTOR] if contract.OLD_VECTOR in layout.inputs else []
+    for index, name in sorted(layout.sensors.items()):
+        order.insert(index, name)
+    return [layout.inputs[name] for name in order] if len(order) == len(names) else None
 
 
 def by_shape(spec: Spec, inputs: Mapping[str, SensorTaker], findings: list[Finding]) -> Groups:

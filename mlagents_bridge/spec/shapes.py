@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Callable, Sequence
 
 from .. import limits
 from ..errors import LimitError, SpecError
+from ..report import Finding, warning
 from .model import Feed, Selection
 from .steps import Clip, History, Normalize, Numbers, Offset, Reorder, Rescale, Scale, Simple, Step
 
@@ -34,23 +36,24 @@ def selected(part: Selection, shape: Shape) -> Shape:
     return (taken,)
 
 
-def feed_shape(feed: Feed, shape_of: Callable[[Selection], Shape]) -> Shape:
+def feed_shape(feed: Feed, shape_of: Callable[[Selection], Shape], findings: list[Finding] | None = None) -> Shape:
     """What a feed gives, from the shape of each source."""
-    shapes = [feed_shape(p, shape_of) if isinstance(p, Feed) else selected(p, shape_of(p)) for p in feed.parts]
+    shapes = [
+        feed_shape(p, shape_of, findings) if isinstance(p, Feed) else selected(p, shape_of(p)) for p in feed.parts
+    ]
     shapes = shapes or [(len(feed.constant or ()),)]
-    return after_steps(shapes[0] if len(shapes) == 1 else (sum(map(math.prod, shapes)),), feed.then)
+    return after_steps(shapes[0] if len(shapes) == 1 else (sum(map(math.prod, shapes)),), feed.then, findings)
 
 
-def after_steps(shape: Shape, steps: Sequence[Step]) -> Shape:
+def after_steps(shape: Shape, steps: Sequence[Step], findings: list[Finding] | None = None) -> Shape:
+    """`findings` gets a warning for each step that fits, but looks mistyped."""
     columns = 0 if len(shape) == 3 else -1  # the axis of an image's channels, or of columns
     for step in steps:
         sizes = list(shape)
         for numbers in numbers_of(step):
             _check_count(step, len(numbers), shape, shape[columns])
         if isinstance(step, Reorder):
-            if max(step.order) >= shape[columns]:
-                problem = f"reorder asks for column {max(step.order)}, but there are {shape[columns]}."
-                raise SpecError(problem, place=step.place, fix=f"Use the numbers 0 to {shape[columns] - 1}.")
+            _check_order(step, shape[columns], [] if findings is None else findings)
             sizes[columns] = len(step.order)
         elif isinstance(step, History):
             sizes[0 if len(shape) == 2 else columns] *= step.frames
@@ -95,6 +98,18 @@ def _check_count(step: Step, count: int, shape: Shape, columns: int) -> None:
         unit = "channel" if len(shape) == 3 else "column"
         problem = f"{type(step).__name__.lower()} has {count} numbers, but it acts on {columns} {unit}s."
         raise SpecError(problem, place=step.place, fix=f"Give one number, or one for each {unit}.")
+
+
+def _check_order(step: Reorder, columns: int, findings: list[Finding]) -> None:
+    if max(step.order) >= columns:
+        problem = f"reorder asks for column {max(step.order)}, but there are {columns}."
+        raise SpecError(problem, place=step.place, fix=f"Use the numbers 0 to {columns - 1}.")
+    counts = Counter(step.order)
+    if len(counts) < min(len(step.order), columns):
+        missing = next(column for column in range(columns) if column not in counts)
+        problem = f"reorder repeats column {counts.most_common(1)[0][0]}, and leaves out column {missing}."
+        fix = "Check the list for a typing error."
+        findings.append(warning("reorder-repeats", problem, place=step.place, fix=fix))
 
 
 def _check_layout(step: Simple, shape: Shape, columns: int) -> None:

@@ -57,6 +57,10 @@ def codes(model, spec=None):
     return [finding.code for finding in resolver(model, spec).findings]
 
 
+def warnings(model, spec=None):
+    return [finding.code for finding in resolver(model, spec).findings if finding.level == "warning"]
+
+
 def roles(model, spec=None):
     return {role.output.name: role.kind for role in resolver(model, spec).roles}
 

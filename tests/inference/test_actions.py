@@ -18,7 +18,7 @@ def test_four_bare_numbers_have_three_readings():
 
 
 @pytest.mark.parametrize(
-    ("spec", "actions", "warnings"),
+    ("spec", "actions", "said"),
     [
         (agent(continuous=4), {"continuous": {"from": "out"}}, []),
         (agent(continuous=2), {"continuous": HALVES}, ["assumed-halves"]),
@@ -27,9 +27,9 @@ def test_four_bare_numbers_have_three_readings():
         (DISCRETE, {"discrete": {"from": "out", "kind": "logits"}}, ["assumed-branches"]),
     ],
 )
-def test_the_agent_or_the_kind_of_action_settles_them(spec, actions, warnings):
+def test_the_agent_or_the_kind_of_action_settles_them(spec, actions, said):
     assert inferred(FOUR, spec)["actions"] == actions
-    assert codes(FOUR, spec) == warnings
+    assert codes(FOUR, spec) == said
 
 
 def test_a_dummy_state_hints_at_means_and_log_stds():
@@ -64,12 +64,29 @@ def test_log_probabilities_show_where_branches_end():
     assert inferred(policy("a[N,5]", body), DISCRETE)["agent"]["branches"] == [3, 2]
 
 
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "p = Softmax(x)  q = Softmax(y)  c = Concat<axis=1>(p, q)  e = Add(c, F(1e-7))  a = Log(e)",
+        "p = Exp(x)  s = ReduceSum(p, I(1))  d = Div(p, s)  q = Softmax(y)  c = Concat<axis=1>(d, q)  a = Log(c)",
+        "p = Softmax(x)  m = Mul(p, P(2))  s = ReduceSum(m, I(1))  d = Div(m, s)  l = Log(d)  q = LogSoftmax(y)"
+        "  a = Concat<axis=1>(l, q)",
+        "c = Concat<axis=1>(x, y)  t = Reshape(c, I(-1, 2, 2))  p = LogSoftmax(t)  a = Flatten(p)",
+    ],
+)
+def test_each_softmax_is_a_branch_whatever_follows_it(ending):
+    model = policy("a[N,4]", head("x", 2) + head("y", 2) + ending)
+    assert (inferred(model, DISCRETE)["agent"]["branches"], codes(model, DISCRETE)) == ([2, 2], [])
+    with pytest.raises(BridgeError, match=r"gives \[2, 2\]"):
+        inferred(model, agent(branches=[4]))
+
+
 def test_heads_of_different_sizes_are_put_in_the_agents_order():
     model = policy("a[N,2] b[N,3]", head("a", 2) + head("b", 3))
     assert inferred(model, agent(branches=[3, 2]))["actions"]["discrete"]["from"] == ["b", "a"]
 
 
-def test_heads_of_one_size_keep_their_order_with_a_warning():
+def test_heads_of_one_size_keep_their_order_and_say_so():
     model = policy("a[N,3] b[N,3]", head("a", 3) + head("b", 3))
     assert codes(model, agent(branches=[3, 3])) == ["assumed-branch-order"]
 
@@ -111,7 +128,7 @@ def test_one_number_beside_a_choice_is_the_action_of_a_hybrid_agent():
     ("ending", "spec", "advice"),
     [
         ("Softmax(x)", CONTINUOUS, "use discrete.yaml"),
-        ("Tanh(x)", DISCRETE, "use continuous.yaml"),
+        ("Tanh(x)", DISCRETE, "actions: {continuous: }"),
         ("Tanh(x)", agent(continuous=2), "no output fits 2 continuous actions"),
     ],
 )

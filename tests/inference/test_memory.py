@@ -2,7 +2,18 @@
 
 import pytest
 
-from tests.inference.policies import CONTINUOUS, agent, codes, graph, head, inferred, offered, policy, resolver
+from tests.inference.policies import (
+    CONTINUOUS,
+    agent,
+    codes,
+    graph,
+    head,
+    inferred,
+    offered,
+    policy,
+    resolver,
+    warnings,
+)
 
 ACT = " y = MatMul(new, W(4,2))  act = Tanh(y) "
 LSTM = """ x = Unsqueeze(obs, I(0))  all, last_h, last_c = LSTM<hidden_size=4>(x, W(1,16,6), W(1,16,4), , , {h}, {c})
@@ -94,7 +105,15 @@ def test_state_that_no_output_carries_on_does_not_become_a_sensor():
 
 def test_a_recurrent_layer_with_its_state_baked_in_gets_a_warning():
     body = "zero = ConstantOfShape(I(1, 1, 4))" + LSTM.format(h="zero", c="zero") + ACT
-    assert codes(graph("obs[1,6]", "act[1,2]", body)) == ["state-not-carried"]
+    assert warnings(graph("obs[1,6]", "act[1,2]", body)) == ["state-not-carried"]
+
+
+@pytest.mark.parametrize(("steps", "warned"), [(1, True), (3, False)])
+def test_a_recurrent_layer_may_read_a_window_of_frames(steps, warned):
+    body = f"""x = Reshape(obs, I({steps}, 1, -1))  y, h = GRU<hidden_size=2>(x, W(1,6,{6 // steps}), W(1,6,2))
+        last = Flatten(h)  act = Tanh(last)"""
+    model = graph("obs[1,6]", "act[1,2]", body)
+    assert (codes(model), bool(warnings(model))) == (["state-not-carried"], warned)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import onnx
 import pytest
 
 from mlagents_bridge import BridgeError, adapt, check
-from tests.inference.policies import agent, codes, graph, head, inferred
+from tests.inference.policies import agent, codes, graph, head, inferred, warnings
 from tests.models import mlp, normal, run, width
 
 DRAWS = 4000
@@ -56,7 +56,7 @@ def test_version_2_left_the_draw_to_unity_and_the_result_makes_it(name, out):
     body = head("x", 3) + head("y", 2) + f"p = LogSoftmax(x)  q = LogSoftmax(y)  {name} = Concat<axis=1>(p, q)"
     old = {"is_continuous_control": [0], "discrete_action_output_shape": [5]}
     model = wrapped(f"{name}[N,5]", body, "vector_observation[N,6]", "vector_observation", 2, **old)
-    report, obs = adapt(model, out), 0.2 * normal(1, 6)
+    report, obs = adapt(model, out, {"agent": {"sensors": [[6]]}}), 0.2 * normal(1, 6)
     assert (report.branches, report.samples, report.findings) == ((3, 2), True, ())
     shares = np.bincount(draws(out, obs, [1] * 5)["discrete_actions"][:, 0], minlength=3) / DRAWS
     np.testing.assert_allclose(shares, np.exp(run(model, vector_observation=obs)[name][0, :3]), atol=0.03)
@@ -66,6 +66,28 @@ def test_version_2_left_the_draw_to_unity_and_the_result_makes_it(name, out):
 def test_an_index_may_be_copied_with_max(out):
     body = head("x", 3) + "i = ArgMax<axis=1>(x)  discrete_actions = Max(i, i)"
     assert adapt(wrapped("int64 discrete_actions[N,1]", body), out).branches == (3,)
+
+
+def test_version_2_without_an_agent_has_its_cameras_first_and_may_join_sensors():
+    body = "s = Add(visual_observation_0, visual_observation_1)  c = Conv(s, W(2,3,4,5))  v = Flatten(c)"
+    body += head("x", 2) + "continuous_actions = Add(x, v)"
+    inputs = "vector_observation[N,6] visual_observation_1[N,3,4,5] visual_observation_0[N,3,4,5]"
+    model = wrapped("continuous_actions[N,2]", body, inputs, "vector_observation", 2)
+    assert list(inferred(model)["inputs"].values()) == ["obs_2", "obs_1", "obs_0"]
+    assert warnings(model) == ["assumed-one-sensor"]
+    assert warnings(model, agent([[3, 4, 5], [3, 4, 5], [2], [4]], 2)) == []
+
+
+def test_version_2_that_does_not_state_its_kind_of_action_is_read_from_the_graph():
+    model = wrapped("action[N,2]", head("x", 2) + "action = Tanh(x)", version=2)
+    assert inferred(model)["agent"]["continuous"] == 2
+
+
+def test_a_buffer_may_have_a_guard_after_its_transpose():
+    body = "t = Transpose<perm=[0,2,1]>(obs_1)  g = Max(t, t)  r = Reshape(g, I(-1, 6))  v = MatMul(r, W(6,2))"
+    body += head("x", 2) + "continuous_actions = Add(x, v)"
+    model = wrapped("continuous_actions[N,2]", body, "obs_0[N,6] obs_1[N,2,3]")
+    assert inferred(model)["inputs"]["obs_1"]["then"] == ["barracuda_buffer"]
 
 
 def test_old_inputs_take_their_sensors_as_ml_agents_gave_them():

@@ -159,11 +159,6 @@ def test_a_bounded_number_beside_probabilities_may_be_a_critic():
     ]
 
 
-def test_a_one_hot_action_is_not_taken_as_continuous():
-    model = policy("a[N,3]", head("x", 3) + "i = ArgMax<axis=1, keepdims=0>(x)  a = OneHot(i, i(3), F(0, 1))")
-    assert "actions: {discrete: {from: a}}" in offered(model)
-
-
 def test_a_bare_sigmoid_may_be_switches_and_says_so():
     model = policy("a[N,3]", head("x", 3) + "a = Sigmoid(x)")
     assert codes(model) == ["assumed-continuous"]
