@@ -6,11 +6,13 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from . import models, operators, scaling, scene, startup
+from . import models, operators, recording, scaling, scene, startup
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("data", type=Path, help="the acceptance data: a folder that holds prefabs/, corpus/ and public/")
-parser.add_argument("--only", action="append", choices=["models", "operators", "corpus", "startup", "scaling", "scene"])
+parser.add_argument(
+    "--only", action="append", choices=["models", "operators", "corpus", "startup", "scaling", "recording", "scene"]
+)
 args = parser.parse_args()
 
 with tempfile.TemporaryDirectory() as folder:
@@ -20,6 +22,7 @@ with tempfile.TemporaryDirectory() as folder:
         "corpus": lambda: models.against_bare_actors(args.data, Path(folder)),
         "startup": lambda: startup.measure(args.data, Path(folder)),
         "scaling": lambda: scaling.measure(Path(folder)),
+        "recording": lambda: recording.measure(Path(folder)),
         "scene": lambda: [["Scene", "Result"], *([name, str(value)] for name, value in scene.measure().items())],
     }
     for name in args.only or parts:

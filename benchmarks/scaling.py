@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import timeit
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,7 @@ from .processes import ADAPT, cost
 ROUNDS = 3
 
 
-def _model(shape: list[int], layers: list[tuple[str, list[np.ndarray], dict[str, object]]]) -> onnx.ModelProto:
+def _model(shape: list[int | str], layers: list[tuple[str, list[np.ndarray], dict[str, object]]]) -> onnx.ModelProto:
     nodes, weights = [], []
     for i, (op, arrays, attributes) in enumerate(layers):
         own = [numpy_helper.from_array(array, f"w{i}_{j}") for j, array in enumerate(arrays)]
@@ -35,6 +36,11 @@ def _weights(*shape: int, seed: int = 0) -> np.ndarray:
 def chain(nodes: int) -> onnx.ModelProto:
     layers = [("Gemm", [_weights(16, 16, seed=i), _weights(16, seed=i)], {"transB": 1}) for i in range(nodes // 2)]
     return _model([1, 16], [each for layer in layers for each in (layer, ("Tanh", [], {}))])
+
+
+def mlp(sizes: tuple[int, ...]) -> onnx.ModelProto:
+    dense = [("Gemm", [_weights(m, n), _weights(m)], {"transB": 1}) for n, m in pairwise(sizes)]
+    return _model(["N", sizes[0]], [each for layer in dense for each in (layer, ("Elu", [], {}))][:-1])
 
 
 def heavy(megabytes: int) -> onnx.ModelProto:

@@ -15,7 +15,8 @@ from .version import __version__
 if TYPE_CHECKING:
     from .pipeline.adapting import adapt
     from .pipeline.checking import check
-    from .playing import play
+    from .playing import play, record
+    from .playing.recorder import Recorder
     from .playing.scores import PlayReport
     from .report import AdaptReport, Finding, Report
     from .spec.model import Spec
@@ -24,6 +25,8 @@ _HOMES = {
     "adapt": "pipeline.adapting",
     "check": "pipeline.checking",
     "play": "playing",
+    "record": "playing",
+    "Recorder": "playing.recorder",
     "Spec": "spec.model",
     "Report": "report",
     "AdaptReport": "report",
@@ -36,12 +39,14 @@ __all__ = [
     "BridgeError",
     "Finding",
     "PlayReport",
+    "Recorder",
     "Report",
     "Spec",
     "__version__",
     "adapt",
     "check",
     "play",
+    "record",
 ]
 
 

@@ -90,7 +90,7 @@ class GymActionMasks:
 
     def __init__(self, env: Any, branches: tuple[int, ...], joint: bool) -> None:
         self._branches, self._joint = branches, joint
-        self._method = _mask_method(env)
+        self._method = mask_method(env)
         self._source = ""
 
     @property
@@ -103,7 +103,7 @@ class GymActionMasks:
         mask = self._find(observation, info) if self._branches else None
         if mask is None:
             return np.ones((1, sum(self._branches)), np.float32)
-        allowed = _flat(mask) != 0
+        allowed = flat_mask(mask) != 0
         size = math.prod(self._branches) if self._joint else sum(self._branches)
         if allowed.size != size:
             self._refuse(f"has {allowed.size} entries, but needs {size}", "Give one entry for each action.")
@@ -134,7 +134,7 @@ class GymActionMasks:
         raise AgentError(f"The action mask {fault}.", "environment-mismatch", place=self._source, fix=fix)
 
 
-def _mask_method(env: Any) -> Any:
+def mask_method(env: Any) -> Any:
     """Find the method that sb3-contrib uses. Wrappers do not pass attributes on, so each wrapper is asked."""
     try:
         method = env.get_wrapper_attr("action_masks")
@@ -143,8 +143,12 @@ def _mask_method(env: Any) -> Any:
     return method if callable(method) else None
 
 
-def _flat(mask: Any) -> np.ndarray:
+def flat_mask(mask: Any) -> np.ndarray:
     """Flatten a mask, which is either one array or one array for each branch."""
     if isinstance(mask, Mapping):
         mask = list(mask.values())
-    return np.concatenate([_flat(part) for part in mask]) if isinstance(mask, list | tuple) and mask else np.ravel(mask)
+    return (
+        np.concatenate([flat_mask(part) for part in mask])
+        if isinstance(mask, list | tuple) and mask
+        else np.ravel(mask)
+    )

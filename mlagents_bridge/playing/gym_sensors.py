@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -16,9 +17,11 @@ from ..report import Finding, note
 from ..text import plain, quoted
 from ..unity.contract import sensor_index, sensor_name
 from .model_runner import AgentModel, Shape, describe_shapes
+from .options import bad_option
 
 Convert = Callable[[np.ndarray], np.ndarray]
 MASK_KEYS = ("action_mask", "action_masks")
+_MOST_STACKED = 50  # the largest Stacked Vectors in Behavior Parameters
 _SIMPLE = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 
 
@@ -77,8 +80,7 @@ class GymSensors:
             size = wanted.pop(self._flag[0])[0] - 1
             wanted = dict(sorted({**wanted, self._flag[0]: (size,)}.items())) if size else wanted
         parts = list(subspaces(space))
-        unmasked = [part for part in parts if not (model.branches and part.path[:1] in [(k,) for k in MASK_KEYS])]
-        feeds = _match(unmasked, wanted) or _match(parts, wanted)
+        feeds = _match(_without_masks(parts) if model.branches else parts, wanted) or _match(parts, wanted)
         if feeds is None:
             raise _mismatch(parts, model)
         self._feeds = feeds
@@ -102,6 +104,66 @@ class GymSensors:
         except (LookupError, TypeError, ValueError) as error:
             problem = f"The environment gave an observation that does not fit its own observation_space ({error})."
             raise AgentError(problem, "bad-environment", fix="Correct the observation or the space.") from error
+
+
+class SensorReader:
+    """Reads one agent's sensors for a recording. A sensor that is several times too large stacks, as in Unity."""
+
+    def __init__(self, space: Any, shapes: Sequence[Sequence[int]] | None) -> None:
+        parts = list(subspaces(space))
+        self._shapes = [_usual_shape(part.space) for part in _without_masks(parts)] if shapes is None else _read(shapes)
+        self._stacks: list[np.ndarray] = []
+        for frames in _frame_shapes(self._shapes):
+            if feeds := _match(_without_masks(parts), frames) or _match(parts, frames):
+                self._feeds, self._frames = feeds, frames
+                return
+        problem = f"is {describe_shapes(self._shapes)}, but the environment gives {_describe_parts(parts)}."
+        raise bad_option("sensors", problem, "If Unity also does the work of a wrapper, pass its class as up_to.")
+
+    def read(self, observation: Any, first: bool) -> list[np.ndarray]:
+        older = [np.zeros(shape, np.float32) for shape in self._shapes] if first else self._stacks
+        frames = [self._feeds[i].read(observation).reshape(shape) for i, shape in self._frames.items()]
+        self._stacks = [np.concatenate([x[len(new) :], new], dtype="f4") for x, new in zip(older, frames, strict=True)]
+        return self._stacks
+
+
+def _read(shapes: Any) -> list[Shape]:
+    try:
+        read = [tuple(map(operator.index, shape)) for shape in shapes]
+    except TypeError:
+        read = []
+    if not read or not all(shape and min(shape) > 0 for shape in read):
+        raise bad_option("sensors", f"is {shapes!r}.", "Give a list of shapes, such as [[3, 84, 84], [8]].")
+    return read
+
+
+def _frame_shapes(shapes: Sequence[Shape]) -> Iterator[dict[int, Shape]]:
+    """The shapes of one frame, if no sensor stacks, if all do, or if one does."""
+    for count in range(1, _MOST_STACKED + 1):
+        for stacking in (range(len(shapes)), *([i] for i in range(len(shapes)))):
+            if all(shapes[i][0] % count == 0 for i in stacking):
+                yield {i: (x[0] // count, *x[1:]) if i in stacking else x for i, x in enumerate(shapes)}
+
+
+def _usual_shape(space: Any) -> Shape:
+    shape = tuple(space.shape) or (1,)
+    if len(shape) == 3 and shape[2] < shape[0]:
+        return (shape[2], *shape[:2])
+    if len(shape) == 2 and _is_bytes(space):
+        return (1, *shape)
+    return shape if len(shape) <= 3 else (math.prod(shape),)
+
+
+def _is_bytes(space: Any) -> bool:
+    return isinstance(space, spaces.Box) and space.dtype == np.uint8 and bool(np.all(space.high == 255))
+
+
+def _without_masks(parts: Sequence[Subspace]) -> list[Subspace]:
+    return [part for part in parts if part.path[:1] not in [(key,) for key in MASK_KEYS]]
+
+
+def _describe_parts(parts: Sequence[Subspace]) -> str:
+    return ", ".join(f"{part.name} {list(part.space.shape) or [1]}" for part in parts)
 
 
 def _match(parts: Sequence[Subspace], wanted: dict[int, Shape]) -> dict[int, _SensorFeed] | None:
@@ -135,7 +197,7 @@ def _forms(space: Any) -> list[tuple[Shape, str, Convert]]:
     forms: list[tuple[Shape, str, Convert]] = [((math.prod(shape),), "", np.ravel)]
     if isinstance(space, spaces.Discrete):
         forms.append(((int(space.n),), ", one-hot", lambda value: np.arange(space.n) + space.start == value))
-    is_bytes = isinstance(space, spaces.Box) and space.dtype == np.uint8 and np.all(space.high == 255)
+    is_bytes = _is_bytes(space)
     top, scaled = (np.float32(255), " / 255") if is_bytes else (np.float32(1), "")
     if len(shape) == 2:
         forms += [(shape, "", np.asarray), ((1, *shape), scaled, lambda value: value / top)]
@@ -178,7 +240,7 @@ def _parse_flag(text: str, model: AgentModel) -> tuple[int, int]:
 
 
 def _mismatch(parts: Sequence[Subspace], model: AgentModel) -> AgentError:
-    given = ", ".join(f"{part.name} {list(part.space.shape) or [1]}" for part in parts)
+    given = _describe_parts(parts)
     spare = sum(map(math.prod, model.sensors)) - sum(math.prod(part.space.shape) for part in parts)
     advice = (
         "If the one extra value is the spec's episode_start, pass the same text as --episode-start."

@@ -40,8 +40,7 @@ class Episodes:
 def as_episodes(recording: Recording, plan: Plan) -> Episodes:
     """Raises RecordingError if the recording's shapes are not those of the plan's agent."""
     sensors, axes = _sensors(recording, plan)
-    widths = {CONTINUOUS: plan.continuous, DISCRETE: len(plan.branches)}
-    _check_kinds(recording, widths)
+    _check_kinds(recording, {CONTINUOUS: plan.continuous, DISCRETE: len(plan.branches)})
     steps_and_agents = (*axes, 1)[:2]
 
     def read(key: str, width: int, default: float) -> np.ndarray:
@@ -59,8 +58,19 @@ def as_episodes(recording: Recording, plan: Plan) -> Episodes:
         if [sensor.shape[2:] for sensor in sensors] != list(plan.sensors):
             sensors = _with_flag(sensors, first, plan, *flag)
         first |= sensors[flag[0]].reshape(*steps_and_agents, -1)[..., flag[1]] > 0.5
-    actions = np.concatenate([read(key, width, 0) for key, width in widths.items()], -1).astype(float)
+    if plan.choices != plan.branches and recording.arrays[DISCRETE].size == first.size:  # the policy's one choice
+        choices = np.concatenate(np.unravel_index(_joint(recording, read(DISCRETE, 1, 0), plan), plan.branches), -1)
+    else:
+        choices = read(DISCRETE, len(plan.branches), 0)
+    actions = np.concatenate([read(CONTINUOUS, plan.continuous, 0), choices], -1).astype(float)
     return Episodes(sensors, read(ACTION_MASKS, sum(plan.branches), 1).astype(np.float32), first, actions)
+
+
+def _joint(recording: Recording, choices: np.ndarray, plan: Plan) -> np.ndarray:
+    if choices.min() < 0 or choices.max() >= plan.choices[0]:
+        problem = f"{DISCRETE} runs from {choices.min():g} to {choices.max():g}, not from 0 to {plan.choices[0] - 1}."
+        raise RecordingError(problem, place=recording.name, fix="Check that the recording is of this policy.")
+    return choices.astype(int)
 
 
 def _sensors(recording: Recording, plan: Plan) -> tuple[list[np.ndarray], Shape]:
