@@ -92,6 +92,7 @@ _CHECKPOINTS = {
     "unknown-wrapper": "Training used an environment wrapper whose effect is not part of the model.",
     "normalized": "The model normalises observations with the statistics from training.",
     "not-normalized": "The model does not normalise observations. If training did, the agent will act wrongly.",
+    "doubtful-statistics": "The normalisation statistics seem to be from another run, or from another time.",
     "observations-clipped": "The model clips observations, as the training settings say.",
     "observation-groups": "The policy's input is several groups of observations, joined in the order shown.",
     "index-observation": "An observation must be given as whole numbers, and not as a one-hot vector.",
@@ -299,6 +300,7 @@ ASSUMED = {
 SETTLED_BY_A_RECORDING = {
     "not-in-graph",
     "not-normalized",
+    "doubtful-statistics",
     "environment",
     "assumed",
     "assumed-width",

@@ -18,7 +18,7 @@ from .sensors import with_feeds
 
 
 def with_source(spec: Spec, source: Source, findings: list[Finding]) -> Spec:
-    findings += [*_repeated_steps(source, spec), *_narrower_clip(source, spec)]
+    findings += _repeated_steps(source, spec)
     wrapper, ports, images = spec.gym_wrapper, source.model.inputs, source.notes.pixels
     if wrapper and flattens_branches(wrapper, spec.agent):
         spec = replace(spec, discrete=replace(spec.discrete or Discrete(place=wrapper.place), flattened=True))
@@ -164,13 +164,3 @@ def _repeated_steps(source: Source, spec: Spec) -> Iterator[Finding]:
             yield twice(step, "the action goes through tanh")
         if isinstance(step, Rescale) and any(isinstance(done, Rescale) for done in source.own_steps):
             yield twice(step, "the action is rescaled to its bounds")
-
-
-def _narrower_clip(source: Source, spec: Spec) -> Iterator[Finding]:
-    """A spec that was written for another policy, such as the shipped one, may clip to the wrong bounds."""
-    match source.own_steps[-1:], spec.continuous.then[:1] if spec.continuous else ():
-        case [Clip(low, high) | Rescale(low, high)], [Clip() as clip]:
-            if min(clip.low) > min(low) or max(clip.high) < max(high):
-                problem = f"the policy's actions run from {min(low):g} to {max(high):g}, and this clip cuts some off."
-                fix = "Remove the clip to get the actions of training."
-                yield warning("narrower-clip", problem, place=clip.place, fix=fix)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,20 @@ from ..files.pickles import StandIn, read_pickle
 from ..files.reading import FileKind, read_file
 from ..text import listed, plain, quoted
 from .steps import Normalize
+
+Batches = dict[str | None, np.ndarray]  # for each key of the observation, one row for each environment
+
+
+@dataclass(frozen=True)
+class SavedRun:
+    """What the wrapper had been through when it was saved, as far as its file shows."""
+
+    count: float = 0  # of the observations in the statistics
+    steps: int | None = None  # summed over the environments
+    resets: float | None = None  # calls of `reset`, of which `learn` and each evaluation make one
+    training: bool = True
+    last: Batches = field(default_factory=dict)  # the newest observation, before it was normalised
+    bounds: dict[str | None, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -27,6 +41,15 @@ class VecNormalize:
     statistics: dict[str | None, tuple[np.ndarray, np.ndarray] | None]
     epsilon: float
     clip: float
+    run: SavedRun = field(default_factory=SavedRun)
+
+    @property
+    def normalizes(self) -> bool:
+        """Whether observations were normalised, and not only rewards."""
+        return any(self.statistics.values())
+
+    def named(self, name: str) -> VecNormalize:
+        return replace(self, name=name)
 
     def step(self, key: str | None, place: str) -> Normalize | None:
         """What training did to the observation `key`, or None if training left that observation alone."""
@@ -66,14 +89,41 @@ def read_vecnormalize(path: Path) -> VecNormalize:
     if not isinstance(used, (int, np.bool_)):
         raise _not_statistics(name)
     if not isinstance(spaces, dict) and not isinstance(saved, dict):
-        return VecNormalize(name, {None: _moments(saved, name) if used else None}, epsilon, clip)
+        return VecNormalize(name, {None: _moments(saved, name) if used else None}, epsilon, clip, _run(fields))
     saved = saved if isinstance(saved, dict) else {}
     every = _names(spaces if isinstance(spaces, dict) else saved, name)
     chosen = set(_names(keys, name) if keys is not None else every) if used else set()
     if sum(saved[key].fields["mean"].size for key in chosen if _has_moments(saved.get(key))) > limits.SPEC_VALUES:
         raise _too_large(name)
     statistics = {key: _moments(saved.get(key), name) if key in chosen else None for key in every}
-    return VecNormalize(name, {str(key): value for key, value in statistics.items()}, epsilon, clip)
+    return VecNormalize(name, {str(key): value for key, value in statistics.items()}, epsilon, clip, _run(fields))
+
+
+def batches(observation: Any) -> Batches:
+    """The arrays of a vector environment's observation. Anything else gives none."""
+    parts = observation if isinstance(observation, dict) else {None: observation}
+    return {key: part for key, part in parts.items() if _is_numbers(part) and part.ndim}
+
+
+def _run(fields: dict[Any, Any]) -> SavedRun:
+    """The returns are counted at each step, and the observations also at each reset."""
+    running, space = fields.get("obs_rms"), fields.get("observation_space")
+    first = next(iter(running.values()), None) if isinstance(running, dict) else running
+    count, steps = (_number(_fields(one).get("count")) for one in (first, fields.get("ret_rms")))
+    parts = _fields(space).get("spaces")
+    ends = {
+        key: (_fields(part).get("low"), _fields(part).get("high"))
+        for key, part in (parts if isinstance(parts, dict) else {None: space}).items()
+    }
+    bounds: Any = {key: pair for key, pair in ends.items() if all(map(_is_numbers, pair))}
+    run = SavedRun(training=fields.get("training") is not False, last=batches(fields.get("old_obs")), bounds=bounds)
+    if not (0 <= steps <= count < 1e30 and (envs := _number(fields.get("num_envs"))) >= 1):
+        return run
+    return replace(run, count=count, steps=round(steps), resets=round(count - steps) / envs)
+
+
+def _is_numbers(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype.kind in "fiub" and value.size > 0
 
 
 def _fields(value: Any) -> dict[Any, Any]:

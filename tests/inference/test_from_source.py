@@ -58,13 +58,12 @@ def test_checkpoint_settings_are_not_ignored_for_an_onnx_model():
         read_source(linear_policy({"obs": (2,)})[0], Spec.load({"checkpoint": {"normalize": True}}))
 
 
-def test_a_clip_inside_the_policys_bounds_gets_a_warning(tmp_path):
+def test_of_the_clips_inside_a_policys_bounds_only_the_usual_one_is_doubted(tmp_path):
     content, settings, _ = trainers.rsl_rl()
-    for limit in (1, 2):
-        source = joined(
-            trainers.save_rsl_rl(tmp_path, content, settings | {"clip_actions": limit}), Spec.load("continuous")
-        )
-        assert ("from -2 to 2" in said(source, "warning", "narrower-clip")) == (limit == 2)
+    path = trainers.save_rsl_rl(tmp_path, content, settings | {"clip_actions": 2})
+    assert said(adapted(path, tmp_path, "continuous")[1], "warning", "narrower-clip").count("from -2 to 2") == 1
+    own = {"actions": {"continuous": {"then": [{"clip": [-1.5, 0.5]}]}}}
+    assert not said(adapted(path, tmp_path, own)[1], "warning", "narrower-clip")
 
 
 @pytest.mark.parametrize(("low", "fed"), [(-2, "previous_action"), (-2, "previous_action[1:]"), (0, "previous_action")])

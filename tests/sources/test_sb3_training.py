@@ -129,7 +129,7 @@ def test_another_models_statistics_are_not_used(tmp_path):
     STACKS["normalised"]().save(tmp_path / "vecnormalize.pkl")
     out, report = adapted(tmp_path / "model.zip", tmp_path)
     assert_plays(out, *episode(model))
-    assert "trained without it" in said(report, "warning", "not-normalized")
+    assert "trained without it" in said(report, "note", "not-normalized")
 
 
 @pytest.mark.parametrize("space", [spaces.Box(0, 1, (6,)), pair(), IMAGE])

@@ -34,7 +34,7 @@ def _read_zip(archive: Archive, spec: Spec) -> Source:
     notes = Notes(files=[archive.path])
     with undisturbed():
         policy, attributes = load_policy(saved, weights, archive, notes)
-        training = beside_zip(archive.path, attributes, spec, notes)
+        training = beside_zip(archive.path, attributes, policy.observation_space, spec, notes)
         return convert(policy, policy.predict, training, spec, notes, plain(archive.path.name))
 
 
