@@ -8,8 +8,9 @@ from onnx import numpy_helper
 
 from mlagents_bridge import BridgeError, adapt
 from mlagents_bridge.graph.model import Model
+from mlagents_bridge.graph.runtime import Session
 from mlagents_bridge.verify.proof import prove
-from tests.models import parse, run, width
+from tests.models import parse, width
 
 HARMFUL = 0.05  # of the decisions
 CHANGED = 1e-3  # in a continuous action
@@ -134,11 +135,12 @@ def observations(random, shape):
 def greedy_actions(model, steps):
     """A row for each decision."""
     sizes = {value.name: value.type.tensor_type.shape.dim[-1].dim_value for value in model.graph.input}
-    agents, rows = len(steps[0]["obs_0"]), []
+    session, agents, rows = Session(Model.of(model)), len(steps[0]["obs_0"]), []
     fixed = {name: np.ones((agents, sizes.get(name, 0))) for name in ("action_masks", "epsilon")}
     memory = np.zeros((agents, 1, sizes.get("recurrent_in", 0)))
     for seen in steps:
-        found = run(model, **seen, **fixed, recurrent_in=memory)
+        feeds = {**seen, **fixed, "recurrent_in": memory}
+        found = session.run_known({name: x.astype("f4") for name, x in feeds.items()})
         memory = found.get("recurrent_out", memory)
         rows.append(np.hstack([x for name, x in found.items() if name.startswith("deterministic")]))
     return np.vstack(rows)
