@@ -9,7 +9,7 @@ import numpy as np
 
 from ..errors import CompileError
 from ..graph.model import Model
-from ..report import Finding, Progress, warning
+from ..report import Finding, Progress, note, warning
 from ..spec.model import PREVIOUS_ACTION
 from ..spec.plan import Plan, ProofHints
 from ..unity import contract
@@ -137,7 +137,7 @@ class _Compilation:
         if self._head.unsure:
             problem = "sampling treats the scores before the ArgMax as logits, but the graph does not confirm this."
             fix = "If the scores are Q-values, as in DQN, turn sampling off."
-            yield warning("scores-may-not-be-logits", problem, place=place, fix=fix)
+            yield note("scores-may-not-be-logits", problem, place=place, fix=fix)
 
 
 def _reads_memory(outputs: Mapping[str, Node]) -> bool:
