@@ -58,7 +58,7 @@ _INFERENCE = {
     "assumed-sensor-order": "Sensors were paired with the policy's inputs by their order, which may be wrong.",
     "assumed-one-sensor": "The vector input of an ML-Agents 1.x model was taken as one sensor, but may join several.",
     "reorder-repeats": "A `reorder` step repeats one column and leaves out another, which is often a typing error.",
-    "assumed-vector": "An input with a single row was taken as a vector sensor, and not as a buffer sensor.",
+    "assumed-vector": "An input that may hold several rows was taken as a vector sensor, and not as a buffer sensor.",
     "assumed-continuous": "An output that ends in a Sigmoid was taken as continuous actions, and not as switches.",
     "assumed-width": "A whole output was taken as actions, although half of it could be log standard deviations.",
     "assumed-halves": "An output was split into means and standard deviations only because its size fits.",

@@ -146,10 +146,9 @@ def forgetful_layers(traced: TracedPolicy, used: Sequence[Output]) -> list[Findi
     steps = []
     for node in needed_nodes(traced.model.proto.graph, [output.selection.name for output in used]):
         if node.op_type in ("LSTM", "GRU", "RNN"):
-            sequence, *states = traced.require([name for name in (node.input[0], *node.input[5:7]) if name])
             is_batch_first = any(each.name == "layout" and each.i for each in node.attribute)
-            if not any(state.inputs for state in states):
-                steps.append(sequence.value.shape[is_batch_first])
+            if not any(state.inputs for state in traced.look_at([name for name in node.input[5:7] if name])):
+                steps += [sequence.value.shape[is_batch_first] for sequence in traced.look_at([node.input[0]])]
     if not steps:
         return []
     fix = "If it kept its state in training, export the policy with the state as inputs and outputs."

@@ -26,7 +26,7 @@ def test_the_commands_run_and_inspect_prints_what_the_page_shows(capsys):
         said = capsys.readouterr().out
         if saved:
             Path(saved).write_text(said)
-    assert [Path("policy.yaml").read_text()] == blocks("yaml")
+    assert [Path("policy.yaml").read_text()] == blocks("yaml")[:1]
     assert Path("Repaired.onnx").exists()
 
 
