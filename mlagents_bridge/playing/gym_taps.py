@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -92,8 +93,7 @@ def attach(env: Any, up_to: type | None, sensors: Any, undo: ExitStack) -> list[
     chains = [list(layers(member)) for member in members(env)]
     outer = [layer for layer in layers(env) if hasattr(layer, "num_envs")]
     for layer in (*outer, *(layer for chain in chains for layer in chain)):
-        for switch in {"_update_running_mean", "training"} & set(vars(layer) if "obs_rms" in vars(layer) else ()):
-            undo.enter_context(patch.object(layer, switch, False))
+        _hold_statistics(layer, undo)
     if vector := next((layer for layer in outer if up_to and isinstance(layer, up_to)), None):
         return _tap_vector(vector, sensors, undo)
     if up_to and not (chains and all(any(isinstance(layer, up_to) for layer in chain) for chain in chains)):
@@ -112,10 +112,18 @@ def attach(env: Any, up_to: type | None, sensors: Any, undo: ExitStack) -> list[
     return _tap_vector(outer[-1], sensors, undo)
 
 
+def _hold_statistics(layer: Any, undo: ExitStack) -> None:
+    """The normalisers of Gymnasium and Stable-Baselines3 keep them under these names."""
+    for held in filter(None, map(vars(layer).get, ("obs_rms", "ret_rms", "return_rms"))):
+        for statistics in held.values() if isinstance(held, Mapping) else [held]:
+            undo.enter_context(patch.object(statistics, "update", lambda _: None))
+
+
 def _listen(undo: ExitStack, layer: Any, method: str, got: Callable | None, saw: Callable | None) -> None:
     """`got` is called with the method's first argument, and `saw` with its result."""
     original = getattr(layer, method)
 
+    @functools.wraps(original)  # Gymnasium's checker reads the signature
     def listening(*arguments: Any, **keywords: Any) -> Any:
         if got:
             got(*arguments, *keywords.values())

@@ -170,3 +170,12 @@ def test_a_model_of_stable_baselines3_repeats_its_own_recording(tmp_path, make):
     record(model, env, tmp_path / "play.npz", steps=70)
     report = adapt(model, tmp_path / "out.onnx", against=tmp_path / "play.npz")
     assert report.recording["decisions"] == 70 * getattr(env, "num_envs", 1)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("error:.*Env.reset")
+def test_actions_that_were_recorded_before_the_frameworks_own_steps_are_named(tmp_path):
+    model = pytest.importorskip("stable_baselines3").SAC("MlpPolicy", "Pendulum-v1", buffer_size=10, seed=0)
+    record(lambda x: model.predict(x, deterministic=True)[0] / 2, "Pendulum-v1", tmp_path / "play.npz", steps=30)
+    with pytest.raises(BridgeError, match="if you recorded the network's own actions"):
+        adapt(model, tmp_path / "out.onnx", against=tmp_path / "play.npz")

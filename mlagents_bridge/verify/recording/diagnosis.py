@@ -7,8 +7,9 @@ import numpy as np
 from ...errors import RecordingError
 from ...spec.steps import Clip
 from ...spec.writer import flow
+from ...text import counted
 from .action_steps import fit_steps, reached_bounds
-from .guesses import Cause, proven_cause
+from .guesses import Cause, before_own_steps, proven_cause
 from .matching import Match
 from .patterns import action_names, likely_cause
 from .sampling import was_sampled
@@ -22,7 +23,7 @@ _SAMPLED = Cause(
 
 def diagnose(name: str, trials: Trials, match: Match) -> RecordingError:
     """Causes that can be tried come first."""
-    cause = other_action_steps(trials) if match.wrong[..., : trials.plan.continuous].any() else None
+    cause = _other_action_steps(trials) if match.wrong[..., : trials.plan.continuous].any() else None
     cause = cause or proven_cause(trials) or (_SAMPLED if was_sampled(trials, match) else likely_cause(trials, match))
     wrong = match.wrong.any(-1)
     step, agent, action = where = tuple(np.argwhere(match.wrong)[0].tolist())
@@ -35,7 +36,17 @@ def diagnose(name: str, trials: Trials, match: Match) -> RecordingError:
     return RecordingError("\n".join(lines), "recording-mismatch", place=name, fix=cause.fix)
 
 
-def other_action_steps(trials: Trials) -> Cause | None:
+def diagnose_width(name: str, trials: Trials) -> RecordingError:
+    """For a recording with another number of continuous actions. A `reorder` can leave some out, or repeat some."""
+    recorded = counted(trials.matcher.continuous, "continuous action")
+    problem = f"continuous has the wrong shape. It holds {recorded}, and the model has {trials.plan.continuous}."
+    if cause := _other_action_steps(trials):
+        return RecordingError(f"{problem}\n{cause.found}", place=name, fix=cause.fix)
+    fix = "Check that the recording is of this policy, and that actions.continuous.from names only the action."
+    return RecordingError(problem, place=name, fix=fix)
+
+
+def _other_action_steps(trials: Trials) -> Cause | None:
     """The steps after the network with which the model, built again, repeats the recording."""
     plan, count = trials.plan, trials.matcher.continuous
     bare = trials.player_of(trials.with_action_steps((), plan.raw_actions)) if trials.action_steps else trials.player
@@ -57,5 +68,11 @@ def other_action_steps(trials: Trials) -> Cause | None:
     ]
     if any(isinstance(step, Clip) for step in steps) and not reached_bounds(steps, raw.shape[-1], recorded[rows]).all():
         lines.append("The recording does not reach every bound of the clip, so compare them with those of training.")
+    if count != plan.continuous:
+        lines.append(f"The agent then has {counted(count, 'continuous action')}. Say so wherever the spec gives that.")
+    if not steps:
+        lines.append("But if the environment applies your steps itself, keep them, and record the actions after them.")
+    elif before_own_steps(trials):
+        lines.append("But if you recorded the network's own actions, record those that the environment gets instead.")
     found = "With the steps below" if steps else "With no steps"
     return Cause(f"{found} after the network, the model repeats every decision.", "\n".join(lines))

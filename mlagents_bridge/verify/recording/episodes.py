@@ -10,7 +10,6 @@ import numpy as np
 
 from ...errors import RecordingError
 from ...spec.plan import Plan
-from ...text import counted
 from ...unity.contract import ACTION_MASKS, sensor_index, sensor_name
 from .reading import CONTINUOUS, DISCRETE, FIRST, Recording
 
@@ -64,6 +63,12 @@ def as_episodes(recording: Recording, plan: Plan) -> Episodes:
         choices = read(DISCRETE, len(plan.branches), 0)
     actions = np.concatenate([read(CONTINUOUS, plan.continuous, 0), choices], -1).astype(float)
     return Episodes(sensors, read(ACTION_MASKS, sum(plan.branches), 1).astype(np.float32), first, actions)
+
+
+def continuous_width(recording: Recording, plan: Plan) -> int:
+    """How many continuous actions each recorded decision has. That may be another number than the plan's."""
+    axes, actions = _sensors(recording, plan)[1], recording.arrays.get(CONTINUOUS, np.zeros(0))
+    return actions.shape[-1] if plan.continuous and actions.size and actions.shape[:-1] == axes else plan.continuous
 
 
 def _joint(recording: Recording, choices: np.ndarray, plan: Plan) -> np.ndarray:
@@ -149,10 +154,7 @@ def _wrong_shape(name: str, key: str, shape: Shape, axes: Shape, width: int) -> 
     if shape[: len(axes)] != axes or key == FIRST:
         fix = "Save one entry for each observation. Leave out a last observation that no action followed."
     elif key == CONTINUOUS:
-        fix = (
-            f"The model has {counted(width, 'continuous action')}. Check that the recording is of this policy, and "
-            "that actions.continuous.from in the spec names the action and nothing else."
-        )
+        fix = "Save the continuous actions of each decision as one flat row."
     else:
         each = "one index for each branch" if key == DISCRETE else "one entry for each action of each branch"
         fix = f"Save {each}. If the model's branches are not the agent's, give them as agent.branches in the spec."

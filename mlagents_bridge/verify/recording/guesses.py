@@ -33,6 +33,8 @@ _Change = Callable[[Episodes], Episodes]
 
 
 def proven_cause(trials: Trials) -> Cause | None:
+    if trials.episodes.first.size < (4 if trials.plan.continuous else 16):  # so few could match by chance
+        return None
     for change, cause in (*_of_the_loop(trials), *_of_the_sensors(trials.episodes)):
         if trials.passes_on(change):
             return cause
@@ -41,6 +43,16 @@ def proven_cause(trials: Trials) -> Cause | None:
     for name, feed, old, new in islice(others, _REBUILDS):
         if trials.passes_with(replace(trials.plan, inputs={**feeds, name: feed})):
             return _step_cause(name, old, new)
+    return before_own_steps(trials)
+
+
+def before_own_steps(trials: Trials) -> Cause | None:
+    head, count = trials.plan.continuous_head, trials.comparison.own_steps
+    for done in range(count):
+        if head and trials.passes_with(replace(trials.plan, continuous_head=replace(head, then=head.then[:done]))):
+            steps = ", then ".join(map(describe_step, head.then[done:count]))
+            found = f"The recorded actions lack the last steps of the training framework: {steps}."
+            return Cause(found, "Record the actions that the environment receives.")
     return None
 
 

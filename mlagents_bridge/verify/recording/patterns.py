@@ -23,6 +23,7 @@ _FROM_THE_START = (
     "The recording is of another checkpoint, or the spec takes the action from the wrong output.",
     _SAMPLED,
 )
+_UNMASKED = "Actions were masked, and the recording lacks `action_masks`."
 _UNMARKED = "The recording does not mark where each episode starts. Save that as `first`."
 _SMOOTHED = "The actions were smoothed or delayed after the policy. The Unity agent must do that itself."
 _OF_MEMORY = (
@@ -104,11 +105,7 @@ def _some_actions(trials: Trials, match: Match) -> Cause | None:
         "A wrapper did something to those actions that no step can, such as rounding them. The Unity agent must do "
         "that itself, and the recording must hold the actions before it.",
         "The spec takes those actions from the wrong output.",
-        *(
-            ["Actions were masked, and the recording lacks `action_masks`."]
-            if is_wrong[plan.continuous :].any()
-            else []
-        ),
+        *([_UNMASKED] if is_wrong[plan.continuous :].any() else []),
         _SAMPLED,
     )
 
@@ -139,15 +136,9 @@ def _when(trials: Trials, match: Match) -> Cause:
         lost = "The policy had memory or saw its previous action, and the model does not carry that along."
         return _likely(found, *(_OF_MEMORY if remembers else (lost, _SMOOTHED)), _CLIPPED)
     if wrong.mean() < 0.2:
-        masked = ["Actions were masked, and the recording lacks `action_masks`."] * bool(trials.plan.branches)
-        causes = [
-            _SAMPLED,
-            *masked * bool(trials.episodes.masks.all()),
-            _CLIPPED,
-            *[_UNMARKED] * remembers,
-            _NORMALISER,
-        ]
-        return _likely("It is right in most decisions.", *causes)
+        masks = [_UNMASKED] if trials.plan.branches and trials.episodes.masks.all() else []
+        starts = [_UNMARKED] if remembers else []
+        return _likely("It is right in most decisions.", _SAMPLED, *starts, _NORMALISER, *masks, _CLIPPED)
     if not wrong[first].any():
         return _likely("The differences follow no pattern.", *_FROM_THE_START, *(_OF_MEMORY if remembers else ()))
     return _likely(

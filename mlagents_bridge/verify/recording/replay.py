@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -17,8 +18,8 @@ from ...text import counted
 from ...unity.contract import sensor_name
 from ..proof import Comparison
 from .action_steps import reached_bounds
-from .diagnosis import diagnose
-from .episodes import as_episodes
+from .diagnosis import diagnose, diagnose_width
+from .episodes import as_episodes, continuous_width
 from .matching import Match, Matcher
 from .patterns import action_names
 from .player import RecordingPlayer
@@ -53,12 +54,14 @@ def replay(
     rebuild: Callable[[Plan], Model],
 ) -> Replay:
     """A mismatch is returned as `refusal`. `rebuild` compiles another plan, so that advice can be tried first."""
-    episodes = as_episodes(recording, comparison.plan)
-    player = RecordingPlayer(comparison.result, comparison.target)
-    matcher = Matcher(comparison.plan.continuous, tolerance)
+    width = continuous_width(recording, comparison.plan)
+    episodes = as_episodes(recording, replace(comparison.plan, continuous=width))
+    player, matcher = RecordingPlayer(comparison.result, comparison.target), Matcher(width, tolerance)
     trials, refusal, doubts = Trials(comparison, episodes, player, matcher, rebuild), None, []
     with np.errstate(all="ignore"):
         try:
+            if width != comparison.plan.continuous:
+                raise diagnose_width(recording.name, trials)
             match = matcher.match(player, episodes, progress)
         except RunError as error:
             problem = f"the result does not run on the recorded observations: {error}. Nothing was written."
@@ -67,18 +70,9 @@ def replay(
             doubts = list(_doubts(trials, match))
         else:
             refusal = diagnose(recording.name, trials, match)
-    return Replay(
-        recording.name,
-        int((~match.drifted).sum()),
-        match.largest_error,
-        match.tolerance,
-        episodes.actions,
-        match.played,
-        match.wrong,
-        episodes.first,
-        refusal,
-        tuple(note("weak-recording", problem, place=recording.name, fix=fix) for problem, fix in doubts),
-    )
+    notes = tuple(note("weak-recording", problem, place=recording.name, fix=fix) for problem, fix in doubts)
+    figures = (int((~match.drifted).sum()), match.largest_error, match.tolerance)
+    return Replay(recording.name, *figures, episodes.actions, match.played, match.wrong, episodes.first, refusal, notes)
 
 
 def _doubts(trials: Trials, match: Match) -> Iterator[tuple[str, str]]:

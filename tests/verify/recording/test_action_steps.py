@@ -1,6 +1,7 @@
 """A mismatch that steps after the network explain gets the line that mends it."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ import yaml
 from mlagents_bridge.spec.steps import Clip
 from mlagents_bridge.spec.writer import flow
 from mlagents_bridge.verify.recording.action_steps import fit_steps
-from tests.models import normal
+from tests.models import echo, normal
 from tests.verify.recording.recorded import against, network, refused, steps
 
 RAW = 2 * normal(200, 3).astype(float)
@@ -73,6 +74,19 @@ def test_the_printed_lines_are_a_spec_that_passes(tmp_path, stated, recorded):
     said = refused(tmp_path, steps(*stated), continuous=recorded)
     spec = yaml.safe_load(re.search(r"^actions:\n.*\n.*", said, re.M)[0])
     assert against(tmp_path, spec, continuous=recorded).recording["decisions"] == 200
+
+
+def test_a_recording_of_fewer_actions_gets_a_reorder(tmp_path):
+    recorded = network()[..., [2, 0]]
+    assert "then: [{reorder: [2, 0]}]" in refused(tmp_path, code="bad-recording", continuous=recorded)
+    assert against(tmp_path, steps({"reorder": [2, 0]}), continuous=recorded).continuous == 2
+
+
+def test_the_manual_shows_the_real_message(tmp_path):
+    page = (Path(__file__).parents[3] / "docs" / "recording.md").read_text(encoding="utf-8")
+    obs = np.linspace(0.5, 3, 500)[:, None]
+    said = refused(tmp_path, policy=echo(1), obs_0=obs, continuous=2 * obs)
+    assert said.replace("\n", "\n  ") in page
 
 
 def test_steps_that_mend_only_some_decisions_are_not_printed(tmp_path):

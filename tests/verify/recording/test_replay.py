@@ -30,7 +30,7 @@ class Touches:
         ({"obs_0": OBS[..., :3]}, "has obs_0 [40, 5, 3], and the model takes obs_0 [steps, agents, 4]"),
         ({"obs_0": OBS[..., :2]}, "{history: 2}"),
         ({"continuous": network()[1:]}, "one entry for each observation"),
-        ({"continuous": network()[..., :2]}, "The model has 3 continuous actions"),
+        ({"continuous": OBS[..., :2]}, "holds 2 continuous actions, and the model has 3"),
         ({"continuous": np.zeros(0), "discrete": np.zeros((40, 5))}, "has discrete actions, but the model's are cont"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
