@@ -50,20 +50,13 @@ def _likely(found: str, *causes: str) -> Cause:
 
 
 def _shifted(trials: Trials, match: Match) -> Cause | None:
-    recorded, within = trials.episodes.actions, ~trials.episodes.first[1:]
+    own, recorded, within = match.played, trials.episodes.actions, ~trials.episodes.first[1:]
     if within.sum() < 10:
         return None
     errors = trials.matcher.errors
-    now = np.mean(errors(match.played, recorded).max(-1) > FAR / 10)
-    for played, saved, when, fix in (
-        (match.played[:-1], recorded[1:], "after", "Save each observation before env.step, with the action it led to."),
-        (
-            match.played[1:],
-            recorded[:-1],
-            "before",
-            "Save each observation before env.step, with the action it led to.",
-        ),
-    ):
+    now = np.mean(errors(own, recorded).max(-1) > FAR / 10)
+    fix = "Save each observation before env.step, with the action that it led to."
+    for played, saved, when in ((own[:-1], recorded[1:], "after"), (own[1:], recorded[:-1], "before")):
         if np.mean(errors(played, saved).max(-1)[within] > FAR / 10) < now / 10:
             delay = " If training delayed the actions, record them before the delay." if when == "after" else ""
             return Cause(f"Its actions are those that were recorded one step {when}.", fix + delay)
@@ -134,7 +127,7 @@ def _when(trials: Trials, match: Match) -> Cause:
     if spares(first):
         found = f"It is right when an episode starts, and differs only later, from decision {ages[wrong].min() + 1} on."
         lost = "The policy had memory or saw its previous action, and the model does not carry that along."
-        return _likely(found, *(_OF_MEMORY if remembers else (lost, _SMOOTHED)), _CLIPPED)
+        return _likely(found, *(_OF_MEMORY if remembers else (lost, _SMOOTHED)), _CLIPPED, _NORMALISER)
     if wrong.mean() < 0.2:
         masks = [_UNMASKED] if trials.plan.branches and trials.episodes.masks.all() else []
         starts = [_UNMARKED] if remembers else []
