@@ -39,7 +39,7 @@ def summarize(out: Path, done: Adaptation, behavior: Behavior | None) -> AdaptRe
     source, plan, proof, replay = done.source, done.plan, done.proof, done.replay
     known = behavior is not None and behavior.shapes == plan.sensors
     names = [sensor.name for sensor in behavior.sensors] if behavior and known else [None] * len(plan.sensors)
-    inputs, used = input_lines(plan), {*plan.outputs(), *contract.CONSTANTS}
+    inputs, used = input_lines(plan), {*plan.outputs(), *contract.CONSTANTS, *contract.OLD_CONSTANTS}
     findings = _unsettled(done.findings, replay)
     notes = [finding for finding in findings if finding.level == "note"]
     baked_in = [note.message for note in notes if note.code in codes.BAKED_IN]
