@@ -90,6 +90,7 @@ _CHECKPOINTS = {
     "latest-step": "The folder holds checkpoints by training step, and the latest one is used.",
     "environment": "The checkpoint does not record what the environment did to observations and actions.",
     "unknown-wrapper": "Training used an environment wrapper whose effect is not part of the model.",
+    "wrappers": "The model does the work of the Gymnasium wrappers that the message names.",
     "normalized": "The model normalises observations with the statistics from training.",
     "not-normalized": "The model does not normalise observations. If training did, the agent will act wrongly.",
     "doubtful-statistics": "The normalisation statistics seem to be from another run, or from another time.",
@@ -267,6 +268,7 @@ CODES: dict[str, dict[str, str]] = {
 
 # The report lists the notes with these codes in its first lines.
 BAKED_IN = {
+    "wrappers",
     "normalized",
     "observations-clipped",
     "pixels",

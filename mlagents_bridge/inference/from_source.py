@@ -12,14 +12,14 @@ from ..sources.source import ModuleExport, Source, TrainedActions
 from ..spec import pairing
 from ..spec.gym_wrapper import flattens_branches
 from ..spec.model import PREVIOUS_ACTION, Agent, Continuous, Discrete, Feed, Selection, Spec
-from ..spec.steps import Clip, Normalize, Reorder, Rescale, Scale, Simple, Step
+from ..spec.steps import Clip, Normalize, Offset, Reorder, Rescale, Scale, Simple, Step
 from ..text import quoted
 from .sensors import with_feeds
 
 
 def with_source(spec: Spec, source: Source, findings: list[Finding]) -> Spec:
     findings += _repeated_steps(source, spec)
-    wrapper, ports, images = spec.gym_wrapper, source.model.inputs, source.notes.pixels
+    wrapper, ports, images = spec.gym_wrapper, source.model.inputs, source.notes.pixels | source.notes.grids
     if wrapper and flattens_branches(wrapper, spec.agent):
         spec = replace(spec, discrete=replace(spec.discrete or Discrete(place=wrapper.place), flattened=True))
     if source.module:
@@ -74,16 +74,19 @@ def _agent(spec: Spec, actions: TrainedActions, name: str) -> Agent:
             )
         branches = tuple(stated)
     other = "use the checkpoint that was trained on this agent."
-    if agent.continuous not in (None, actions.size):
-        problem = f"the agent has {agent.continuous} continuous actions, but {name} has {actions.size}."
-        raise SpecError(problem, place=agent.place, fix=f"Set Continuous Actions to {actions.size}, or {other}")
+    orders = [step.order for step in (spec.continuous.then if spec.continuous else ()) if isinstance(step, Reorder)]
+    size = len(orders[-1]) if orders and actions.size else actions.size
+    if agent.continuous not in (None, size):
+        after = " after the `reorder` step" if size != actions.size else ""
+        problem = f"the agent has {agent.continuous} continuous actions, but {name} has {size}{after}."
+        raise SpecError(problem, place=agent.place, fix=f"Set Continuous Actions to {size}, or {other}")
     if agent.branches not in (None, branches):
         fix = f"Change the agent's branches, or {other}"
         if is_product:
             fix = "If they were flattened for training, add `actions: {discrete: {flattened: true}}`."
         problem = f"the agent has the branches {stated}, but {name} has {list(branches)}."
         raise SpecError(problem, place=agent.place, fix=fix)
-    return replace(agent, continuous=actions.size, branches=branches)
+    return replace(agent, continuous=size, branches=branches)
 
 
 def _continuous(stated: Continuous | None, own: Continuous | None, name: str) -> Continuous | None:
@@ -141,6 +144,8 @@ def _with_previous_action(spec: Spec, source: Source, findings: list[Finding]) -
 
 
 def _keeps_zero(step: Step) -> bool:
+    if isinstance(step, Offset):
+        return not any(step.amount)
     if isinstance(step, Clip):
         return max(step.low) <= 0 <= min(step.high)
     return not isinstance(step, Rescale) or step.low == tuple(-high for high in step.high)

@@ -36,6 +36,7 @@ class Notes:
     findings: list[Finding] = field(default_factory=list)
     files: list[Path] = field(default_factory=list)  # none of them may be overwritten
     pixels: set[str] = field(default_factory=set)  # inputs that take an image just as Unity gives it
+    grids: set[str] = field(default_factory=set)  # inputs of three axes that take a sensor as it is, with no scaling
     normalized: set[str] = field(default_factory=set)  # inputs that the graph normalises
 
     def note(self, code: str, problem: str, *, place: str = "", fix: str = "") -> None:

@@ -49,6 +49,13 @@ def test_repeating_a_baked_step_gets_a_warning(continuous):
     assert (len(read_source(continuous, Spec()).own_steps), len(source.spec.continuous.then)) == (1, 2)
 
 
+def test_a_reorder_step_may_drop_a_checkpoints_actions(continuous, tmp_path):
+    seen = np.ones((1, *read_source(continuous, Spec()).model.inputs[0].shape[1:]))
+    whole = play(adapted(continuous, tmp_path)[0], seen)
+    out, _ = adapted(continuous, tmp_path, {"actions": {"continuous": {"then": [{"reorder": [2, 0]}]}}})
+    assert_plays(out, [seen], whole[:, [2, 0]])
+
+
 def test_every_file_that_was_read_is_listed(six_choices):
     assert {file.name for file in read_source(six_choices, Spec()).notes.files} == {"Ant.pth", "config.yaml"}
 

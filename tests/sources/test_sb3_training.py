@@ -7,15 +7,14 @@ import pytest
 
 pytest.importorskip("sb3_contrib")
 
-import gymnasium
 from gymnasium import spaces
 from stable_baselines3 import PPO, SAC
-from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize, VecTransposeImage
+from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize, VecTransposeImage
 
 from mlagents_bridge import BridgeError, Spec
 from mlagents_bridge.sources.reading import read_source
 from tests.sources import saving
-from tests.sources.environments import BOUNDED, IMAGE, VECTOR, Noise, environment, episode, make
+from tests.sources.environments import IMAGE, VECTOR, environment, episode, make
 from tests.sources.playing import adapted, assert_plays, play, said
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -138,14 +137,3 @@ def test_statistics_of_another_shape_are_refused(tmp_path, space):
     STACKS["normalised"]().save(tmp_path / "vecnormalize.pkl")
     with pytest.raises(BridgeError, match="does not belong to this model"):
         read_source(tmp_path / "m.zip", Spec())
-
-
-def test_a_gymnasium_wrapper_that_changes_observations_gets_a_warning():
-    env = DummyVecEnv([lambda: gymnasium.wrappers.NormalizeObservation(Noise(VECTOR, BOUNDED))])
-    assert "NormalizeObservation" in said(read_source(make(PPO, env), Spec()), "warning", "unknown-wrapper")
-
-
-def test_a_stack_that_was_mistaken_for_channels_last_is_refused():
-    model = make(PPO, VecFrameStack(environment(spaces.Box(0, 255, (2, 5, 6), np.uint8)), 4))
-    with pytest.raises(BridgeError, match="wrong axis"):
-        read_source(model, Spec())

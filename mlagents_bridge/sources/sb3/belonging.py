@@ -14,35 +14,35 @@ _EXACT, _CLOSE, _NEAR, _FAR = 1e-4, 0.01, 0.1, 0.5
 _MORE_STEPS = 1.1  # a tenth more steps can move a mean by only a tenth of the way to that of the new observations
 
 
-class Verdict(NamedTuple):
+class Belonging(NamedTuple):
     """`why` goes on from "the statistics may not belong to the model:". Of plausible ones it says what is amiss."""
 
     level: Literal["proven", "plausible", "doubtful", "foreign"]
     why: str = ""
 
 
-def judge(statistics: VecNormalize, last: LastStep, space: Any, is_named_for_it: bool) -> Verdict:
+def judge(statistics: VecNormalize, last: LastStep, space: Any, is_named_for_it: bool) -> Belonging:
     """`is_named_for_it` is for the two files of one call of CheckpointCallback."""
     if not statistics.normalizes:
-        return Verdict("plausible")
+        return Belonging("plausible")
     if last.normalized is False:
-        return Verdict("foreign", "the model records that it was trained without VecNormalize")
+        return Belonging("foreign", "the model records that it was trained without VecNormalize")
     miss = _miss(statistics, last)
     if miss is not None and miss < _EXACT:
-        return Verdict("proven")
+        return Belonging("proven")
     if miss is not None and not last.on_policy and miss > _NEAR:
         why = (
             f"these statistics miss the model's last observation by {miss:.2g} standard deviations. They are from "
             f"another time or another run{'' if last.normalized else ', or the model had no normaliser'}"
         )
-        return Verdict("foreign" if miss > _FAR else "doubtful", why)
+        return Belonging("foreign" if miss > _FAR else "doubtful", why)
     if frames_in(space, statistics) is None:
-        return Verdict("doubtful", "their environment has another observation space")
+        return Belonging("doubtful", "their environment has another observation space")
     normalized = [last.seen[key] for key, moments in statistics.statistics.items() if moments and key in last.seen]
     if (largest := max((np.abs(x).max() for x in normalized), default=0)) > statistics.clip * 1.001:
         why = f"the model last saw the value {largest:.3g}, and these statistics clip at {statistics.clip:g}"
-        return Verdict("doubtful", why)
-    return Verdict("plausible") if is_named_for_it or not last.steps else _by_steps(statistics, last, miss)
+        return Belonging("doubtful", why)
+    return Belonging("plausible") if is_named_for_it or not last.steps else _by_steps(statistics, last, miss)
 
 
 def frames_in(space: Any, statistics: VecNormalize) -> int | None:
@@ -62,25 +62,27 @@ def is_stack_of(stack: np.ndarray, frame: np.ndarray, frames: int) -> bool:
     return np.array_equal(np.sort(stack, axis=None), np.repeat(np.sort(frame, axis=None), frames))
 
 
-def _by_steps(statistics: VecNormalize, last: LastStep, miss: float | None) -> Verdict:
+def _by_steps(statistics: VecNormalize, last: LastStep, miss: float | None) -> Belonging:
     """Evaluation and earlier runs add steps too. Each of those begins with a reset, which the statistics count."""
     run = statistics.run
     if run.steps is None:
-        return Verdict("plausible")
+        return Belonging("plausible")
     own, counts = last.steps + last.uncounted, f"the statistics were gathered over {run.steps:,} steps"
     counts += f", and the model was saved after {last.steps:,.0f}"
     is_one_run = run.resets == 1 and run.training
     is_resumed = bool(last.start or last.uncounted)
     if run.steps * _MORE_STEPS < last.steps - last.start and (run.training or not is_resumed or not run.steps):
-        return Verdict("doubtful", counts)
+        return Belonging("doubtful", counts)
     if run.steps > (last.steps if is_one_run else own) * _MORE_STEPS:
         past_the_end = run.steps - last.uncounted - last.planned
         is_from_the_end = past_the_end >= 0 and (not is_resumed or past_the_end <= last.rollout)
         is_later = is_one_run or (miss is not None and last.on_policy) or (is_from_the_end and bool(last.seen))
-        return Verdict("doubtful" if is_later else "plausible", counts)
+        return Belonging("doubtful" if is_later else "plausible", counts)
     if miss is not None and miss > _CLOSE and run.steps in (last.steps, own) and run.training:
-        return Verdict("doubtful", "they end on another observation than the model does, as those of another run would")
-    return Verdict("plausible", "" if run.steps == last.steps or is_resumed else counts)
+        return Belonging(
+            "doubtful", "they end on another observation than the model does, as those of another run would"
+        )
+    return Belonging("plausible", "" if run.steps == last.steps or is_resumed else counts)
 
 
 def _miss(statistics: VecNormalize, last: LastStep) -> float | None:

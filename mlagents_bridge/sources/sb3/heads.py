@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,9 +14,10 @@ from gymnasium import spaces
 
 from ...errors import ModelError
 from ...spec.model import Continuous, Discrete, Selection
-from ...spec.steps import Clip, Rescale, Simple, Step
+from ...spec.steps import Clip, Numbers, Offset, Rescale, Scale, Simple, Step
 from ...text import plain
 from ..source import Notes, TrainedActions
+from .stages import Elementwise
 
 _CATEGORICAL = {"CategoricalDistribution", "MultiCategoricalDistribution", "MaskableCategoricalDistribution"}
 _CATEGORICAL |= {"MaskableMultiCategoricalDistribution", "MaskableBernoulliDistribution"}
@@ -98,12 +99,14 @@ def _greedy(policy: Any, observation: Any, state: tuple) -> tuple:
     return action.reshape(1, -1), *state
 
 
-def actions_of(policy: Any, head: PolicyHead, names: list[str], notes: Notes) -> TrainedActions:
+def actions_of(
+    policy: Any, head: PolicyHead, names: list[str], wrappers: Sequence[tuple[str, Elementwise]], notes: Notes
+) -> TrainedActions:
     """`names` are the graph's names for the head's outputs."""
     space, scores = policy.action_space, (Selection(names[0]),)
     if isinstance(space, spaces.Box):
         spread = {head.outputs[1]: Selection(names[1])} if len(head.outputs) > 1 else {}
-        steps = _steps(policy, head, notes)
+        steps = (*_steps(policy, head, notes), *_wrapper_steps(wrappers, notes))
         continuous = Continuous(scores, spread.get("std"), spread.get("log_std"), steps)
         return TrainedActions(continuous, math.prod(space.shape))
     if isinstance(space, spaces.Discrete):
@@ -117,6 +120,22 @@ def actions_of(policy: Any, head: PolicyHead, names: list[str], notes: Notes) ->
         problem = f"Unity has no actions like those of the policy's {plain(type(space).__name__)} space."
         raise ModelError(problem, fix="Train with a Box, Discrete, MultiDiscrete or MultiBinary action space.")
     return TrainedActions(discrete=Discrete(scores, head.outputs[0]), branches=tuple(int(size) for size in branches))
+
+
+def _wrapper_steps(wrappers: Sequence[tuple[str, Elementwise]], notes: Notes) -> Iterator[Step]:
+    def numbers(values: np.ndarray) -> Numbers:
+        each = tuple(np.ravel(values).tolist())
+        return each[:1] if len(set(each)) == 1 else each
+
+    for _, found in wrappers:
+        if np.any(found.scale != 1):
+            yield Scale(numbers(found.scale))
+        if np.any(found.offset):
+            yield Offset(numbers(found.offset))
+        if np.isfinite([found.low, found.high]).any():
+            yield Clip(numbers(found.low), numbers(found.high))
+    if wrappers:
+        notes.note("wrappers", f"Actions go through {', then '.join(name for name, _ in wrappers)}, as in training.")
 
 
 def _steps(policy: Any, head: PolicyHead, notes: Notes) -> tuple[Step, ...]:

@@ -1,8 +1,13 @@
-"""The way from what Unity gives to what the policy saw, for each key of the observation."""
+"""The way from what Unity gives to what the policy saw, for each key of the observation.
+
+The files leave open how an image was laid out, and who stacks the frames. So each possible way is built, and the
+agent's sensors choose among them.
+"""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,193 +16,191 @@ from gymnasium import spaces
 from stable_baselines3.common.preprocessing import is_image_space
 
 from ...errors import ModelError
-from ...spec.model import Spec
-from ...spec.steps import History, Scale, Simple
+from ...spec.model import Feed, Spec
+from ...spec.shapes import Shape
+from ...spec.steps import History, Simple
 from ...spec.vecnormalize import VecNormalize
 from ...text import listed, quoted
 from ..source import Notes
+from .belonging import is_stack_of
+from .gym_wrappers import WrappedObservation
+from .last_step import parts_of
+from .observation_notes import report
+from .sensors import frame_sizes, joined_sizes, offered_shapes
+from .stages import Observation, Reshaped, Stacked, Stage, Standardized, Transposed
 from .training import TrainingWrappers
+from .zoo import warn_of_wrapper
 
-
-@dataclass(frozen=True)
-class Observation:
-    """One entry of the policy's observation, and how the graph makes it from what Unity gives.
-
-    Pixels are scaled and turned first, then frames are stacked, and indices are rounded last. Normalising comes before
-    the stacking if `moments` have the shape of one frame, and after it otherwise.
-    """
-
-    key: str | None
-    space: Any
-    pixels: bool = False
-    frames: int = 1  # that the graph stacks
-    axis: int = -1  # that frames are stacked on
-    moments: tuple[np.ndarray, np.ndarray] | None = None  # mean and variance
-
-    @property
-    def name(self) -> str:
-        return "obs" if self.key is None else str(self.key)
-
-    @property
-    def memory(self) -> str:
-        return f"{self.name}.older_frames"
-
-    @property
-    def turned(self) -> bool:
-        """Whether the policy wants the channels last."""
-        return self.pixels and not _channels_first(self.frame_shape())
-
-    @property
-    def counts(self) -> np.ndarray | None:
-        """How many values each index has, for a space of indices."""
-        if isinstance(self.space, spaces.Discrete):
-            return np.array([self.space.n])
-        return np.ravel(self.space.nvec) if isinstance(self.space, spaces.MultiDiscrete) else None
-
-    def frame_shape(self, frames: int | None = None) -> tuple[int, ...]:
-        shape = list(self.space.shape or (1,))
-        shape[self.axis] //= frames or self.frames
-        return tuple(int(size) for size in shape)
-
-    def older_shape(self) -> tuple[int, ...]:
-        """Of the frames that are kept for the next decision."""
-        shape = list(self.frame_shape())
-        shape[self.axis] *= self.frames - 1
-        return tuple(shape)
-
-    @property
-    def input_shape(self) -> tuple[int, ...]:
-        shape = self.frame_shape()
-        return (shape[2], *shape[:2]) if self.turned else shape
-
-    @property
-    def normalized_first(self) -> bool:
-        return self.moments is not None and self.moments[0].shape == self.frame_shape()
-
-
-def _channels_first(shape: tuple[int, ...]) -> bool:
-    """As Stable-Baselines3 judges an image."""
-    return int(np.argmin(shape)) == 0
+# How Unity's [channels, height, width] is transposed. The last is VecTransposeImage's work on a deep, narrow grid.
+_AS_IT_IS, _CHANNELS_LAST, _WIDTH_FIRST = (0, 1, 2), (1, 2, 0), (2, 0, 1)
 
 
 def describe(space: Any, training: TrainingWrappers, spec: Spec, notes: Notes) -> list[Observation]:
-    parts = dict(space.spaces) if isinstance(space, spaces.Dict) else {None: space}
-    statistics = training.statistics
+    parts, statistics = parts_of(space), training.statistics
     if statistics and set(statistics.statistics) != set(parts):
         raise _foreign(
             statistics, f"its observation has {_keys(statistics.statistics)}, and the policy's has {_keys(parts)}"
         )
-    stacked_by_unity = _sensors_fill(spec, [math.prod(part.shape or ()) for part in parts.values()])
-    found = [_describe(key, part, training, spec, stacked_by_unity, notes) for key, part in parts.items()]
-    for observation in found:
-        _report(observation, statistics, spec, notes)
+    ways = [_Ways.of(key, part, training, spec, notes) for key, part in parts.items()]
+    usual = [next(each.by_single_frames()) for each in ways]
+    sizes = {x.name: math.prod(x.frame) * (x.stacks[0].frames if x.stacks else 1) for x in usual}
+    sensors = [math.prod(shape) for shape in spec.agent.sensors or ()]
+    is_stacked_by_unity = sum(sensors) == sum(sizes.values()) or set(sizes.values()) <= set(sensors)
+    joined = joined_sizes(spec, {x.name: sizes[x.name] for x in usual if len(x.frame) == 1})
+    found = [each.choose(is_stacked_by_unity, joined.get(x.name, ())) for each, x in zip(ways, usual, strict=True)]
+    for seen, each in zip(found, ways, strict=True):
+        report(seen, each.wrapped, training, spec, notes)
     return found
 
 
-def _describe(
-    key: Any, space: Any, training: TrainingWrappers, spec: Spec, by_unity: bool, notes: Notes
-) -> Observation:
-    statistics = training.statistics
-    moments = statistics.statistics[key] if statistics else None
-    pixels = is_image_space(space)
-    axis = training.axes.get(key, 0 if pixels and _channels_first(space.shape) else -1)
-    if statistics and moments and len(space.shape) == 3:  # VecNormalize gives an image's space these bounds
-        pixels = pixels or bool(np.all(space.high == np.float32(statistics.clip)) and np.all(space.low == -space.high))
-    seen = Observation(key, space, pixels, axis=axis)
+def takes_history(seen: Observation, spec: Spec) -> bool:
+    """Whether the graph carries out the `history` step at the end of this input's feed."""
     feed = spec.inputs.get(seen.name)
-    history = next((step for step in feed.steps() if isinstance(step, History)), None) if feed else None
-    frames = history.frames if history and training.frames == 1 else training.frames
-    divisible = bool(space.shape) and space.shape[seen.axis] % frames == 0
-    if training.frames > 1 and not divisible:
-        problem = f"{frames} stacked frames do not fit the policy's observation of shape {list(space.shape or ())}."
-        raise ModelError(problem, fix="Check that frame_stack in the training settings belongs to this model.")
-    own = replace(seen, frames=training.frames if not history and not by_unity else 1)
-    if not statistics or not moments:
-        return own
-    statistics.step(key, "")  # refuses statistics that diverged
-    if moments[0].size == math.prod(space.shape):
-        return replace(own, moments=(moments[0].reshape(space.shape), moments[1].reshape(space.shape)))
-    if not divisible or moments[0].size != math.prod(frame := seen.frame_shape(frames)):
-        problem = (
-            f"it has {moments[0].size} values for {quoted(seen.name)}, and the policy has {math.prod(space.shape)}"
-        )
-        raise _foreign(statistics, problem, " If frames were stacked after normalising, add a `history` step.")
-    mean, var = (values.reshape(frame) for values in moments)
-    if own.frames > 1 or (feed and feed.then[-1:] == (History(frames),)):
-        return replace(seen, frames=frames, moments=(mean, var))
-    notes.warn(
-        "stacked-after-normalizing",
-        f"training normalised each frame before stacking, and filled the missing frames with zeros. The model cannot "
-        f"do that to frames that Unity has stacked, so the first {frames - 1} decisions of an episode will differ.",
-        place=quoted(seen.name),
-        fix="For an exact model, give it single frames: set Stacked Vectors to 1.",
-    )
-    return replace(
-        seen, moments=(np.concatenate([mean] * frames, seen.axis), np.concatenate([var] * frames, seen.axis))
-    )
+    if not feed or not seen.stacks or seen.sent or (seen.pixels and _turns(feed)):
+        return False
+    return feed.then[-1:] == (History(seen.stacks[0].frames, seen.stacks[0].start),)
 
 
-def _sensors_fill(spec: Spec, sizes: list[int]) -> bool:
-    """Whether the agent's sensors are as large as the stacked observation, and so do the stacking themselves."""
-    sensors = [math.prod(shape) for shape in spec.agent.sensors or ()]
-    return sum(sensors) == sum(sizes) or set(sizes) <= set(sensors)
+@dataclass(frozen=True)
+class _Ways:
+    """The ways to one entry of the observation. `frames` were stacked outside `wrapped`, on one of `axes`."""
+
+    key: Any
+    space: Any
+    pixels: bool
+    frames: int
+    axes: tuple[int, ...]
+    wrapped: WrappedObservation | None
+    training: TrainingWrappers
+    spec: Spec
+
+    @staticmethod
+    def of(key: Any, space: Any, training: TrainingWrappers, spec: Spec, notes: Notes) -> _Ways:
+        shape, frames = space.shape or (1,), _frames(key, space, training, spec)
+        is_image = is_image_space(space)
+        pixels, last = is_image or _was_image(key, space, training.statistics), len(shape) - 1
+        axes: tuple[int, ...] = ((last, 0, 1) if _may_be_last(shape, spec) else (0, last, 1)) if is_image else (last,)
+        axes = (training.axes[key] % len(shape),) if key in training.axes else axes
+        axes = tuple(axis for axis in axes if shape[axis] % frames == 0)
+        if not axes or not _has_bounds_of_a_stack(space, frames):
+            problem = f"{frames} stacked frames do not fit the policy's observation space, of shape {list(shape)}."
+            raise ModelError(problem, fix="Check that frame_stack in the training settings belongs to this model.")
+        wrapped = training.gym.observations.get(key)
+        if wrapped and _size_after(wrapped) * frames != math.prod(shape):  # an unknown VecEnvWrapper lies between
+            for name in wrapped.names:
+                warn_of_wrapper(name, notes)
+            wrapped = None
+        pixels = _has_pixels(wrapped.space) if wrapped else pixels
+        return _Ways(key, space, pixels, frames, axes, wrapped, training, spec)
+
+    def choose(self, is_stacked_by_unity: bool, joined: tuple[int, ...]) -> Observation:
+        """`joined` has the sizes of the sensors, if several are joined to feed this input."""
+        shifted = self.training.shifted
+        if joined and self.frames == 1 < shifted and not any(size % shifted for size in joined):
+            return replace(self, frames=shifted).choose(True, joined)
+        ways = list(self.by_single_frames())
+        feed, stacks = self.spec.inputs.get(ways[0].name), ways[0].stacks
+        is_taken_over = takes_history(ways[0], self.spec)
+        has_history = feed is not None and any(isinstance(step, History) for step in feed.steps())
+        if stacks and not is_taken_over and (has_history or is_stacked_by_unity):
+            sent = frame_sizes(joined, stacks[0].frames, ways[0].name, self.spec)
+            whole = [] if self.wrapped else list(replace(self, frames=1, axes=self.axes[:1]).by_single_frames())
+            ways = [replace(way, sent=sent or (math.prod(way.frame),)) for way in ways]
+            is_by_hand = len(ways[0].frame) == 2 or (feed is not None and _turns(feed))
+            ways = whole if whole and is_by_hand else [*ways, *whole]
+        if feed is not None and _turns(feed):
+            return ways[0]
+        offered = offered_shapes(replace(feed, then=feed.then[:-1]) if feed and is_taken_over else feed, self.spec)
+        return next((way for way in ways if len(way.frame) == 1 or way.input_shape in offered), ways[0])
+
+    def by_single_frames(self) -> Iterator[Observation]:
+        """The likeliest way comes first."""
+        for axis in self.axes:
+            frame = tuple(size // self.frames if i == axis else size for i, size in enumerate(self.space.shape or (1,)))
+            outer = self._outer_stages(frame, axis)
+            start = (self.wrapped.space.shape or (1,)) if self.wrapped else frame
+            inner = [*self.wrapped.stages, Reshaped(frame)] if self.wrapped else []
+            for shape, first in self._layouts(start, axis == 1 and not self.wrapped):
+                yield Observation(self.key, self.space, shape, (*first, *inner, *outer), self.pixels)
+
+    def _layouts(self, shape: Shape, was_transposed: bool) -> Iterator[tuple[Shape, tuple[Stage, ...]]]:
+        """Each shape that Unity may give, with the stages that make `shape` of it."""
+        if not self.pixels or len(shape) == 2:
+            yield ((1, *shape), (Reshaped(shape),)) if self.pixels else (shape, ())
+            return
+        likeliest = _CHANNELS_LAST if _may_be_last(shape, self.spec) else _AS_IT_IS
+        if was_transposed:  # VecTransposeImage turns an environment's [height, width, channels] into Unity's order
+            wrapper = self.spec.gym_wrapper
+            likeliest = _AS_IT_IS if wrapper and wrapper.channels_last else _WIDTH_FIRST
+        for axes in dict.fromkeys((likeliest, _AS_IT_IS, _CHANNELS_LAST, _WIDTH_FIRST)):
+            yield tuple(shape[axes.index(i)] for i in range(3)), () if axes == _AS_IT_IS else (Transposed(axes),)
+
+    def _outer_stages(self, frame: Shape, axis: int) -> list[Stage]:
+        """VecFrameStack and VecNormalize. The size of the statistics shows which of them came first."""
+        stack: list[Stage] = [Stacked(self.frames, frame, axis)] if self.frames > 1 else []
+        statistics, shape = self.training.statistics, self.space.shape
+        if not statistics or not (moments := statistics.statistics[self.key]):
+            return stack
+        statistics.step(self.key, "")  # refuses statistics that diverged
+
+        def normalized(mean: np.ndarray, var: np.ndarray) -> Standardized:
+            return Standardized(mean, var, statistics.epsilon, statistics.clip)
+
+        frames = _frames(self.key, self.space, self.training, self.spec)
+        if moments[0].size == math.prod(shape):
+            return [*stack, normalized(*(x.reshape(shape or (1,)) for x in moments))]
+        if moments[0].size * frames != math.prod(shape):
+            name = quoted("obs" if self.key is None else self.key)
+            problem = f"it has {moments[0].size} values for {name}, and the policy has {math.prod(shape)}"
+            raise _foreign(statistics, problem, " If frames were stacked after normalising, add a `history` step.")
+        one = tuple(size // frames if i == axis else size for i, size in enumerate(shape))
+        copies = frames // self.frames  # several if the input is a whole stack
+        return [normalized(*(np.concatenate([x.reshape(one)] * copies, axis) for x in moments)), *stack]
 
 
-def _report(seen: Observation, statistics: VecNormalize | None, spec: Spec, notes: Notes) -> None:
-    name = quoted(seen.name)
-    if seen.pixels:
-        notes.pixels.add(seen.name)
-        turned = ", and its channels are moved last" if seen.turned else ""
-        notes.note(
-            "pixels", f"{name} is an image: Unity's 0..1 is scaled to the 0..255 of training{turned}.", place=name
-        )
-        _question_layout(seen, spec, notes)
-    elif len(seen.space.shape or ()) == 3 and isinstance(seen.space, spaces.Box) and spec.gym_wrapper is None:
-        _question_image(seen, spec, notes)
-    if seen.counts is not None:
-        problem = f"{name} takes whole numbers below {seen.counts.tolist()}, not a one-hot vector."
-        notes.note("index-observation", problem, place=name)
-    if seen.moments is not None and statistics:
-        notes.normalized.add(seen.name)
-        limit, fix = f"{statistics.clip:g}", "To use other statistics or none, set checkpoint.normalize."
-        problem = f"{name} is normalised with {statistics.name} and limited to -{limit}..{limit}."
-        notes.note("normalized", problem, place=name, fix=fix)
-    if seen.frames > 1:
-        problem = f"the model keeps the last {seen.frames} frames in its memory, as VecFrameStack did."
-        fix = "If the sensor stacks frames itself, give its stacked size in `agent.sensors`."
-        notes.note("frames", problem, place=name, fix=fix)
+def _frames(key: Any, space: Any, training: TrainingWrappers, spec: Spec) -> int:
+    """VecFrameStack's count. A `history` step shows it too, if the statistics are those of one frame."""
+    feed = spec.inputs.get("obs" if key is None else key)
+    moments = training.statistics.statistics[key] if training.statistics else None
+    if training.frames == 1 and feed and moments:
+        counts = [step.frames for step in feed.steps() if isinstance(step, History)]
+        return counts[0] if counts and counts[0] * moments[0].size == math.prod(space.shape) else 1
+    return training.frames
 
 
-def _question_layout(seen: Observation, spec: Spec, notes: Notes) -> None:
-    """A small grid with many channels, such as 5 x 5 x 8, passes for channels first. A known sensor settles it."""
-    first, second, last = seen.input_shape
-    if 4 < first == second < last and spec.agent.sensors is None and seen.name not in spec.inputs:
-        notes.warn(
-            "maybe-image",
-            f"{quoted(seen.name)} is taken to have {first} channels, as in Stable-Baselines3.",
-            place=quoted(seen.name),
-            fix=f"If it is a grid of {first} x {first} with {last} channels, add "
-            f"`agent: {{sensors: [[{last}, {first}, {first}]]}}` to the spec.",
-        )
+def _has_bounds_of_a_stack(space: Any, frames: int) -> bool:
+    ends = (space.low, space.high) if isinstance(space, spaces.Box) and frames > 1 else ()
+    return all(is_stack_of(end, np.sort(end, axis=None)[::frames], frames) for end in ends)
 
 
-def _question_image(seen: Observation, spec: Spec, notes: Notes) -> None:
-    """A float observation with three axes may have been a picture. Left unwired, its layout is inferred."""
-    feed, shape = spec.inputs.get(seen.name), seen.space.shape
-    steps = list(feed.steps()) if feed else []
-    missing = []
-    if np.all(seen.space.high == 255) and not any(isinstance(step, Scale) for step in steps):
-        missing.append("{scale: 255}")
-    if (feed or missing) and shape[2] < min(shape[:2]) and Simple("channels_last") not in steps:
-        missing.append("channels_last")
-    if missing:
-        notes.warn(
-            "maybe-image",
-            f"{quoted(seen.name)} has the shape {list(shape)} and may be an image, but only a uint8 image is recorded "
-            "as one. Unity's cameras give the channels first, with pixels in 0..1.",
-            place=quoted(seen.name),
-            fix=f"If a camera feeds this input, give it `then: [{', '.join(missing)}]`.",
-        )
+def _was_image(key: Any, space: Any, statistics: VecNormalize | None) -> bool:
+    """VecNormalize gives an image's space the bounds of its clip. Its last observation still has the old type."""
+    if not statistics or not statistics.statistics[key] or len(space.shape) != 3:
+        return False
+    has_bounds = bool(np.all(space.high == np.float32(statistics.clip)) and np.all(space.low == -space.high))
+    return has_bounds and (key not in statistics.run.last or statistics.run.last[key].dtype == np.uint8)
+
+
+def _has_pixels(space: Any) -> bool:
+    """A grey image may have no axis for its one channel."""
+    is_bytes = isinstance(space, spaces.Box) and space.dtype == np.uint8 and len(space.shape) in (2, 3)
+    return is_bytes and bool(np.all(space.low == 0) and np.all(space.high == 255))
+
+
+def _size_after(wrapped: WrappedObservation) -> int:
+    frames = [stage.frames for stage in wrapped.stages if isinstance(stage, Stacked)]
+    return math.prod([*wrapped.space.shape, *frames])
+
+
+def _turns(feed: Feed) -> bool:
+    return Simple("channels_last") in feed.steps()
+
+
+def _may_be_last(shape: Shape, spec: Spec) -> bool:
+    """Whether the channels seem to be last. Stable-Baselines3 takes the shortest axis for them. A cube has none."""
+    if len(set(shape)) == 1:
+        return spec.gym_wrapper is not None and spec.gym_wrapper.channels_last
+    return int(np.argmin(shape)) != 0
 
 
 def _keys(parts: dict[Any, Any]) -> str:

@@ -10,7 +10,6 @@ from ...files.archive import Archive
 from ...spec.model import Spec
 from ...text import plain, reason
 from ..source import Notes, Opened, Source, refuse_unused
-from .training import beside_zip, of_live_model
 
 _CPU_TORCH = "On Linux, install a CPU build of torch first, or pip will fetch several gigabytes of CUDA libraries."
 
@@ -30,6 +29,7 @@ def _read_zip(archive: Archive, spec: Spec) -> Source:
     from ..pytorch.isolation import undisturbed
     from .actor import convert
     from .loading import load_policy
+    from .training import beside_zip
 
     notes = Notes(files=[archive.path])
     with undisturbed():
@@ -43,6 +43,7 @@ def _read_live(model: Any, spec: Spec) -> Source:
     refuse_unused(spec.checkpoint, "a live Stable-Baselines3 model", "activation", "observation_key", "config")
     from ..pytorch.isolation import private_copy, undisturbed
     from .actor import convert
+    from .training import of_live_model
 
     notes = Notes()
     with undisturbed():

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from stable_baselines3.common.running_mean_std import RunningMeanStd
-from stable_baselines3.common.vec_env import VecNormalize as Wrapper
+from stable_baselines3.common.vec_env import VecNormalize
 
 from ...errors import ProofError
-from ...spec.vecnormalize import VecNormalize
 from ...text import reason
 from ..pytorch.isolation import undisturbed
-from .observations import Observation
+from .stages import Elementwise, KeptFrames, Observation, Reshaped, Stacked, Standardized, Transposed
 
 
 @dataclass(frozen=True)
@@ -23,11 +22,11 @@ class OwnPredict:
 
     predict: Any
     observations: list[Observation]
-    statistics: VecNormalize | None
+    action_wrappers: list[Callable[[np.ndarray], np.ndarray]]
     state_names: list[str]
 
     def __call__(self, feeds: Mapping[str, np.ndarray]) -> np.ndarray:
-        observation: dict[Any, np.ndarray] = {seen.key: self._as_trained(seen, feeds) for seen in self.observations}
+        observation: dict[Any, np.ndarray] = {seen.key: _as_trained(seen, feeds) for seen in self.observations}
         state = tuple(np.array(feeds[name]) for name in self.state_names) or None
         try:
             with undisturbed():
@@ -35,29 +34,44 @@ class OwnPredict:
         except Exception as error:
             problem = f"The model's own predict fails, so the result cannot be compared with it: {reason(error)}."
             raise ProofError(problem, fix="Check that predict works in Python.") from None
+        for wrapper in self.action_wrappers:
+            action = np.asarray(wrapper(action[0]))[None]
         return np.ravel(action)
 
-    def _as_trained(self, seen: Observation, feeds: Mapping[str, np.ndarray]) -> np.ndarray:
-        x = np.array(feeds[seen.name], np.float32).reshape(seen.input_shape)
-        if seen.pixels:
-            x = (np.moveaxis(x, 0, 2) if seen.turned else x) * np.float32(255)
-        if seen.normalized_first:
-            x = self._normalize(x, seen)
-        if seen.frames > 1:
-            x = np.concatenate([np.reshape(feeds[seen.memory], seen.older_shape()), x], seen.axis)
-        if seen.moments is not None and not seen.normalized_first:
-            x = self._normalize(x, seen)
-        if seen.counts is not None:
-            x = np.clip(np.floor(x + np.float32(0.5)), 0, seen.counts - 1).astype(np.int64)
-        return x.reshape(1, *seen.space.shape)
 
-    def _normalize(self, x: np.ndarray, seen: Observation) -> np.ndarray:
-        """With VecNormalize's own code, on a wrapper that has no environment, like one that was just unpickled."""
-        assert seen.moments is not None and self.statistics is not None
-        running = RunningMeanStd(shape=x.shape)
-        running.mean, running.var = seen.moments
-        wrapper = object.__new__(Wrapper)
-        vars(wrapper).update(
-            norm_obs=True, obs_rms=running, epsilon=self.statistics.epsilon, clip_obs=self.statistics.clip
-        )
-        return wrapper.normalize_obs(x)
+def _as_trained(seen: Observation, feeds: Mapping[str, np.ndarray]) -> np.ndarray:
+    x = np.array(feeds[seen.name], np.float32).ravel() * np.float32(255 if seen.pixels else 1)
+    sensors = np.split(x, np.cumsum(seen.sent[:-1], dtype=int) * seen.sent_frames)
+    by_frame = zip(*(np.split(sensor, seen.sent_frames) for sensor in sensors), strict=True)
+    frames = [np.concatenate(parts).reshape(seen.frame) for parts in by_frame]
+    for stage, names in seen.with_memory():
+        if isinstance(stage, Stacked):
+            frames = [np.concatenate([*_older(stage, names, frames[0], feeds), *frames], stage.axis)]
+        else:
+            frames = [_through(stage, frame) for frame in frames]
+    (x,) = frames
+    if seen.counts is not None:
+        x = np.clip(np.floor(x.ravel() + np.float32(0.5)), 0, seen.counts - 1).astype(np.int64)
+    return x.reshape(1, *seen.space.shape)
+
+
+def _older(stack: Stacked, names: KeptFrames | None, newest: np.ndarray, feeds: Mapping[str, np.ndarray]) -> list:
+    if names is None:
+        return []
+    frames = np.split(np.reshape(feeds[names.older], stack.shape_of(stack.frames - 1)), stack.frames - 1, stack.axis)
+    is_first = 1 - np.ravel(feeds[names.started])[0] if names.started else 0
+    return [frame + is_first * (newest if stack.padding is None else stack.padding) for frame in frames]
+
+
+def _through(stage: Elementwise | Standardized | Transposed | Reshaped, x: np.ndarray) -> np.ndarray:
+    if isinstance(stage, Transposed):
+        return x.transpose(stage.axes)
+    if isinstance(stage, Reshaped):
+        return x.reshape(stage.shape)
+    if isinstance(stage, Elementwise):
+        return np.asarray(stage.function(x), np.float32)
+    running = RunningMeanStd(shape=x.shape)
+    running.mean, running.var = stage.mean, stage.var
+    wrapper = object.__new__(VecNormalize)  # with no environment, like one that was just unpickled
+    vars(wrapper).update(norm_obs=True, obs_rms=running, epsilon=stage.epsilon, clip_obs=stage.clip)
+    return wrapper.normalize_obs(x)

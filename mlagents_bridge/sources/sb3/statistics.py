@@ -13,11 +13,11 @@ from ...spec.vecnormalize import VecNormalize, read_vecnormalize
 from ...text import plain
 from .. import statistics_files as files
 from ..source import Notes
-from .belonging import Verdict, judge
+from .belonging import Belonging, judge
 from .last_step import LastStep
 
 _SET_IT = "Set checkpoint.normalize to the file that VecNormalize.save wrote, or to false if only rewards were scaled."
-_IF_USED = "If it did, set checkpoint.normalize to the file that VecNormalize.save wrote."
+IF_NORMALIZED = "If it did, set checkpoint.normalize to the file that VecNormalize.save wrote."
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class StatisticsChooser:
     def _is_of_callback(self, path: Path) -> bool:
         return self.path is not None and any(path.absolute() in files.of_callback(x) for x in files.places(self.path))
 
-    def _judge(self, path: Path, statistics: VecNormalize) -> Verdict:
+    def _judge(self, path: Path, statistics: VecNormalize) -> Belonging:
         return judge(statistics, self.last, self.space, self._is_of_callback(path))
 
     def _others(self, usual: list[Path]) -> list[tuple[Path, VecNormalize]]:
@@ -127,4 +127,4 @@ class StatisticsChooser:
             problem = f"{place} is not used, because nothing shows that it belongs to {model}."
             self.notes.warn("not-normalized", problem, place=place, fix=fix)
         elif self.path:
-            self.notes.note("not-normalized", "Training did not normalise observations.", fix=_IF_USED)
+            self.notes.note("not-normalized", "Training did not normalise observations.", fix=IF_NORMALIZED)
