@@ -156,6 +156,7 @@ _AGENT = {
 }
 
 _INTERFACE = {
+    "not-adapted": "The file is not an ML-Agents model, and must be adapted before it can be played.",
     "constant-missing": "`version_number`, `memory_size` or an action size is not among the model's outputs.",
     "constant-computed": "A constant that ML-Agents reads, such as `memory_size`, is computed and not stored.",
     "constant-type": "A constant that ML-Agents reads, such as `memory_size`, has the wrong number type.",
@@ -229,7 +230,6 @@ _ENGINES = {
 }
 
 _PLAY = {
-    "not-adapted": "The file is not an ML-Agents model, and must be adapted before it can be played.",
     "cannot-play": "The model is in the format of ML-Agents 1.x, does not run, or breaks a rule of ML-Agents.",
     "bad-option": "An option has an invalid value, or does not apply to this kind of environment.",
     "bad-environment": "The Gymnasium environment or the Unity game failed, or gave something unusable.",
@@ -264,60 +264,4 @@ CODES: dict[str, dict[str, str]] = {
     "Check: the graph and the engines": _ENGINES,
     "Play": _PLAY,
     "Rules behind proof-failed": _SELF_CHECKS,
-}
-
-# The report lists the notes with these codes in its first lines.
-BAKED_IN = {
-    "wrappers",
-    "normalized",
-    "observations-clipped",
-    "pixels",
-    "frames",
-    "action-bounds",
-    "switches",
-    "gym-wrapper",
-    "inferred-masks",
-    "inferred-reset-flag",
-}
-ASSUMED = {
-    *(code for group in CODES.values() for code in group if code.startswith("assumed")),
-    "not-in-graph",
-    "not-normalized",
-    "environment",
-    "observations-in-range",
-    "inferred-image",
-    "inferred-spread",
-    "greedy-chosen",
-    "noise-after-squash",
-    "scores-may-not-be-logits",
-    "state-not-carried",
-    "buffer-layout",
-    "image-order",
-    "unread-scripts",
-    "incomplete",
-    "agent-incomplete",
-}
-
-# Doubts about what training did. If the model repeats a recording, they were unfounded, and the report leaves them out.
-SETTLED_BY_A_RECORDING = {
-    "not-in-graph",
-    "not-normalized",
-    "doubtful-statistics",
-    "environment",
-    "assumed",
-    "assumed-width",
-    "assumed-continuous",
-    "assumed-branches",
-    "assumed-branch-order",
-    "assumed-halves",
-    "reorder-repeats",
-    "critic-as-action",
-    "clip-changes-actions",
-    "narrower-clip",
-    "missing-bounds",
-    "pixels-unscaled",
-    "maybe-image",
-    "repeated-step",
-    "unknown-wrapper",
-    "state-not-carried",
 }

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import onnx
 
-from .. import codes
 from ..compiler.export import labelled
 from ..compiler.program import Compiled, compile_policy
 from ..errors import BridgeError, ProofError, SpecError
@@ -34,6 +33,7 @@ from .bounds import gather_evidence, judge_bounds
 from .destination import check_out
 from .doubts import find_doubts
 from .html_file import check_page, write_page
+from .note_kinds import SETTLED_BY_A_RECORDING
 from .options import Options, SpecLike, choose_target, read_options
 from .summary import Adaptation, summarize
 
@@ -136,7 +136,7 @@ def _refusal(report: AdaptReport, done: Adaptation, strict: bool) -> BridgeError
     """A refusal is all that the user gets to see, so it takes along the warnings that bear on it."""
     warnings = [finding for finding in report.findings if finding.level == "warning"]
     if done.replay and (error := done.replay.refusal):
-        if related := [finding_text(one) for one in warnings if one.code in codes.SETTLED_BY_A_RECORDING]:
+        if related := [finding_text(one) for one in warnings if one.code in SETTLED_BY_A_RECORDING]:
             fix = "\n".join([error.fix, "This may be the cause:", *related])
             return BridgeError(error.problem, error.code, place=error.place, fix=fix)
         return error

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from .. import codes
 from ..compiler.program import Compiled
 from ..report import AdaptReport, Finding
 from ..sources.source import Source
@@ -14,6 +13,7 @@ from ..spec.plan import Plan
 from ..unity import contract
 from ..unity.targets import RELEASES, Target
 from ..verify.proof import Proof
+from .note_kinds import ASSUMED, BAKED_IN, SETTLED_BY_A_RECORDING
 from .wiring import action_lines, input_lines, steps_of_the_spec, wiring_of
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ def summarize(out: Path, done: Adaptation, behavior: Behavior | None) -> AdaptRe
     inputs, used = input_lines(plan), {*plan.outputs(), *contract.CONSTANTS, *contract.OLD_CONSTANTS}
     findings = _unsettled(done.findings, replay)
     notes = [finding for finding in findings if finding.level == "note"]
-    baked_in = [note.message for note in notes if note.code in codes.BAKED_IN]
+    baked_in = [note.message for note in notes if note.code in BAKED_IN]
     return AdaptReport(
         findings=findings,
         out=str(out),
@@ -65,7 +65,7 @@ def summarize(out: Path, done: Adaptation, behavior: Behavior | None) -> AdaptRe
         checked_against="recording" if replay else "predict" if source.predict else "network",
         recording=_figures(replay) if replay else None,
         baked_in=(*baked_in, *steps_of_the_spec(plan, len(source.own_steps))),
-        assumed=tuple(note.message for note in notes if note.code in codes.ASSUMED),
+        assumed=tuple(note.message for note in notes if note.code in ASSUMED),
         _wiring=wiring_of(plan),
         _releases=RELEASES[done.target],
     )
@@ -74,7 +74,7 @@ def summarize(out: Path, done: Adaptation, behavior: Behavior | None) -> AdaptRe
 def _unsettled(findings: Sequence[Finding], replay: Replay | None) -> tuple[Finding, ...]:
     """A recording is better evidence than any guess, unless it is too short or too uniform to tell."""
     is_confirmed = replay and not replay.refusal and all(one.code != "weak-recording" for one in replay.findings)
-    settled = codes.SETTLED_BY_A_RECORDING if is_confirmed else ()
+    settled = SETTLED_BY_A_RECORDING if is_confirmed else ()
     return tuple(dict.fromkeys(finding for finding in findings if finding.code not in settled))
 
 
