@@ -30,6 +30,7 @@ _REMARKS |= {"onnx.NodeProto.name", "onnx.GraphProto.name", "onnx.ModelProto.dom
 _TENSOR_TEXT = [f for f in onnx.TensorProto.DESCRIPTOR.fields if f.type in (f.TYPE_STRING, f.TYPE_MESSAGE)]
 
 _EXPORT = "Export the policy to ONNX, and give that file."
+_ADAPT_FIRST = "If it is a checkpoint, adapt it first with `mla-adapt IN OUT`, and give the result."
 _ORIGINAL = "That format cannot be turned back into ONNX. Give the .onnx file or the checkpoint that it was made from."
 _TF2ONNX = "Convert it with tf2onnx."
 _BARRACUDA = "a model in Barracuda's own format (.nn), made for an older ML-Agents", _ORIGINAL
@@ -43,7 +44,7 @@ _SUFFIXES = {  # what the file is, and the way out
 }
 _SIGNATURES = (  # an offset and the bytes there, what the file is, and the way out
     (0, b"\x10\0\0\0\0\0\0\0", *_BARRACUDA),
-    (0, b"PK\x03\x04", "a zip archive or a torch checkpoint", _EXPORT),
+    (0, b"PK\x03\x04", "a zip archive or a torch checkpoint", _ADAPT_FIRST),
     (0, b"\x1f\x8b", "compressed with gzip", "Unpack it first."),
     (0, b"\x89HDF", "an HDF5 (Keras) file", _TF2ONNX),
     (4, b"TFL3", "a TensorFlow Lite model", _TF2ONNX),
