@@ -158,7 +158,7 @@ def test_these_checkpoints_need_no_training_library(samples):
 def test_an_onnx_file_loads_no_other_reader(tmp_path):
     (tmp_path / "a.onnx").write_bytes(linear_policy({"obs": (2,)})[0].SerializeToString())
     loaded = {name.rpartition(".")[2] for name in loaded_by([tmp_path / "a.onnx"]) if "bridge.sources." in name}
-    assert loaded == {"onnx_model", "reading", "source"}
+    assert loaded == {"onnx_model", "reading", "source", "statistics_files"}
 
 
 def test_a_zip_without_stable_baselines3_names_the_extra(tmp_path, monkeypatch):
