@@ -78,10 +78,12 @@ def _by_steps(statistics: VecNormalize, last: LastStep, miss: float | None) -> B
         is_from_the_end = past_the_end >= 0 and (not is_resumed or past_the_end <= last.rollout)
         is_later = is_one_run or (miss is not None and last.on_policy) or (is_from_the_end and bool(last.seen))
         return Belonging("doubtful" if is_later else "plausible", counts)
-    if miss is not None and miss > _CLOSE and run.steps in (last.steps, own) and run.training:
-        return Belonging(
-            "doubtful", "they end on another observation than the model does, as those of another run would"
-        )
+    if miss is not None and miss > _CLOSE and run.training:
+        if run.steps in (last.steps, own):
+            why = "they end on another observation than the model does, as those of another run would"
+            return Belonging("doubtful", why)
+        if run.steps <= last.start:  # the run was resumed, and only the model was saved again
+            return Belonging("doubtful", counts)
     return Belonging("plausible", "" if run.steps == last.steps or is_resumed else counts)
 
 
