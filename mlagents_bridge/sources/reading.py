@@ -21,10 +21,20 @@ from .source import Opened, Source
 # use, so that an ONNX file pays for none of the others.
 READERS = {
     "onnx": ["onnx_model"],  # a ModelProto, or None for a file
-    "zip": ["sb3.reader"],  # the open Archive
-    "torch file": ["checkpoints.rl_games", "checkpoints.rsl_rl"],  # what torch.save was given, with arrays for tensors
-    "pickle": ["checkpoints.brax"],  # the file's bytes
-    "folder": ["checkpoints.brax", "onnx_model"],  # None
+    "zip": [  # the open Archive
+        "sb3.reader",
+    ],
+    "torch file": [  # what torch.save was given, with arrays for tensors
+        "checkpoints.rl_games",
+        "checkpoints.rsl_rl",
+    ],
+    "pickle": [  # the file's bytes
+        "checkpoints.brax",
+    ],
+    "folder": [  # None
+        "checkpoints.brax",
+        "onnx_model",
+    ],
     "sb3 model": ["sb3.reader"],  # the algorithm or its policy
     "torch module": ["pytorch.reader"],  # the module
 }

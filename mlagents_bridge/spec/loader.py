@@ -239,16 +239,22 @@ def _discrete(node: Entry) -> Discrete:
 
 
 def _checkpoint(node: Entry, folder: Path) -> Checkpoint:
-    found = node.fields("checkpoint", ("config", "activation", "normalize", "observation_key"))
+    found = node.fields("checkpoint", ("config", "activation", "normalize", "observation_key", "layers"))
     normalize: bool | Path | None = None
     if given := found.get("normalize"):
         normalize = given.switch("normalize") if given.is_switch else read_path(given, "normalize", folder)
     words = {key: found[key].text(key, "a name") for key in ("activation", "observation_key") if key in found}
+    layers = (
+        tuple(one.text("layers", "a layer's name") for one in found["layers"].several()) if "layers" in found else None
+    )
+    if layers == ():
+        raise found["layers"].expected("layers", "the names of the layers, such as [fc1, fc2]")
     return Checkpoint(
         config=read_path(found["config"], "config", folder) if "config" in found else None,
         activation=words.get("activation"),
         normalize=normalize,
         observation_key=words.get("observation_key"),
+        layers=layers,
         place=node.place,
     )
 

@@ -92,6 +92,7 @@ class Checkpoint(Placed):
     activation: str | None = None
     normalize: bool | Path | None = None
     observation_key: str | None = None
+    layers: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True)

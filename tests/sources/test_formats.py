@@ -116,7 +116,6 @@ def test_the_suffix_does_not_decide(samples, tmp_path):
         (saving.save_zip, {"policy.onnx": b""}, "unpack it first"),
         (saving.save_zip, {"model/data": b"", "model/policy.pth": b""}, "inside a folder"),
         (saving.save_zip, {"data": b"{}"}, "saving it was cut short"),
-        (saving.save_zip, {"a/data.pkl": b"", "a/constants.pkl": b""}, "TorchScript"),
         (saving.save_torch, {"fc.weight": np.ones(2, "f4")}, r"fc\.weight.*Weights alone"),
         (saving.save_torch, {"actor": {}, "critic_target": {}}, "soft_actor_critic"),
         (saving.save_pickle, saving.instance("stable_baselines3.VecNormalize"), "Give the model's zip"),

@@ -10,7 +10,7 @@ from ...spec.steps import Simple
 from ...spec.tree import shown
 from ...text import listed, plain
 from ..settings import Settings
-from ..source import Notes, Opened, Source, TrainedActions
+from ..source import Notes, Opened, Source, TrainedActions, refuse_unused
 from . import agreement, layers
 from .brax_files import BraxArrays, load_folder, load_pickle
 from .layers import Activation
@@ -37,6 +37,7 @@ def read(given: Opened, spec: Spec) -> Source | None:
     saved = load_folder(given.path) if given.form == "folder" else load_pickle(given.content, given.path)
     if saved is None:
         return None
+    refuse_unused(spec.checkpoint, "a Brax checkpoint", "layers")
     notes, net, weights = saved.notes, Network(), Weights(saved.arrays, saved.path.name)
     config = _config(saved, spec.checkpoint)
     options = config.section("network_factory_kwargs")

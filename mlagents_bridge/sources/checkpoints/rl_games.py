@@ -42,7 +42,7 @@ def read(given: Opened, spec: Spec) -> Source | None:
     if not _is_rl_games(content):
         return None
     stated, notes, net = spec.checkpoint, Notes(files=[path]), Network()
-    refuse_unused(stated, "an rl_games checkpoint", "observation_key")
+    refuse_unused(stated, "an rl_games checkpoint", "observation_key", "layers")
     weights = _weights(content, path)
     params = _params(path, spec, weights, notes)
     network = params.section("network")

@@ -82,7 +82,7 @@ def read(given: Opened, spec: Spec) -> Source | None:
     if (layout := _version_of(content)) is None:
         return None
     stated, notes, net = spec.checkpoint, Notes(files=[path]), Network()
-    refuse_unused(stated, "an rsl_rl checkpoint", "observation_key")
+    refuse_unused(stated, "an rsl_rl checkpoint", "observation_key", "layers")
     weights = _weights(content, layout, path)
     settings = _settings(path, layout, spec, notes)
     actor = settings.section(layout.section)

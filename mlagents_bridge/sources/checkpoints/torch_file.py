@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import ModelError
 from ...files.archive import Archive
 from ...files.pickles import PERSISTENT_ID, StandIn, read_pickle
 from ...files.reading import check_size
@@ -26,20 +25,14 @@ class _Storage:
 
 
 def pickle_member(archive: Archive) -> str | None:
-    return min((name for name in archive.names if name.partition("/")[2] == "data.pkl"), default=None)
+    """None unless torch.save wrote the zip. A TorchScript file has such a pickle too, beside its constants."""
+    inner = {name.partition("/")[2]: name for name in sorted(archive.names, reverse=True)}
+    return None if "constants.pkl" in inner else inner.get("data.pkl")
 
 
 def load_torch_file(archive: Archive, member: str, names: list[str] | None = None) -> Any:
     """`names` is as in `read_pickle`."""
     folder = member.removesuffix("data.pkl")
-    if f"{folder}constants.pkl" in archive.names:
-        name = plain(archive.path.name)
-        raise ModelError(
-            f"{name} is a TorchScript export, not a checkpoint.",
-            place=name,
-            fix="Give the training checkpoint, or the policy.onnx that was exported with it. "
-            "In Python, you can also pass torch.jit.load(...) to mlagents_bridge.adapt.",
-        )
     tensors = _Tensors(archive, folder)
     known: dict[str, Callable[..., Any]] = {
         "torch._utils._rebuild_tensor_v2": tensors.rebuild,

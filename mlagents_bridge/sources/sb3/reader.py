@@ -21,7 +21,7 @@ def read(given: Opened, spec: Spec) -> Source | None:
 
 
 def _read_zip(archive: Archive, spec: Spec) -> Source:
-    refuse_unused(spec.checkpoint, "a Stable-Baselines3 model", "activation", "observation_key")
+    refuse_unused(spec.checkpoint, "a Stable-Baselines3 model", "activation", "observation_key", "layers")
     saved, weights = archive.read("data"), archive.read("policy.pth")
     _require("stable_baselines3")
     if b'"sb3_contrib.' in saved:
@@ -40,7 +40,9 @@ def _read_zip(archive: Archive, spec: Spec) -> Source:
 
 def _read_live(model: Any, spec: Spec) -> Source:
     """`model` is an algorithm, or its policy alone."""
-    refuse_unused(spec.checkpoint, "a live Stable-Baselines3 model", "activation", "observation_key", "config")
+    refuse_unused(
+        spec.checkpoint, "a live Stable-Baselines3 model", "activation", "observation_key", "layers", "config"
+    )
     from ..pytorch.isolation import private_copy, undisturbed
     from .actor import convert
     from .training import of_live_model
