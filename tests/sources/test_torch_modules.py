@@ -60,6 +60,20 @@ def test_parameters_dictionaries_and_joined_sensors(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("forward", "inputs"),
+    [
+        (lambda self, batch, **options: {"mu": self.head(batch["obs"])}, {"obs": "obs_0"}),
+        (lambda self, batch: self.head(batch.get("obs")), {"obs": "obs_0"}),
+        (lambda self, obs: self.head(obs["obs"]), {"obs": "obs_0"}),
+        (lambda self, batch: self.head(batch["policy"]), {}),
+    ],
+)
+def test_a_dictionary_with_one_key(tmp_path, forward, inputs):
+    actor = module(forward)
+    assert_plays(adapted(actor, tmp_path, AGENT | {"inputs": inputs})[0], [X], actor.head(X))
+
+
+@pytest.mark.parametrize(
     ("forward", "continuous"),
     [
         (lambda self, x: {"value": x.sum(1), "mu": self.head(x)}, {"from": "mu", "std": 0.5}),

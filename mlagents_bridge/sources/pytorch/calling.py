@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import inspect
 import math
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import torch
@@ -34,9 +36,9 @@ def required(module: Any) -> list[str]:
 
 @dataclass(frozen=True)
 class ForwardCall:
-    """For each parameter of `forward`, the input that it gets, or a tuple of them, or a list for a dictionary."""
+    """For each parameter of `forward`, the input that it gets, or a tuple or a dictionary of them."""
 
-    arguments: Mapping[str, str | tuple[str, ...] | list[str]]
+    arguments: Mapping[str, str | tuple[str, ...] | dict[str, str]]
     by_position: bool = False
     switches: frozenset[str] = frozenset()  # inputs that the module wants as booleans
 
@@ -54,7 +56,7 @@ class ForwardCall:
             several = len(fed) > 1 and len(needed) > 1 + bool(state)
             if several:
                 raise _unmatched(name, fed, known)
-            arguments[free.pop(0)], fed = fed[0] if len(fed) == 1 else fed, []
+            arguments[free.pop(0)], fed = fed[0] if len(fed) == 1 else {key: key for key in fed}, []
         if state and free:
             apart = len(state) > 1 and len([key for key in needed if key in free]) == len(state)
             arguments.update(zip(free, state if apart or len(state) == 1 else [tuple(state)], strict=False))
@@ -65,6 +67,17 @@ class ForwardCall:
             fix = "Name it in the spec: under `inputs`, or under `memory` if it is a recurrent state."
             raise SpecError(f"nothing feeds the parameter {quoted(missing[0])}.", place=f"{name}.forward", fix=fix)
         return ForwardCall(arguments)
+
+    def with_one_key(self, module: Any, fed: Mapping[str, Any]) -> Iterator[ForwardCall]:
+        """The calls that put one input in a dictionary: under its own name, or under the key that the module reads."""
+        for parameter, name in self.arguments.items():
+            if isinstance(name, str) and name in fed:
+                asked = defaultdict(fed[name].clone)
+                with contextlib.suppress(Exception):  # it may yet lack its state
+                    self(module, {**{key: value.clone() for key, value in fed.items()}, name: asked})
+                for key in dict.fromkeys([name, *list(asked)[:1]]):
+                    if isinstance(key, str):
+                        yield replace(self, arguments={**self.arguments, parameter: {key: name}})
 
     def __call__(self, module: Any, values: Mapping[str, Any]) -> Any:
         values = {key: value > 0.5 if key in self.switches else value for key, value in values.items()}
@@ -82,12 +95,12 @@ def _keyword_only(module: Any, key: str) -> bool:
     return inspect.signature(module.forward).parameters[key].kind is inspect.Parameter.KEYWORD_ONLY
 
 
-def _gather(wanted: str | tuple[str, ...] | list[str], values: Mapping[str, Any]) -> Any:
+def _gather(wanted: str | tuple[str, ...] | dict[str, str], values: Mapping[str, Any]) -> Any:
     """A state that is not given yet is None."""
     if isinstance(wanted, str):
         return values.get(wanted)
-    if isinstance(wanted, list):
-        return {key: values[key] for key in wanted}
+    if isinstance(wanted, dict):
+        return {key: values[name] for key, name in wanted.items()}
     return tuple(values[key] for key in wanted) if wanted[0] in values else None
 
 

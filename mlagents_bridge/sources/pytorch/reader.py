@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -53,11 +54,12 @@ def read(given: Opened, spec: Spec) -> Source:
 def _first_that_runs(
     module: Any, spec: Spec, feeds: Mapping[str, Feed], fed: dict[str, Any], name: str
 ) -> tuple[FlatModule, dict[str, Any]]:
-    """The spec gives neither the shape of the state nor the type of a mask, so the likely ones are tried."""
+    """The spec does not give a state's shape, or say what is a boolean or a dictionary, so likely forms are tried."""
     call = ForwardCall.plan(module, list(fed), list(spec.memory), name)
     masks = {key for key, feed in feeds.items() if list(map(str, feed.selections())) == [contract.ACTION_MASKS]}
     failures = []
-    for attempt in [call, *([replace(call, switches=frozenset(masks))] if masks else [])]:
+    calls = [call, replace(call, switches=frozenset(masks))] if masks else [call]
+    for attempt in itertools.chain(calls, *(one.with_one_key(module, fed) for one in calls)):
         for state in _state_guesses(module, attempt, fed, spec):
             flat, examples = FlatModule(module, attempt, [*fed, *state]).eval(), {**fed, **state}
             try:
