@@ -9,7 +9,7 @@ from pathlib import Path
 from .. import limits
 from ..errors import LimitError, ModelError
 from ..text import plain, quoted, reason
-from .reading import check_size
+from .reading import check_size, damaged
 
 _READABLE = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)  # the other methods unpack without bound
 _AS_SAVED = "Give the file as the trainer saved it, or unpack it and pack it again as an ordinary zip."
@@ -68,5 +68,4 @@ class Archive:
                 raise self.damaged(reason(error)) from None
 
     def damaged(self, cause: str) -> ModelError:
-        problem = f"{self._name} is damaged or cut short ({cause})."
-        return ModelError(problem, place=self._name, fix="Copy it again, or use another checkpoint.")
+        return damaged(self._name, cause)

@@ -43,6 +43,21 @@ class StandIn:
         return self.state if isinstance(self.state, dict) else {}
 
 
+class DictWithState(dict[Any, Any]):
+    """An OrderedDict that was saved with attributes, as torch's state dicts are."""
+
+    state: dict[Any, Any]
+
+
+def pickle_end(data: bytes, start: int, name: str) -> int:
+    """Where the pickle that begins at `start` ends, in a file that holds several. Raises ValueError if it does not."""
+    stream = io.BytesIO(data)
+    stream.seek(start)
+    for _ in _instructions(stream, plain(name)):
+        pass
+    return stream.tell()
+
+
 def read_pickle(
     data: bytes, name: str, known: Mapping[str, Callable[..., Any]] | None = None, names: list[str] | None = None
 ) -> Any:
@@ -53,7 +68,7 @@ def read_pickle(
     The result may hold cycles, or one part many times, so walk it with a bound and never print it.
     """
     try:
-        _check_keys(_instructions(data, plain(name)))
+        _check_keys(_instructions(io.BytesIO(data), plain(name)))
         recorded = _Unpickler(data, [] if names is None else names).load()
         return _Restorer(known or {}, len(data)).restore(recorded)
     except (BridgeError, MemoryError):
@@ -67,9 +82,9 @@ def read_pickle(
         ) from None
 
 
-def _instructions(data: bytes, name: str) -> Iterator[tuple[pickletools.OpcodeInfo, Any]]:
+def _instructions(stream: io.BytesIO, name: str) -> Iterator[tuple[pickletools.OpcodeInfo, Any]]:
     """Each instruction with its argument. Refuses those that the unpickler must not be given."""
-    stream, frame_end = io.BytesIO(data), 0
+    frame_end = 0
     argument: Any
     for count, (opcode, argument, start) in enumerate(pickletools.genops(stream)):
         if count > limits.PICKLE_STEPS:
@@ -157,7 +172,10 @@ class _Unpickler(pickle.Unpickler):
             self._names.append(name)
         return self._classes[name]
 
-    def persistent_load(self, identity: Any) -> _Recorder:
+    def persistent_load(self, identity: Any) -> Any:
+        match identity:
+            case ("module", type() as cls, *_):  # before 1.6, torch saved each module's class with its source
+                return cls
         return _Recorder(identity)
 
 
@@ -188,6 +206,10 @@ class _Restorer:
 
     def _value(self, made: StandIn) -> Any:
         match made.name, made.args:
+            case "collections.OrderedDict", () if made.fields:
+                entries = DictWithState(made.entries)
+                entries.state = made.fields
+                return entries
             case "collections.OrderedDict", ():
                 return made.entries
             case "collections.OrderedDict", (list(pairs),):  # as Python 2 wrote it

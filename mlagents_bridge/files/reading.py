@@ -69,6 +69,11 @@ def check_size(size: int, name: str, kind: FileKind | None = None) -> None:
         raise LimitError(problem, place=name, fix=fix)
 
 
+def damaged(name: str, cause: str) -> ModelError:
+    problem = f"{plain(name)} is damaged or cut short ({cause})."
+    return ModelError(problem, place=plain(name), fix="Copy it again, or use another checkpoint.")
+
+
 def placeholder(head: bytes) -> tuple[str, str] | None:
     """Recognise what a failed download or checkout leaves in place of a file. Return what it is, and the fix."""
     text = head[:512].removeprefix(codecs.BOM_UTF8).lstrip().lower()

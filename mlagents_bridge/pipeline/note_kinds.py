@@ -4,6 +4,7 @@ from ..codes import CODES
 
 # The report lists the notes with these codes in its first lines.
 BAKED_IN = {
+    "chain",
     "wrappers",
     "normalized",
     "observations-clipped",
@@ -39,6 +40,7 @@ SETTLED_BY_A_RECORDING = {
     "not-in-graph",
     "not-normalized",
     "doubtful-statistics",
+    "doubtful-chain",
     "environment",
     "assumed",
     "assumed-width",

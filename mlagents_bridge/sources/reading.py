@@ -27,6 +27,7 @@ READERS = {
     "torch file": [  # what torch.save was given, with arrays for tensors
         "checkpoints.rl_games",
         "checkpoints.rsl_rl",
+        "checkpoints.state_dict",  # last, since it takes any weights
     ],
     "pickle": [  # the file's bytes
         "checkpoints.brax",
@@ -82,15 +83,14 @@ def _open_file(path: Path, held: contextlib.ExitStack) -> Opened:
     if not start.startswith((_ZIP, *_PICKLES)):
         return Opened("onnx", None, path)  # that reader also explains every file that is no policy at all
     from ..files.archive import Archive
-    from .checkpoints.torch_file import LEGACY_MAGIC, load_torch_file, pickle_member
+    from .checkpoints.torch_file import LEGACY_MAGIC, load_legacy_file, load_torch_file, pickle_member
 
     if start.startswith(_ZIP):
         archive = held.enter_context(Archive(path))
         member = None if "policy.pth" in archive.names else pickle_member(archive)
         return Opened("torch file", load_torch_file(archive, member), path) if member else Opened("zip", archive, path)
     if LEGACY_MAGIC in start[:32]:
-        name, fix = plain(path.name), "Load it and save it again with a newer torch."
-        raise ModelError(f"{name} is in the format that torch.save wrote before torch 1.6.", place=name, fix=fix)
+        return Opened("torch file", load_legacy_file(read_file(path, FileKind("a checkpoint")), path.name), path)
     return Opened("pickle", read_file(path, FileKind("a checkpoint")), path)
 
 
@@ -119,10 +119,10 @@ def _unknown_torch_file(given: Opened) -> ModelError:
     name, content = plain(given.path.name), given.content
     found = f"the keys {_first_names(list(content))}" if isinstance(content, dict) else "no dictionary"
     return ModelError(
-        f"{name} was saved by torch, but not by rl_games or rsl_rl: it holds {found}. Weights alone do not say what "
-        "the network does.",
+        f"{name} was saved by torch, but has no layer's weights. It holds {found}.",
         place=name,
-        fix="Load it in Python and give the module to mlagents_bridge.adapt, or export it to ONNX.",
+        fix="Give the file that holds the policy. If this is it, load it in Python and give the module to "
+        "mlagents_bridge.adapt.",
     )
 
 

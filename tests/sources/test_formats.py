@@ -116,11 +116,12 @@ def test_the_suffix_does_not_decide(samples, tmp_path):
         (saving.save_zip, {"policy.onnx": b""}, "unpack it first"),
         (saving.save_zip, {"model/data": b"", "model/policy.pth": b""}, "inside a folder"),
         (saving.save_zip, {"data": b"{}"}, "saving it was cut short"),
-        (saving.save_torch, {"fc.weight": np.ones(2, "f4")}, r"fc\.weight.*Weights alone"),
+        (saving.save_torch, {"fc.weight": np.ones(2, "f4")}, r'"fc" \(unknown layer\)'),
+        (saving.save_torch, {"scores": np.ones(2, "f4")}, "no layer's weights.*scores"),
         (saving.save_torch, {"actor": {}, "critic_target": {}}, "soft_actor_critic"),
         (saving.save_pickle, saving.instance("stable_baselines3.VecNormalize"), "Give the model's zip"),
         (saving.save_pickle, (1, 2), "as Brax saves them"),
-        (saving.save_pickle, 0x1950A86A20F9469CFC6C, "before torch 1.6"),
+        (saving.save_pickle, 0x1950A86A20F9469CFC6C, "cut short"),
     ],
 )
 def test_other_files_are_named(tmp_path, save, content, cause):

@@ -61,13 +61,18 @@ def activation(
     if stated.activation is None:
         return saved_activation(section, "activation", known, default)
     word, saved = stated.activation.lower(), section.get("activation") or default
-    if word not in known:
-        raise SpecError(f"checkpoint.activation cannot be {shown(word)}.", place=stated.place, fix=suggest(word, known))
-    if isinstance(saved, str) and known.get(saved.lower()) is not known[word]:
+    wanted = stated_activation(stated, known)
+    if isinstance(saved, str) and known.get(saved.lower()) is not wanted:
         place, fix = section.place("activation"), "To use the trainer's setting, remove checkpoint.activation."
         found = shown(saved) if section.get("activation") else f"left at its default, {saved}"
         problem = f"{place} is {found}, but {word} is used, as the spec says."
         notes.warn("settings-overridden", problem, place=place, fix=fix)
+    return wanted
+
+
+def stated_activation(stated: Checkpoint, known: Mapping[str, Activation]) -> Activation:
+    if (word := str(stated.activation).lower()) not in known:
+        raise SpecError(f"checkpoint.activation cannot be {shown(word)}.", place=stated.place, fix=suggest(word, known))
     return known[word]
 
 

@@ -13,10 +13,16 @@ from ...files.reading import check_size
 from ...spec.tree import shown
 from ...text import listed, plain
 
+_CHECK_SETTINGS = (
+    "Check that the training settings (checkpoint.config) are this run's. If they are, export the policy to ONNX with "
+    "the trainer, and adapt that file."
+)
+
 
 class Weights:
-    def __init__(self, arrays: object, name: str) -> None:
-        self.name = plain(name)
+    def __init__(self, arrays: object, name: str, way_out: str = _CHECK_SETTINGS) -> None:
+        """`way_out` is the advice for a network that cannot be rebuilt."""
+        self.name, self._way_out = plain(name), way_out
         if not isinstance(arrays, Mapping) or not all(isinstance(key, str) for key in arrays):
             raise ModelError(
                 f"{self.name} does not hold its weights by name.",
@@ -28,6 +34,10 @@ class Weights:
 
     def __contains__(self, key: str) -> bool:
         return key in self._left
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """Those that have not been taken, unchecked."""
+        return {key: value for key, value in self._left.items() if isinstance(value, np.ndarray)}
 
     def under(self, prefix: str) -> list[str]:
         return [key for key in self._left if key.startswith(prefix)]
@@ -75,6 +85,5 @@ class Weights:
             f"{self.name} holds a network that cannot be rebuilt: {problem}.",
             "unknown-architecture",
             place=self.name,
-            fix="Check that the training settings (checkpoint.config) are this run's. If they are, export the policy "
-            "to ONNX with the trainer, and adapt that file.",
+            fix=self._way_out,
         )
