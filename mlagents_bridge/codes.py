@@ -132,6 +132,8 @@ _AGENT = {
     "missing-prefab": "A nested prefab cannot be found, so any agent inside it cannot be read.",
     "prefab-cycle": "A prefab contains itself, directly or through other prefabs.",
     "no-agent": "No object with a Behavior Parameters component was found.",
+    "agent-file": "You gave a folder as the agent, and the sizes were read from this prefab or scene in it.",
+    "skipped-files": "Some prefabs or scenes in the folder cannot be read, so any agents in them are left out.",
     "several-behaviors": "There are several different agents, and you must choose one with `--behavior`.",
     "unknown-behavior": "No behavior has the name that you gave.",
     "incomplete": "The file does not show all of the agent's sensors and actions.",

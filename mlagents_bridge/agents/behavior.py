@@ -22,6 +22,10 @@ RESTORE = "Restore the file, or save it again in Unity."
 READ_PREFAB = "Read the agent from its own prefab instead."
 ASK_THE_GAME = "Ask the running game with `mla-adapt agent --editor` or `mla-adapt agent --build PATH`."
 
+# The codes of the findings about a folder that was read.
+AGENT_FILE_NOTE = "agent-file"
+SKIPPED_FILES = "skipped-files"
+
 AGENT_FILE = FileKind(
     "an agent (.prefab, .unity, .demo or .onnx)",
     AgentError,
@@ -57,6 +61,8 @@ class Behavior:
     active_agents: int = field(default=0, compare=False)
     models: tuple[Path, ...] = field(default=(), compare=False)
     teams: tuple[int, ...] = field(default=(), compare=False)
+    # Where it was found, if a whole folder was read.
+    files: tuple[Path, ...] = field(default=(), compare=False)
     # A model or a bare BehaviorSpec does not know its behavior's name, so any name selects it.
     named: bool = field(default=True, compare=False)
     # An incomplete agent may be in doubt only about its sensors.

@@ -7,13 +7,17 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..errors import AgentError
 from ..files.reading import read_file
 from ..report import note, warning
 from ..text import plain, quoted
-from .behavior import AGENT_FILE, Behavior, split_team
+from .behavior import AGENT_FILE, SKIPPED_FILES, Behavior, split_team
 from .behavior_spec import BehaviorSpec, behavior_from_spec
+
+if TYPE_CHECKING:
+    from .assets.guids import AssetIndex
 
 _MODELS = (".onnx", ".nn", ".sentis")
 
@@ -21,7 +25,7 @@ _MODELS = (".onnx", ".nn", ".sentis")
 def read_behaviors(
     given: str | os.PathLike[str] | Behavior | BehaviorSpec | Mapping[str, BehaviorSpec],
 ) -> tuple[Behavior, ...]:
-    """The behaviors in a prefab, a scene, a .demo recording, a working model or the specs of mlagents-envs."""
+    """The behaviors in a prefab, a scene, a folder of those, a .demo, a working model or mlagents-envs' specs."""
     if isinstance(given, Mapping):
         return tuple(behavior_from_spec(str(name), each) for name, each in given.items())
     if isinstance(given, Behavior):
@@ -29,6 +33,10 @@ def read_behaviors(
     if not isinstance(given, str | os.PathLike):
         return (replace(behavior_from_spec("agent", given), named=False),)
     path = Path(given)
+    if os.path.isdir(path):
+        from .assets.folder import read_folder
+
+        return read_folder(path, _read_asset)
     suffix = path.suffix.lower()
     if suffix == ".meta":
         problem = f"{plain(path)} holds only Unity's import settings."
@@ -45,10 +53,11 @@ def read_behaviors(
     return _read_asset(path)
 
 
-def _read_asset(path: Path) -> tuple[Behavior, ...]:
+def _read_asset(path: Path, assets: AssetIndex | None = None) -> tuple[Behavior, ...]:
+    from .assets.guids import AssetIndex
     from .assets.reader import read_asset_behaviors
 
-    behaviors = read_asset_behaviors(path)
+    behaviors = read_asset_behaviors(path, assets or AssetIndex(path))
     if not any(behavior.models for behavior in behaviors):
         return behaviors
     from .model_file import cross_check
@@ -88,18 +97,19 @@ def select_behaviors(behaviors: Sequence[Behavior], name: str | None) -> list[Be
         raise AgentError("No behavior was found.", "no-agent", fix="Give the agent a Behavior Parameters component.")
     if name is None or (len(behaviors) == 1 and not behaviors[0].named):
         return list(behaviors)
-    exact = [each for each in behaviors if each.name == name]
+    exact = [each for each in behaviors if name in (each.name, plain(each.name))]  # as it is, or as it is shown
     if exact:
         return exact
     if re.search(r"#[0-9]+$", name):
-        chosen = [each for each, label in zip(behaviors, labels(behaviors), strict=True) if label == name]
+        chosen = [each for each, label in zip(behaviors, labels(behaviors), strict=True) if plain(label) == plain(name)]
     else:
         base, teams = split_team(name)
         chosen = [each for each in behaviors if split_team(each.name)[0] == base]
         # Code may set the team, so one that the file does not show selects by name alone.
         chosen = [each for each in chosen if set(teams) & {*each.teams, *split_team(each.name)[1]}] or chosen
     if not chosen:
-        fix = f"Choose one of these with --behavior:\n{_listing(behaviors)}"
+        skipped = [each.message for each in behaviors[0].findings if each.code == SKIPPED_FILES]
+        fix = "\n".join(["Choose one of these with --behavior:", _listing(behaviors), *skipped])
         raise AgentError(f"There is no behavior {quoted(name)}.", "unknown-behavior", fix=fix)
     return chosen
 
@@ -114,7 +124,8 @@ def labels(behaviors: Sequence[Behavior]) -> list[str]:
 
 
 def _listing(behaviors: Sequence[Behavior]) -> str:
-    return "\n".join(
-        f"  {quoted(label)}{f' on {quoted(each.objects[0])}' if each.objects else ''}: {each.summary()}"
-        for each, label in zip(behaviors, labels(behaviors), strict=True)
-    )
+    lines = []
+    for each, label in zip(behaviors, labels(behaviors), strict=True):
+        where = [*(f" on {quoted(name)}" for name in each.objects[:1]), *(f" in {plain(x)}" for x in each.files[:1])]
+        lines.append(f"  {quoted(label)}{''.join(where)}: {each.summary()}")
+    return "\n".join(lines)

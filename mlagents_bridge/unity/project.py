@@ -44,6 +44,11 @@ def project_root(path: Path) -> Path | None:
     return None
 
 
+def is_project(folder: Path) -> bool:
+    """Whether Unity's own folders lie beside Assets. A project that was copied or is very old may lack some."""
+    return any(os.path.exists(folder / name) for name in (_MANIFEST, "ProjectSettings", "Library"))
+
+
 def project_target(path: Path) -> tuple[Target, str] | None:
     """The target and the reason for it. None outside a project, or where it shows no version of ML-Agents."""
     root = project_root(path)

@@ -1,15 +1,23 @@
+import contextlib
+import io
 import json
+import math
 import re
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import yaml
+from hypothesis import given
+from hypothesis import strategies as st
 
 from mlagents_bridge import Spec
 from mlagents_bridge.agents.behavior import Behavior, Sensor
 from mlagents_bridge.cli import main
+from mlagents_bridge.spec.loader import parse_spec
+from mlagents_bridge.spec.model import Agent
 from tests.agents import assets as a
 
 DOCS = Path(__file__).parents[2] / "docs" / "unity-agent.md"
@@ -83,3 +91,43 @@ def test_wrong_usage(words):
 def test_a_prefab_is_read_without_numpy(scene):
     code = "import sys; from mlagents_bridge.cli import main; sys.exit(main(sys.argv[1:]) or 'numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code, "agent", scene], capture_output=True).returncode == 0
+
+
+def printed_spec(*words):
+    """The last block, with all that follows it."""
+    with contextlib.redirect_stdout(io.StringIO()) as shown:
+        assert main(["agent", *words]) == 0
+    return parse_spec(shown.getvalue()[shown.getvalue().rindex("\nagent:") :]).agent
+
+
+def test_a_size_of_0_is_left_open(tmp_path):
+    parts = a.agent(branches=(3, 0)), a.vector(13, 10, "Empty", 0)
+    assert printed_spec(str(a.save(tmp_path, "A.prefab", *parts))) == Agent(None, 2, None)
+    assert printed_spec(str(tmp_path)) == Agent(None, 2, None)
+
+
+def test_actions_that_only_code_adds_are_left_open(tmp_path):
+    assert printed_spec(str(a.save(tmp_path, "A.prefab", a.agent(continuous=0)))) == Agent(((4,),), None, None)
+
+
+SIZES = st.sampled_from([1, 2, 3, 8, 84] * 3 + [0, -1, 2**26, 2**26 + 1])
+SENSORS = st.builds(Sensor, st.text(), st.lists(SIZES, max_size=4).map(tuple))
+BEHAVIORS = st.builds(
+    Behavior,
+    st.text() | st.sampled_from(["\nagent: 1", "a: b", "#", "---"]),
+    st.lists(SENSORS, max_size=3).map(tuple),
+    st.just(0) | SIZES,
+    st.lists(SIZES, max_size=3).map(tuple),
+    st.booleans(),
+)
+
+
+@given(st.lists(BEHAVIORS, min_size=1, max_size=2))
+def test_what_is_printed_loads_as_a_spec_and_has_no_other_sizes(behaviors):
+    with mock.patch("mlagents_bridge.agents.live.read_live_behaviors", return_value=behaviors):
+        loaded, last = printed_spec("--editor"), behaviors[-1]
+    has_actions = bool(last.continuous or last.branches)
+    sound = last.shapes and all(1 <= len(shape) <= 3 and min(shape) > 0 for shape in last.shapes)
+    assert loaded.sensors == (last.shapes if sound and sum(map(math.prod, last.shapes)) <= 2**26 else None)
+    assert loaded.continuous == (last.continuous if has_actions and 0 <= last.continuous <= 2**26 else None)
+    assert loaded.branches == (last.branches if has_actions and all(0 < n <= 2**26 for n in last.branches) else None)

@@ -82,7 +82,7 @@ def test_bad_input_names_its_cause(tmp_path, content, code, words):
 
 
 @pytest.mark.parametrize(
-    ("name", "words"), [("Gone.demo", "does not exist"), ("", "a folder"), ("A.prefab.meta", "itself")]
+    ("name", "words"), [("Gone.demo", "does not exist"), ("", "No prefab or scene"), ("A.prefab.meta", "itself")]
 )
 def test_a_wrong_path(tmp_path, name, words):
     with pytest.raises(AgentError, match=words):

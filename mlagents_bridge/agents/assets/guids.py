@@ -64,6 +64,16 @@ class AssetIndex:
             self._by_guid.setdefault(found, asset)
 
 
+def search_scope(folder: Path) -> Path:
+    """The files of all folders with the same scope can share one index."""
+    return _roots(Path(os.path.abspath(folder), "file"))[0][-1]
+
+
+def is_ignored(folder_name: str) -> bool:
+    """Whether Unity leaves the folder out."""
+    return folder_name.startswith(".") or folder_name.endswith("~")
+
+
 def _roots(file: Path) -> tuple[list[Path], bool]:
     """The folders to search, likeliest first, and whether they are a project's."""
     project = project_root(file)
@@ -107,7 +117,7 @@ def _list(folder: str) -> tuple[list[str], list[str], int]:
         try:
             if entry.name.endswith(".meta") and entry.is_file():
                 assets.append(entry.path[:-5])
-            elif entry.is_dir() and not entry.name.startswith(".") and not entry.name.endswith("~"):  # as Unity does
+            elif entry.is_dir() and not is_ignored(entry.name):
                 folders.append(os.path.realpath(entry.path) if entry.is_symlink() else entry.path)
         except OSError:
             continue

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ... import limits
-from ...errors import AgentError, LimitError
+from ...errors import AgentError, LimitError, joined
 from ...text import plain, quoted
 from ..behavior import READ_PREFAB, RESTORE
 from .guids import AssetIndex
@@ -25,7 +25,6 @@ from .hierarchy import (
 )
 from .sensors import PHYSICS_KINDS
 from .unity_yaml import (
-    BINARY,
     GAME_OBJECT,
     PREFAB_INSTANCE,
     SCRIPT,
@@ -47,6 +46,7 @@ _IMPORTED = (
     *(".fbx", ".obj", ".blend", ".dae", ".glb", ".gltf", ".3ds", ".dxf", ".max", ".ma", ".mb", ".c4d", ".skp"),
     *(".spm", ".st", ".abc", ".psb", ".ase", ".aseprite", ".vox", ".ply", ".usd", ".usdz"),
 )
+_CYCLE = "prefab-cycle"
 _NAME = re.compile(r"\n( +)m_Name:(.*(?:\n\1 +\S.*)*)")
 _INACTIVE = re.compile(r" m_IsActive: +0")
 _PARTS = re.compile(r" m_(?:Component|Children): *((?:\n +- .*)+)")
@@ -73,7 +73,7 @@ class PrefabLoader:
         if any(os.path.realpath(file) == os.path.realpath(path) for file in self._open):
             problem = f"{plain(path)} contains itself through a cycle of prefabs: {chain}."
             fix = "Remove one of these instances, or restore the files."
-            raise AgentError(problem, "prefab-cycle", place=plain(path), fix=fix)
+            raise AgentError(problem, _CYCLE, place=plain(path), fix=fix)
         if len(self._open) > limits.NESTING:
             problem = f"Prefabs are nested deeper than the limit of {limits.NESTING}: {chain}."
             raise LimitError(problem, place=plain(self._open[0]), fix=READ_PREFAB)
@@ -99,9 +99,10 @@ class PrefabLoader:
         try:
             roots = self._build(path)
         except AgentError as error:
-            if error.code != BINARY:
+            if error.code == _CYCLE:
                 raise
-            return HiddenPart(BINARY, error.problem, error.place, error.fix)  # old scenery need not hide the agent
+            problem = joined(error.problem, error.place)
+            return HiddenPart(error.code, problem, error.place, error.fix)  # broken scenery need not hide the agent
         root = roots[0] if len(roots) == 1 else GameObject(children=roots)
         self._count(root, path)
         return Prefab(root)

@@ -35,9 +35,8 @@ _BRAIN = "m_BrainParameters."
 _LISTED = 10
 
 
-def read_asset_behaviors(path: Path) -> tuple[Behavior, ...]:
+def read_asset_behaviors(path: Path, assets: AssetIndex) -> tuple[Behavior, ...]:
     """One Behavior for each kind of agent, sorted by name."""
-    assets = AssetIndex(path)
     loader = PrefabLoader(assets)
     root = loader.load(path)
     agents = _count_agents(root, path)

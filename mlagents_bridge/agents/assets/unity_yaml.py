@@ -23,7 +23,6 @@ TRANSFORMS = (4, 224)
 SCRIPT = 114
 PREFAB_INSTANCE = 1001
 
-BINARY = "binary-asset"
 ID_MASK = 2**63 - 1
 LIST_LENGTH = 10_000  # of tags or action branches
 
@@ -77,7 +76,7 @@ def _read_text(path: Path) -> str:
     text = "\n" + decode(read_file(path, AGENT_FILE))
     if "\0" in text[:1024]:
         fix = "In Unity, set Edit > Project Settings > Editor > Asset Serialization to Force Text, and save it again."
-        raise AgentError(f"{plain(path)} is saved in binary form.", BINARY, place=plain(path), fix=fix)
+        raise AgentError(f"{plain(path)} is saved in binary form.", "binary-asset", place=plain(path), fix=fix)
     if conflict := _CONFLICT.search(text):
         line = text.count("\n", 0, conflict.start() + 1)
         place, fix = f"{plain(path)}:{line}", "Resolve the conflict, and check the result in Unity."
