@@ -14,6 +14,7 @@ from ..spec.gym_wrapper import flattens_branches
 from ..spec.model import PREVIOUS_ACTION, Agent, Continuous, Discrete, Feed, Selection, Spec
 from ..spec.steps import Clip, Normalize, Offset, Reorder, Rescale, Scale, Simple, Step
 from ..text import quoted
+from ..unity import contract
 from .sensors import with_feeds
 
 
@@ -26,6 +27,9 @@ def with_source(spec: Spec, source: Source, findings: list[Finding]) -> Spec:
         return _with_module(spec, source.module)
     if source.actions:
         spec = _with_checkpoint(spec, source, source.actions)
+    if source.sensors:
+        feeds = {contract.sensor_name(i): pairing.sensor_feed([i]) for i in range(len(source.sensors))}
+        spec = replace(with_feeds(spec, feeds), agent=replace(spec.agent, sensors=source.sensors))
     if wrapper:
         spec = with_feeds(spec, pairing.by_gym_wrapper(spec, wrapper, ports, images, findings))
     spec = with_feeds(spec, pairing.by_image(spec, ports, images, findings))
@@ -59,6 +63,7 @@ def _with_checkpoint(spec: Spec, source: Source, actions: TrainedActions) -> Spe
     }
     continuous = _continuous(spec.continuous, actions.continuous, source.name)
     discrete = _discrete(spec.discrete, actions.discrete, source.name)
+    spec = replace(spec, sample=actions.sample if spec.sample is None else spec.sample)
     return replace(spec, agent=agent, inputs=inputs, memory=memory, continuous=continuous, discrete=discrete)
 
 
@@ -98,7 +103,7 @@ def _continuous(stated: Continuous | None, own: Continuous | None, name: str) ->
         fix = "Remove `from` under `actions.continuous`. Under `then`, keep only what the environment did to them."
         raise SpecError(f"the actions come from {name} itself.", place=stated.place, fix=fix)
     spread = own if stated.std is None and stated.log_std is None else stated
-    return replace(stated, outputs=own.outputs, std=spread.std, log_std=spread.log_std, then=own.then + stated.then)
+    return replace(own, std=spread.std, log_std=spread.log_std, then=own.then + stated.then, place=stated.place)
 
 
 def _discrete(stated: Discrete | None, own: Discrete | None, name: str) -> Discrete | None:

@@ -27,6 +27,7 @@ READERS = {
     "torch file": [  # what torch.save was given, with arrays for tensors
         "checkpoints.rl_games",
         "checkpoints.rsl_rl",
+        "checkpoints.mlagents.reader",
         "checkpoints.state_dict",  # last, since it takes any weights
     ],
     "pickle": [  # the file's bytes

@@ -47,12 +47,13 @@ class Notes:
 
 
 class TrainedActions(NamedTuple):
-    """`size` continuous actions, or `branches`. `continuous.then` holds the framework's own steps."""
+    """`size` continuous actions, `branches`, or both. `continuous.then` holds the framework's own steps."""
 
     continuous: Continuous | None = None
     size: int = 0
     discrete: Discrete | None = None
     branches: tuple[int, ...] = ()
+    sample: bool | None = None  # what `actions.sample` is if the spec leaves it out
 
 
 class ModuleExport(NamedTuple):
@@ -77,6 +78,7 @@ class Source:
     keeps_history: frozenset[str] = frozenset()  # inputs whose `history` step the graph carries out itself
     module: ModuleExport | None = None
     depends_on_agent: bool = False  # whether other sensors would have given another graph
+    sensors: tuple[tuple[int, ...], ...] = ()  # of a policy trained in Unity, whose input obs_N takes sensor N as it is
 
     @property
     def findings(self) -> list[Finding]:

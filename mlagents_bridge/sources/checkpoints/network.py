@@ -16,7 +16,7 @@ _OPSET, _IR_VERSION = 17, 8
 
 @dataclass(frozen=True)
 class Vector:
-    """A tensor of shape [agents, size]. Arithmetic on it adds nodes to its network."""
+    """A tensor of shape [agents, size], or an image of `size` channels. Arithmetic on it adds nodes to its network."""
 
     net: Network
     name: str
@@ -48,6 +48,10 @@ class Vector:
     def join(self, *others: Vector) -> Vector:
         return self.op("Concat", *others, size=sum(part.size for part in (self, *others)), axis=1)
 
+    def rows_of(self, *shape: int) -> Vector:
+        """The same values in the shape [as many as it takes, *shape]."""
+        return self.op("Reshape", np.array([-1, *shape], np.int64), size=shape[0])
+
     def split(self, count: int) -> list[Vector]:
         size = self.size // count
         ends = [np.array([i * size], np.int64) for i in range(count + 1)]
@@ -72,8 +76,8 @@ class Network:
         self.memory: dict[str, str] = {}
         self._nodes = 0
 
-    def input(self, name: str, size: int) -> Vector:
-        self.graph.input(name, ["batch", size])
+    def input(self, name: str, size: int, *more_axes: int) -> Vector:
+        self.graph.input(name, ["batch", size, *more_axes])
         self.inputs.add(name)
         return Vector(self, name, size)
 
