@@ -12,5 +12,7 @@ RECORDING_BYTES = 1024**3  # of its arrays, unpacked
 SPEC_BYTES = 4 * 1024**2
 SPEC_VALUES = 1_000_000  # in a YAML file, with aliases expanded
 PICKLE_STEPS = 500_000  # instructions in one pickle; a checkpoint takes about 30 for each tensor
+STATE_DICT_TENSORS = 5_000  # in a plain state dict, apart from its optimiser
 WRITTEN_VALUES = 250_000  # in a spec file itself
+FOLDER_ENTRIES = 100_000  # that are searched for the checkpoint of a run
 ZIP_MEMBERS = 100_000  # torch writes one for each tensor

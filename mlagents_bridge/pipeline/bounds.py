@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -37,7 +36,7 @@ def gather_evidence(given: object, source: Source, spec: Spec, resolver: Resolve
     limits = [resolver.traced.part(part).limits for part in head.deterministic or head.outputs] if head else [(0, 0)]
     widest, settings = (min(x for x, _ in limits), max(x for _, x in limits)), None
     if head and isinstance(given, (str, os.PathLike)) and not source.actions and not is_for_ml_agents(source):
-        settings = trained_steps(Path(given), source.model, plan.raw_actions, widest)
+        settings = trained_steps(source.notes.files[0], source.model, plan.raw_actions, widest)
     return BoundsEvidence(widest, spec.is_shipped, settings)
 
 

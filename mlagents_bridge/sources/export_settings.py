@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import BridgeError
+from ..files.finding import any_case
 from ..graph.model import Model
 from ..spec.steps import Clip, Numbers, Rescale, Scale, Step
 from ..text import plain
@@ -47,7 +48,8 @@ def _numbers(bound: np.ndarray) -> Numbers:
 
 def _of_isaac_lab(folder: Path) -> TrainedSteps | None:
     """A run keeps `params/agent.yaml`, and its exports in `exported/`. A file that cannot be read shows nothing."""
-    for path in (folder / "agent.yaml", folder / "params" / "agent.yaml", folder.parent / "params" / "agent.yaml"):
+    for near in (folder, any_case(folder, "params"), any_case(folder.parent, "params")):
+        path = any_case(near, "agent.yaml")
         with contextlib.suppress(BridgeError):
             if os.path.isfile(path) and (found := _steps(Settings.load(path))):
                 return found

@@ -35,7 +35,6 @@ READERS = {
     ],
     "folder": [  # None
         "checkpoints.brax",
-        "onnx_model",
     ],
     "sb3 model": ["sb3.reader"],  # the algorithm or its policy
     "torch module": ["pytorch.reader"],  # the module
@@ -56,12 +55,24 @@ def read_source(given: object, spec: Spec) -> Source:
             for module in READERS[opened.form]:
                 if source := importlib.import_module(f".{module}", __package__).read(opened, spec):
                     return source
+            if opened.form == "folder":
+                return _read_run(opened.path, spec)
             raise _unknown_zip(opened) if opened.form == "zip" else _unknown_torch_file(opened)
     except OSError as error:  # while looking for the files that belong to it
         place = plain(error.filename or "The policy")
         raise ModelError(
             f"{place} cannot be read: {error.strerror}.", place=place, fix="Check its permissions."
         ) from None
+
+
+def _read_run(folder: Path, spec: Spec) -> Source:
+    from .run_folder import only_checkpoint
+
+    path = only_checkpoint(folder)
+    source = read_source(path, spec)
+    problem = f"{plain(path.relative_to(folder))} is used, since it is the only checkpoint in the folder."
+    source.notes.note("only-checkpoint", problem)
+    return source
 
 
 def _open_object(given: object) -> Opened:

@@ -14,13 +14,15 @@ from typing import Any
 
 from .. import limits
 from ..errors import BridgeError, LimitError, ModelError
+from ..files.finding import any_case, entries
 from ..files.reading import FileKind, read_file
 from ..files.yaml_text import documents
 from ..spec.tree import shown
 from ..text import SWITCHES, decode, plain
 
 _REFERENCE = re.compile(r"\$\{(\.*)(\w+(?:\.\w+)*)\}")  # Hydra's ${task.env.x} and ${..x}
-_USUAL_STEMS = ("agent", "config")
+_USUAL_STEMS = ("agent", "config", "configuration")
+WITHOUT_SETTINGS = "To do without it, use this line, with your own activation:\n  checkpoint: {activation: elu}"
 _AS_SAVED = "Use the file that the trainer saved."
 _FILE = FileKind("training settings", limit=limits.SPEC_BYTES, if_too_large=_AS_SAVED)
 _JSON_PAIR = re.compile(r"\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}", re.IGNORECASE)  # an emoji, which YAML rejects
@@ -197,10 +199,9 @@ def find_settings(
             name, fix = plain(stated.name), "Set checkpoint.config to the file that was saved with this checkpoint."
             raise ModelError(f"{name} does not hold the settings of {kind}.", "bad-settings", place=name, fix=fix)
         return settings
-    for folder in _folders_near(checkpoint):
-        paths = sorted(path for pattern in ("*.yaml", "*.yml") for path in folder.glob(pattern) if path.is_file())
+    for paths in _files_near(checkpoint):
         found = list(_fitting(paths, fits))
-        found = [one for one in found if one.path.stem == checkpoint.stem] or found
+        found = [one for one in found if one.path.stem.lower() == checkpoint.stem.lower()] or found
         if len(found) > 1:
             names = " and ".join(plain(one.path.name) for one in found[:3])
             fix = "Set checkpoint.config to the file of this run."
@@ -211,22 +212,32 @@ def find_settings(
 
 
 def settings_missing(checkpoint: Path, kind: str, way_out: str) -> ModelError:
-    usual = (folder / f"{stem}.yaml" for folder in _folders_near(checkpoint) for stem in _USUAL_STEMS)
-    found = "there is no training YAML beside the checkpoint or in the run's params folder"
-    if other := next((path for path in usual if path.is_file()), None):
-        found = f"{other.name} is cut short or does not hold the settings of {kind}"
+    """`way_out` is a sentence that says how to do without the file, if there is a way."""
+    usual = [path for paths in _files_near(checkpoint) for path in paths if path.stem.lower() in _USUAL_STEMS]
+    lines = [f"{plain(checkpoint.name)} does not record its activation, and no YAML file of {kind} was found in:"]
+    lines += [f"  {plain(folder)}" for folder in _folders_near(checkpoint)]
+    lines += [f"{plain(path.name)} is cut short or does not hold the settings of {kind}." for path in usual[:1]]
     return ModelError(
-        f"{plain(checkpoint.name)} does not record its activation, and {found}.",
+        "\n".join(lines),
         "missing-settings",
         place=plain(checkpoint.name),
-        fix=f"Add checkpoint: {{config: PATH}} to the spec{way_out}.",
+        fix="If you have that file, put this line in a spec file and pass it as --spec:\n  checkpoint: {config: PATH}"
+        + (f"\n{way_out}" if way_out else ""),
     )
 
 
 def _folders_near(checkpoint: Path) -> list[Path]:
     folder = Path(os.path.abspath(checkpoint)).parent  # abspath also removes ".."
-    runs = [folder, folder.parent] if folder.name in ("nn", "checkpoints") else [folder]
-    return [near for run in runs for near in (run / "params", run)]
+    runs = [folder, folder.parent] if folder.name.lower() in ("nn", "checkpoints") else [folder]
+    return [near for run in runs for near in (any_case(run, "params"), run)]
+
+
+def _files_near(checkpoint: Path) -> list[list[Path]]:
+    """By folder, the nearest first. ML-Agents gives each behavior a folder, and keeps its one file above those."""
+    folders = _folders_near(checkpoint)
+    found = [[path for path in entries(folder) if path.suffix.lower() in (".yaml", ".yml")] for folder in folders]
+    found.append([any_case(folders[1].parent, "configuration.yaml")])
+    return [list(filter(os.path.isfile, paths)) for paths in found]
 
 
 def _fitting(paths: Iterable[Path], fits: Callable[[Settings], bool]) -> Iterable[Settings]:
@@ -234,7 +245,7 @@ def _fitting(paths: Iterable[Path], fits: Callable[[Settings], bool]) -> Iterabl
         try:
             settings = Settings.load(path)
         except BridgeError:
-            if path.stem in _USUAL_STEMS:  # a file of any other name may have nothing to do with this run
+            if path.stem.lower() in _USUAL_STEMS:  # a file of any other name may have nothing to do with this run
                 raise
             continue
         if fits(settings):

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ..errors import BridgeError
+from ..files.finding import any_case
 from ..spec.vecnormalize import VecNormalize, read_vecnormalize
 
 _USUAL_NAMES = ("vecnormalize.pkl", "vec_normalize.pkl")
@@ -39,8 +40,8 @@ def usual_files(model: Path) -> list[Path]:
     """The files whose names suit the model, the likeliest first."""
     paths = []
     for path in places(model):
-        paths += [*(path.with_name(f"{path.stem}_{name}") for name in _USUAL_NAMES), *of_callback(path)]
-        paths += [folder / name for folder in run_folders(path) for name in _USUAL_NAMES]
+        paths += [*(any_case(path.parent, f"{path.stem}_{name}") for name in _USUAL_NAMES), *of_callback(path)]
+        paths += [any_case(folder, name) for folder in run_folders(path) for name in _USUAL_NAMES]
     return [path for path in dict.fromkeys(paths) if os.path.isfile(path)]
 
 

@@ -18,6 +18,15 @@ class Raw:
     code: bytes
 
 
+@dataclass
+class Tagged:
+    """A subclass of dict: the instructions that make it, its entries, and those that follow them."""
+
+    before: bytes
+    entries: dict
+    after: bytes
+
+
 def named(name):
     return Raw(b"c" + "\n".join(name.rsplit(".", 1)).encode() + b"\n")
 
@@ -33,6 +42,8 @@ def instance(name, **attributes):
 def instructions(value, array=None):
     if isinstance(value, Raw):
         return value.code
+    if isinstance(value, Tagged):
+        return value.before + instructions(value.entries, array)[1:] + value.after
     if isinstance(value, dict):
         return b"}(" + b"".join(instructions(part, array) for pair in value.items() for part in pair) + b"u"
     if isinstance(value, tuple):
@@ -52,16 +63,32 @@ def tensor(key, shape, strides, storage="FloatStorage", offset=0):
     return called("torch._utils._rebuild_tensor_v2", identity, offset, shape, strides, False, {})
 
 
-def save_torch(path, content, storages=None):
-    storages = dict(storages or {})
+def pickled_with_tensors(content):
+    """The pickle, and the array behind each of its storages."""
+    arrays = {}
 
     def store(array):
-        array, key = np.array(array, order="C"), str(len(storages))
-        storages[key] = array.tobytes()
+        array, key = np.array(array, order="C"), str(len(arrays))
+        arrays[key] = array
         return tensor(key, array.shape, tuple(s // array.itemsize for s in array.strides), STORAGES[array.dtype.name])
 
-    members = {"archive/data.pkl": b"\x80\x03" + instructions(content, store) + b"."}
-    return save_zip(path, members | {f"archive/data/{key}": data for key, data in storages.items()})
+    return b"\x80\x03" + instructions(content, store) + b".", arrays
+
+
+def save_torch(path, content, storages=None):
+    pickled, arrays = pickled_with_tensors(content)
+    storages = {key: array.tobytes() for key, array in arrays.items()} | (storages or {})
+    return save_zip(path, {"archive/data.pkl": pickled} | {f"archive/data/{key}": x for key, x in storages.items()})
+
+
+def save_old_torch(path, content):
+    """As torch did before 1.6."""
+    pickled, arrays = pickled_with_tensors(content)
+    parts = [pickle.dumps(part, 2) for part in (0x1950A86A20F9469CFC6C, 1001, {"little_endian": True})]
+    parts += [pickled, pickle.dumps(sorted(arrays), 2)]
+    parts += [arrays[key].size.to_bytes(8, "little") + arrays[key].tobytes() for key in sorted(arrays)]
+    path.write_bytes(b"".join(parts))
+    return path
 
 
 def save_zip(path, members, compression=zipfile.ZIP_STORED):

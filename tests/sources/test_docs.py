@@ -10,6 +10,7 @@ import mlagents_bridge
 from mlagents_bridge.cli import main
 from tests.sources import saving, trainers
 from tests.sources.test_gym_wrapper import linear_policy
+from tests.sources.test_state_dict import mlp
 
 PAGES = Path(__file__).parents[2] / "docs" / "frameworks"
 
@@ -28,6 +29,11 @@ def brax(folder):
     pytest.importorskip("tensorstore")
     saving.save_orbax(folder / "checkpoints" / "000001000", trainers.brax()[:2], trainers.brax_config())
     trainers.save_brax(folder / "params.pkl", *trainers.brax()[:2], {})
+
+
+def state_dict(folder):
+    saving.save_old_torch(folder / "checkpoint_actor.pth", mlp("fc1", "fc2", "fc3"))
+    saving.save_torch(folder / "agent.pt", mlp("critic.0", "critic.2") | mlp("actor_mean.0", "actor_mean.2"))
 
 
 def unity_gym_wrapper(folder):

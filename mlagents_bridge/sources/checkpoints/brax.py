@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ...errors import SpecError
+from ...files.finding import any_case
 from ...spec.model import Checkpoint, Continuous, Selection, Spec
 from ...spec.steps import Simple
 from ...spec.tree import shown
@@ -64,7 +65,7 @@ def read(given: Opened, spec: Spec) -> Source | None:
 
 def _config(saved: BraxArrays, stated: Checkpoint) -> Settings:
     """The JSON that Brax writes into a checkpoint's folder; empty if there is none."""
-    own = [saved.path / name for name in ("ppo_network_config.json", "sac_network_config.json", "config.json")]
+    own = [any_case(saved.path, name) for name in ("ppo_network_config.json", "sac_network_config.json", "config.json")]
     others = sorted(saved.path.glob("*_network_config.json")) if saved.path.is_dir() else []
     path = stated.config or next((file for file in own if file in others or file.is_file()), None)
     if path is None and others:

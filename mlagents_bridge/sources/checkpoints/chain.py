@@ -49,7 +49,8 @@ def build_chain(
     steps = _with_activations(weights, chain, modules)
     doubt_chain(weights, chain, parts, modules, notes)
     x = first(net.input("obs", chain[0].inputs or chain[0].size))
-    _note_chain(steps, x.size, stated.activation.lower(), [part for part in parts if part not in set(chain)], notes)
+    used = set(chain)
+    _note_chain(steps, x.size, stated.activation.lower(), [part for part in parts if part not in used], notes)
     for step in steps:
         x = activation(x) if step is None else _layer(weights, step, x, stated)
     return x

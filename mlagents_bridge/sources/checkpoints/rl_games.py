@@ -10,7 +10,7 @@ from typing import Any
 from ...spec.model import Continuous, Discrete, Selection, Spec
 from ...spec.steps import Clip, Rescale, Scale, Step
 from ...text import plain
-from ..settings import Settings, find_settings, settings_missing
+from ..settings import WITHOUT_SETTINGS, Settings, find_settings, settings_missing
 from ..source import Notes, Opened, Source, TrainedActions, refuse_unused
 from . import agreement, layers
 from .layers import Activation
@@ -79,8 +79,8 @@ def _params(path: Path, spec: Spec, weights: Weights, notes: Notes) -> Settings:
     if found is None:
         recurrent = weights.under(f"{NETWORK}rnn.") or weights.under(f"{NETWORK}a_rnn.")
         if recurrent or spec.checkpoint.activation is None:
-            way_out = "" if recurrent else ", or checkpoint: {activation: elu} with the activation that you used"
-            raise settings_missing(path, "rl_games", way_out)
+            needed = "A recurrent network cannot do without it, since only that file gives the order of its layers."
+            raise settings_missing(path, "rl_games", needed if recurrent else WITHOUT_SETTINGS)
         problem = "No training YAML was found, so rl_games' defaults are assumed and observations are not clipped."
         notes.warn("assumed", problem, fix="Set checkpoint.config to the run's YAML file.")
         return Settings(path, {}, ("params",))

@@ -12,7 +12,7 @@ import numpy as np
 from ...spec.model import Continuous, Selection, Spec
 from ...spec.steps import Clip, Rescale, Simple, Step
 from ...text import plain
-from ..settings import Settings, find_settings, settings_missing
+from ..settings import WITHOUT_SETTINGS, Settings, find_settings, settings_missing
 from ..source import Notes, Opened, Source, TrainedActions, refuse_unused
 from . import agreement, layers
 from .layers import Activation
@@ -121,8 +121,7 @@ def _settings(path: Path, layout: _Layout, spec: Spec, notes: Notes) -> Settings
     found = find_settings(path, spec.checkpoint.config, fits, "rsl_rl")
     if found is None:
         if spec.checkpoint.activation is None:
-            way_out = ", or checkpoint: {activation: elu} with the activation that you used (legged_gym's is elu)"
-            raise settings_missing(path, "rsl_rl", way_out)
+            raise settings_missing(path, "rsl_rl", f"{WITHOUT_SETTINGS}\nlegged_gym saves no YAML, and uses elu.")
         problem = "No training YAML was found, so the actions are assumed to be Gaussian and are not clipped."
         notes.warn("assumed", problem, fix="Set checkpoint.config to the run's YAML file.")
         return Settings(path, {})

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ... import limits
-from ...errors import ModelError, SpecError
+from ...errors import LimitError, ModelError, SpecError
 from ...files.pickles import DictWithState, StandIn
 from ...spec.model import Spec
 from ...spec.steps import Normalize, Offset, Rescale, Scale, Simple
@@ -23,7 +23,6 @@ from .submodules import submodules
 from .weights import Weights
 
 _STATISTIC = re.compile(r"norm|rms|scaler|preprocessor|running_mean|(obs|state|input)\w*[._](mean|mu|loc)|^mean$|loc$")
-_MOST_ENTRIES = 20_000
 _LONGEST_NAME = 500
 
 
@@ -53,7 +52,7 @@ def _flatten(content: Any, name: str) -> tuple[dict[str, np.ndarray], set[str]]:
     arrays: dict[str, np.ndarray] = {}
     modules: set[str] = set()
     pending, visits = [("", content, 0)], 0
-    while pending and visits < _MOST_ENTRIES:
+    while pending and visits < limits.PICKLE_STEPS and len(arrays) < limits.STATE_DICT_TENSORS:
         prefix, node, depth = pending.pop()
         if isinstance(node, np.ndarray):
             arrays[prefix[:-1].replace("_orig_mod.", "")] = node
@@ -64,8 +63,8 @@ def _flatten(content: Any, name: str) -> tuple[dict[str, np.ndarray], set[str]]:
             modules.update(f"{prefix}{key}".replace("_orig_mod.", "") for key in saved)
             pending += [(f"{prefix}{key}.", child, depth + 1) for key, child in reversed(children)]
     if pending:
-        problem = f"{name} holds more than {_MOST_ENTRIES:,} entries, which is the limit for a state dict."
-        raise ModelError(problem, "over-limit", place=name, fix="Save the actor's state_dict() alone.")
+        problem = f"{name} holds too much for a state dict. The limit is {limits.STATE_DICT_TENSORS:,} tensors."
+        raise LimitError(problem, place=name, fix="Save the actor's state_dict() alone.")
     return arrays, modules
 
 
@@ -115,7 +114,8 @@ def _doubt_normalizer(weights: Weights, size: int | None, spec: Spec, notes: Not
 
 def _doubt_bounds(weights: Weights, size: int, spec: Spec, notes: Notes) -> bool:
     """CleanRL's SAC, TD3 and DDPG give tanh(x) * action_scale + action_bias. Returns whether the file has these."""
-    found = {key.rpartition(".")[2]: array.ravel() for key, array in reversed(weights.arrays().items())}
+    floats = [(key, array) for key, array in weights.arrays().items() if array.dtype.kind == "f"]
+    found = {key.rpartition(".")[2]: array.ravel() for key, array in reversed(floats) if "action_" in key}
     scale, bias = found.get("action_scale"), found.get("action_bias")
     if scale is None or bias is None or not {len(scale), len(bias)} <= {1, size} or not np.isfinite(scale + bias).all():
         return False

@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
+from ...files.finding import any_case
 from ...spec.model import Spec
 from ...text import plain
 from ..settings import Settings
@@ -25,7 +26,10 @@ class ZooSettings(NamedTuple):
 
 def zoo_settings(model: Path, last: LastStep, spec: Spec, notes: Notes) -> ZooSettings | None:
     """None if there are no settings, or if those nearby contradict the model."""
-    stated, nearby = spec.checkpoint.config, (x / "config.yml" for path in places(model) for x in run_folders(path))
+    stated, nearby = (
+        spec.checkpoint.config,
+        (any_case(x, "config.yml") for path in places(model) for x in run_folders(path)),
+    )
     if (path := stated or next(filter(Path.is_file, nearby), None)) is None:
         return None
     settings = Settings.load(path)
