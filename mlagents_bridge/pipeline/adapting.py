@@ -136,7 +136,9 @@ def _refusal(report: AdaptReport, done: Adaptation, strict: bool) -> BridgeError
     """A refusal is all that the user gets to see, so it takes along the warnings that bear on it."""
     warnings = [finding for finding in report.findings if finding.level == "warning"]
     if done.replay and (error := done.replay.refusal):
-        if related := [finding_text(one) for one in warnings if one.code in SETTLED_BY_A_RECORDING]:
+        related = [finding_text(one) for one in warnings if one.code in SETTLED_BY_A_RECORDING]
+        related += [one.message for one in report.findings if one.code == "chain"]  # it rests on the spec alone
+        if related:
             fix = "\n".join([error.fix, "This may be the cause:", *related])
             return BridgeError(error.problem, error.code, place=error.place, fix=fix)
         return error

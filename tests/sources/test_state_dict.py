@@ -172,6 +172,16 @@ def test_statistics_that_are_left_out_are_a_warning(tmp_path):
     assert not warnings(run(tmp_path, weights, layers="actor", inputs=inputs)[1])
 
 
+def test_a_recording_confirms_the_activation_or_shows_the_chain(tmp_path):
+    weights, seen = mlp("fc1", "fc2"), tmp_path / "run.npz"
+    np.savez(seen, obs_0=SEEN, continuous=forward(weights, "fc1", "fc2"))
+    path = saving.save_torch(tmp_path / "a.pt", weights)
+    spec = {"checkpoint": {"activation": "tanh"}, "agent": {"continuous": 2}}
+    assert not said(adapted(path, tmp_path, spec, against=seen)[1], "note", "assumed")
+    with pytest.raises(BridgeError, match=r"may be the cause:\n.* -> relu -> "):
+        adapted(path, tmp_path, spec | {"checkpoint": {"activation": "relu"}}, against=seen)
+
+
 @pytest.mark.parametrize("is_zip", [True, False])
 @pytest.mark.parametrize("order", ["LBADL", "LANL", "BLAL", "LNALABL"])
 def test_torchs_own_files_with_normalisation_layers(tmp_path, order, is_zip):
