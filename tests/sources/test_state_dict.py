@@ -15,7 +15,7 @@ from tests.sources import saving
 from tests.sources.playing import adapted, assert_plays, said
 from tests.sources.test_formats import mutated
 
-SEEN = np.random.default_rng(0).normal(size=(5, 3)).astype("f4")
+SEEN = np.random.default_rng(0).normal(size=(60, 3)).astype("f4")
 
 
 def linear(name, inputs, outputs):
