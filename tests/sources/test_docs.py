@@ -9,6 +9,7 @@ import pytest
 import mlagents_bridge
 from mlagents_bridge.cli import main
 from tests.sources import saving, trainers
+from tests.sources.mlagents_runs import Run
 from tests.sources.test_gym_wrapper import linear_policy
 from tests.sources.test_state_dict import mlp
 
@@ -34,6 +35,11 @@ def brax(folder):
 def state_dict(folder):
     saving.save_old_torch(folder / "checkpoint_actor.pth", mlp("fc1", "fc2", "fc3"))
     saving.save_torch(folder / "agent.pt", mlp("critic.0", "critic.2") | mlp("actor_mean.0", "actor_mean.2"))
+
+
+def ml_agents(folder):
+    Run([(8,)]).save(folder / "results" / "run1")
+    Run([(3, 84, 84), (4,)]).save(folder / "results" / "run2", name="Camera/checkpoint.pt")
 
 
 def unity_gym_wrapper(folder):

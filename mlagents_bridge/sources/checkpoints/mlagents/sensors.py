@@ -75,7 +75,7 @@ def recorded_count(path: Path) -> int:
 
 
 class TrainedSensors:
-    """`joined` is the number of values that the images and vectors come to once they are encoded."""
+    """The images and vectors come to `joined` values once they are encoded. `count` is as in `recorded_count`."""
 
     def __init__(self, weights: Weights, joined: int, count: int, agent: Agent, notes: Notes) -> None:
         self._name, self._agent = weights.name, agent
@@ -84,12 +84,11 @@ class TrainedSensors:
         # What is left for the vectors without a normaliser.
         self._rest = joined - sum(one.image.size if one.image else one.size or 0 for one in shown.values())
         least = max(max(shown, default=-1) + 1, len(shown) + (self._rest > 0))
-        self.each = [shown.get(i, TrainedSensor()) for i in range(max(count or len(agent.sensors or ()), least))]
-        self._open = [i for i, one in enumerate(self.each) if one == TrainedSensor()]
-        if self._rest < len(self._open) or (count and self._rest and not self._open):
-            if count or self._rest < 0:
-                raise weights.unknown("its first layer does not fit its sensors")
-            self.each, self._open = self.each[:least], [i for i in self._open if i < least]
+        likely = count or (len(agent.sensors or ()) if self._rest else 0)
+        self.each = [shown.get(i, TrainedSensor()) for i in range(max(likely, least))]
+        self._open = [i for i in range(len(self.each)) if i not in shown]
+        if self._rest < len(self._open) or 0 < count < least:
+            raise weights.unknown("its first layer does not fit its sensors")
         if len(self._open) == 1:
             self.each[self._open.pop()] = TrainedSensor(size=self._rest)
             if not count and agent.sensors is None:
@@ -108,7 +107,7 @@ class TrainedSensors:
         for i, (one, shape) in enumerate(zip(self.each, stated, strict=True)):
             if not one.fits(shape):
                 raise self._misfit(f"the sensor {contract.sensor_name(i)} is {list(shape)}", one.describe())
-        if (total := sum(stated[i][0] for i in self._open)) != self._rest and self._open:
+        if self._open and (total := sum(stated[i][0] for i in self._open)) != self._rest:
             raise self._misfit(f"the vector sensors have {total} values in all", str(self._rest))
         if unknown := self._unknown():
             problem = f"{self._name} does not record {unknown}. The agent's sensors are taken to be those of training."
@@ -148,7 +147,8 @@ def _sensor(weights: Weights, index: int) -> TrainedSensor:
         return TrainedSensor(image=image)
     if (key := f"{prefix}.{ENTITY_LAYER}.weight") in weights:
         own = weights.shape(f"{SELF_LAYER}.weight", 2)[0] if f"{SELF_LAYER}.weight" in weights else 0
-        return TrainedSensor(entity=weights.shape(key, 2)[1] - own)
+        if (entity := weights.shape(key, 2)[1] - own) > 0:
+            return TrainedSensor(entity=entity)
     if (key := f"{prefix}.normalizer.running_mean") in weights:
         return TrainedSensor(size=weights.shape(key, 1)[0])
     raise weights.unknown(f"the encoder of {contract.sensor_name(index)} is not one of ML-Agents' own")
