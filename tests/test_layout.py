@@ -13,7 +13,7 @@ LAYERS = [
     "sb3",
     "__init__",
     "pipeline playing",
-    "inference",
+    "inference robots",
     "sources compiler verify lint agents",
     "spec",
     "unity graph",

@@ -8,7 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ..unity.description import Joint, Slot
 from ..unity.targets import Target
+from .robot import Robot
 from .steps import Numbers, Placed, Step
 
 PREVIOUS_ACTION = "previous_action"
@@ -120,6 +122,10 @@ class Spec(Placed):
     discrete: Discrete | None = None
     checkpoint: Checkpoint = field(default_factory=Checkpoint)
     gym_wrapper: GymWrapper | None = None
+    rate: float | None = None  # decisions a second in training
+    slots: tuple[Slot, ...] = ()
+    robot: Robot | None = None
+    joints: tuple[Joint, ...] = ()  # of the robot, once `robot` has been turned into the other keys
     is_shipped: bool = field(default=False, compare=False)  # a shipped spec or an unchanged copy, which no user wrote
 
     @staticmethod

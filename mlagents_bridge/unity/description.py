@@ -1,0 +1,41 @@
+"""What an adapted model says of itself in its metadata."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Slot:
+    """Values that belong together. `tensor` is a sensor such as "obs_0", or "continuous" or "discrete"."""
+
+    tensor: str
+    start: int
+    size: int
+    name: str = ""
+
+
+@dataclass(frozen=True)
+class Joint:
+    """A joint of a robot, in radians or metres. None means that there is no limit, or that nothing gives the gain."""
+
+    name: str
+    kind: str = "hinge"  # or "slide"
+    low: float | None = None
+    high: float | None = None
+    effort: float | None = None  # the largest torque or force
+    stiffness: float | None = None
+    damping: float | None = None  # of the controller; a joint's passive damping is not part of it
+    pose: float = 0.0
+    body: str = ""  # the link that the joint moves
+
+
+@dataclass(frozen=True)
+class Description:
+    """`joints` are in the robot file's order, and there are none unless this is a robot model."""
+
+    slots: tuple[Slot, ...] = ()
+    baked_in: tuple[str, ...] = ()
+    assumed: tuple[str, ...] = ()
+    rate: float | None = None  # decisions a second
+    joints: tuple[Joint, ...] = ()
