@@ -8,6 +8,7 @@ _REFUSALS = {
     "bad-model": "The model or checkpoint cannot be read or run, or does not hold a usable policy.",
     "bad-spec": "The spec cannot be read, lacks something, or does not fit the policy or the agent.",
     "bad-agent": "The Unity agent cannot be read from what you gave.",
+    "bad-robot": "The robot's MJCF or URDF file cannot be read, or has a joint that cannot be driven.",
     "bad-target": "The target is not `any`, `barracuda`, `sentis` or an ML-Agents version from 2.0 on.",
     "cannot-compile": "The policy does something that cannot be rebuilt for Unity's engines.",
     "proof-failed": "The adapted model failed a test, such as acting like your policy, and was not written.",

@@ -16,3 +16,7 @@ STATE_DICT_TENSORS = 5_000  # in a plain state dict, apart from its optimiser
 WRITTEN_VALUES = 250_000  # in a spec file itself
 FOLDER_ENTRIES = 100_000  # that are searched for the checkpoint of a run
 ZIP_MEMBERS = 100_000  # torch writes one for each tensor
+XML_BYTES = 16 * 1024**2  # of a robot's file, with the files that it includes
+XML_ELEMENTS = 100_000  # in the same; a humanoid has about 500
+XML_NESTING = 200  # each link of a chain is one level, and so is each include
+XML_INCLUDES = 1000

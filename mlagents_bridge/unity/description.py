@@ -28,6 +28,10 @@ class Joint:
     damping: float | None = None  # of the controller; a joint's passive damping is not part of it
     pose: float = 0.0
     body: str = ""  # the link that the joint moves
+    axis: tuple[float, ...] = ()  # a unit vector in that link's frame, in the robot file's axes
+    passive_damping: float = 0.0  # of the joint itself; it adds to `damping`, and `effort` does not limit it
+    armature: float = 0.0  # the inertia of the motor's rotor, as the joint feels it
+    friction: float = 0.0  # dry friction, as a torque or force
 
 
 @dataclass(frozen=True)
