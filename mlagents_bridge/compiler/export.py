@@ -11,6 +11,7 @@ from ..graph.builder import GraphBuilder
 from ..graph.model import Model
 from ..spec.plan import Plan
 from ..unity import contract
+from ..unity.description import Description, description_metadata
 from ..unity.targets import Target
 from ..version import __version__
 from .core import CoreBuilder
@@ -53,12 +54,13 @@ def export(outputs: Mapping[str, Node], declared: Sequence[Node], plan: Plan) ->
     return graph.model(_OPSET, _IR_VERSION)
 
 
-def labelled(model: Model, target: Target, episode_start: bool) -> Model:
+def labelled(model: Model, target: Target, episode_start: bool, description: Description | None = None) -> Model:
     """`model` with a record of who made it and for what."""
     proto = onnx.ModelProto()
     proto.CopyFrom(model.proto)
     proto.producer_name, proto.producer_version = contract.PRODUCER, __version__
     labels = {contract.FORMAT_KEY: str(contract.FORMAT), contract.TARGET_KEY: target}
+    labels |= description_metadata(description) if description else {}
     onnx.helper.set_model_props(proto, labels | ({contract.EPISODE_START_KEY: "1"} if episode_start else {}))
     return Model(proto, model.weights)
 

@@ -17,21 +17,22 @@ from ..errors import BridgeError, ProofError, SpecError
 from ..files.writing import check_destination, write_atomically
 from ..graph.builder import serialize
 from ..graph.model import Model
-from ..inference.repair import is_ours
 from ..inference.resolve import Resolver
 from ..report import AdaptReport, Progress, refusal
 from ..report.wording import finding_text
 from ..sources.reading import read_source
 from ..sources.source import Source
-from ..spec.model import Spec
 from ..spec.plan import Plan
 from ..unity import contract
+from ..unity.description import Description
 from ..unity.targets import Target
 from ..verify.proof import Comparison, prove
 from ..verify.result import check_result
-from .bounds import gather_evidence, judge_bounds
+from .bounds import foresee_bounds, gather_evidence, judge_bounds
+from .describing import make_description
 from .destination import check_out
 from .doubts import find_doubts
+from .earlier import changes_nothing
 from .html_file import check_page, write_page
 from .note_kinds import SETTLED_BY_A_RECORDING
 from .options import Options, SpecLike, choose_target, read_options
@@ -108,10 +109,13 @@ def _build(
     findings = [*options.findings, *findings, *source.findings, *resolver.findings, *options.compare(plan)]
     roles = {role.output.name: role.kind for role in resolver.roles}
     evidence = gather_evidence(given, source, options.spec, resolver, plan)
+    spec, of_policy = resolver.spec, [*source.findings, *resolver.findings]
     del resolver  # its trace may hold copies of the weights
 
     compiled = compile_policy(source.model, plan, target, progress)
-    data = _to_bytes(source, compiled, options.spec, plan, target)
+    doubts = list(find_doubts(out, source, plan, compiled))
+    of_policy += [*compiled.findings, *foresee_bounds(source, plan, evidence), *doubts]
+    data = _to_bytes(source, compiled, plan, target, make_description(source, spec, plan, options.behavior, of_policy))
     compiled = compiled._replace(model=Model(onnx.ModelProto(), {}))  # from here on, only `data` counts
     written = _read_back(data)
     _check_rules(written, plan, target)
@@ -128,7 +132,7 @@ def _build(
 
     findings += [*compiled.findings, *proof.findings, *(replayed.findings if replayed else ())]
     findings += filter(None, [judge_bounds(source, plan, evidence, proof.raw_actions)])
-    findings += find_doubts(out, source, plan, compiled)
+    findings += doubts
     return Adaptation(data, target, source, roles, plan, compiled, proof, replayed, findings)
 
 
@@ -162,12 +166,11 @@ def _resolve(given: object, options: Options, progress: Progress | None) -> tupl
     raise last
 
 
-def _to_bytes(source: Source, compiled: Compiled, asked: Spec, plan: Plan, target: Target) -> bytes:
+def _to_bytes(source: Source, compiled: Compiled, plan: Plan, target: Target, description: Description) -> bytes:
     """Our own result keeps its graph if it needs no change, so that adapting it again does not make it grow."""
-    no_change = Spec(target=asked.target, agent=asked.agent, agent_file=asked.agent_file) == asked
-    is_finished = is_ours(source.model) and no_change and not check_result(source.model, plan.agent, target)
+    is_finished = changes_nothing(source.model, plan) and not check_result(source.model, plan.agent, target)
     resets = plan.episode_start is not None or contract.EPISODE_START_KEY in source.model.metadata
-    return serialize(labelled(source.model if is_finished else compiled.model, target, resets))
+    return serialize(labelled(source.model if is_finished else compiled.model, target, resets, description))
 
 
 def _compile_again(source: Model, target: Target, plan: Plan) -> Model:

@@ -59,6 +59,11 @@ def judge_bounds(source: Source, plan: Plan, evidence: BoundsEvidence, raw_actio
     return _without_steps(source, low, high) if not is_known and (not steps or evidence.is_shipped) else None
 
 
+def foresee_bounds(source: Source, plan: Plan, evidence: BoundsEvidence) -> list[Finding]:
+    """The judgement before the proof has run, for the description that is part of the bytes to prove."""
+    return list(filter(None, [judge_bounds(source, plan, evidence, np.zeros((0, plan.raw_actions)))]))
+
+
 def is_for_ml_agents(source: Source) -> bool:
     return any(port.name == contract.VERSION_NUMBER for port in source.model.outputs)
 

@@ -34,6 +34,7 @@ PRODUCER = "mlagents_bridge"
 TARGET_KEY = "mlagents_bridge.target"
 FORMAT_KEY = "mlagents_bridge.format"
 EPISODE_START_KEY = "mlagents_bridge.episode_start"  # present if the model clears its own memory
+DESCRIPTION_KEY = "mlagents_bridge.description"  # JSON; see description.py
 FORMAT = 1
 
 

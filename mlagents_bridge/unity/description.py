@@ -2,7 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, is_dataclass
+from functools import cache
+from typing import Any, get_args, get_origin, get_type_hints
+
+from . import contract
+
+CONTINUOUS, DISCRETE = "continuous", "discrete"  # the tensors of slots for actions; each branch counts as one value
 
 
 @dataclass(frozen=True)
@@ -43,3 +52,45 @@ class Description:
     assumed: tuple[str, ...] = ()
     rate: float | None = None  # decisions a second
     joints: tuple[Joint, ...] = ()
+    sensor_names: tuple[str, ...] = ()  # of obs_0, obs_1 and so on, images too; "" where none is known
+    episode_start: Slot | None = None  # the value that tells the model of an episode's first decision
+    settled: tuple[str, ...] = ()  # the kinds of steps that need no adding: "bounds", "normaliser" and "stacking"
+
+
+def read_description(metadata: Mapping[str, str]) -> Description:
+    """An empty description if the model has none, or a damaged one. Keys that a later release adds are ignored."""
+    try:
+        found: Description = _typed(Description, json.loads(metadata.get(contract.DESCRIPTION_KEY, "{}")))
+    except (ValueError, TypeError, OverflowError, RecursionError):
+        return Description()
+    return found if found.rate is None or 1e-6 <= found.rate <= 1e6 else Description()
+
+
+def description_data(description: Description) -> dict[str, Any]:
+    """As plain data, in which a number has one spelling whatever its Python type was."""
+    return asdict(_typed(Description, asdict(description)))
+
+
+def description_metadata(description: Description) -> dict[str, str]:
+    return {contract.DESCRIPTION_KEY: json.dumps(description_data(description), separators=(",", ":"))}
+
+
+_field_types = cache(get_type_hints)
+
+
+def _typed(kind: Any, value: Any) -> Any:
+    """Plain data as the annotated type `kind`. Raises TypeError or ValueError if it is something else."""
+    parts = get_args(kind)
+    if type(None) in parts:
+        return None if value in (None, math.inf, -math.inf) else _typed(parts[0], value)
+    if is_dataclass(kind) and isinstance(value, dict):
+        fields = {name: _typed(each, value[name]) for name, each in _field_types(kind).items() if name in value}
+        return kind(**fields)  # type: ignore[operator]
+    if get_origin(kind) is tuple and isinstance(value, (list, tuple)):
+        kinds = parts[:1] * len(value) if parts[-1] is ... else parts
+        return tuple(_typed(*pair) for pair in zip(kinds, value, strict=True))
+    if kind is float and math.isfinite(value):
+        return float(value)
+    if type(value) is kind and kind is not float:
+        return value
+    raise TypeError(f"{kind} was expected")
