@@ -83,6 +83,8 @@ _CHECKPOINTS = {
     "bad-settings": "The training settings cannot be read, or one of them is missing or invalid.",
     "mismatched-settings": "The training settings or the normalisation statistics belong to another model.",
     "unknown-architecture": "The checkpoint holds a network that mlagents_bridge cannot rebuild.",
+    "unknown-action-type": "A robot's side file shows that its actions are not joint targets, or may not be.",
+    "doubtful-joint-order": "A robot's side file names no joints, and its pose looks wrong in the order assumed.",
     "ran-code": "The policy needs code of its own, so the code in the zip was run.",
     "untrusted-code": "The zip holds code that must be run, but its name does not end in `.zip`.",
     "settings": "The message names the file that the training settings were read from.",

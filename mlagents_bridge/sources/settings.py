@@ -23,6 +23,7 @@ from ..text import SWITCHES, decode, plain
 _REFERENCE = re.compile(r"\$\{(\.*)(\w+(?:\.\w+)*)\}")  # Hydra's ${task.env.x} and ${..x}
 _USUAL_STEMS = ("agent", "config", "configuration")
 WITHOUT_SETTINGS = "To do without it, use this line, with your own activation:\n  checkpoint: {activation: elu}"
+_NAME_TAG = "tag:yaml.org,2002:python/name:"  # the rest of the tag names a function or a class
 _AS_SAVED = "Use the file that the trainer saved."
 _FILE = FileKind("training settings", limit=limits.SPEC_BYTES, if_too_large=_AS_SAVED)
 _JSON_PAIR = re.compile(r"\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}", re.IGNORECASE)  # an emoji, which YAML rejects
@@ -48,6 +49,14 @@ class Settings:
 
     def section(self, dotted: str) -> Settings:
         return Settings(self.path, self.root, (*self.keys, *dotted.split(".")))
+
+    def child(self, key: str) -> Settings:
+        """The section under one key, which may hold dots."""
+        return Settings(self.path, self.root, (*self.keys, key))
+
+    def listed_sections(self, key: str) -> list[Settings]:
+        value = self.get(key)
+        return [self.child(key).child(str(index)) for index in range(len(value) if isinstance(value, list) else 0)]
 
     def names(self) -> list[str]:
         value = self._look_up(self.keys)
@@ -85,6 +94,10 @@ class Settings:
         if value is not None and value <= 0:
             raise self.refuse(key, f"is {shown(word)}, but must be above zero")
         return value
+
+    def real(self, key: str) -> float:
+        """A number of either sign."""
+        return self._float(key, self.text(key))
 
     def numbers(self, key: str) -> list[float] | None:
         value = self.get(key)
@@ -133,7 +146,10 @@ class Settings:
         for _ in range(limits.NESTING):
             value: Any = self.root
             for key in keys:
-                value = value.get(key) if isinstance(value, dict) else None
+                if isinstance(value, list) and key.isdecimal() and len(key) < 9 and int(key) < len(value):
+                    value = value[int(key)]
+                else:
+                    value = value.get(key) if isinstance(value, dict) else None
             reference = _REFERENCE.fullmatch(value) if isinstance(value, str) else None
             if reference is None:
                 return value
@@ -159,6 +175,8 @@ class _PlainData:
         self._done: dict[Any, Any] = {}
 
     def of(self, node: Any) -> Any:
+        if node.id == "scalar" and node.tag.startswith(_NAME_TAG):
+            return node.tag.removeprefix(_NAME_TAG)
         if node.id == "scalar":
             return None if not node.style and node.value in ("", "~", "null", "Null", "NULL") else node.value
         if node not in self._done:
