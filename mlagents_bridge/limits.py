@@ -11,6 +11,7 @@ ASSET_BYTES = 512 * 1024**2  # of one prefab or scene
 RECORDING_BYTES = 1024**3  # of its arrays, unpacked
 SPEC_BYTES = 4 * 1024**2
 SPEC_VALUES = 1_000_000  # in a YAML file, with aliases expanded
+SLOTS = 10_000  # that a spec names
 PICKLE_STEPS = 500_000  # instructions in one pickle; a checkpoint takes about 30 for each tensor
 STATE_DICT_TENSORS = 5_000  # in a plain state dict, apart from its optimiser
 WRITTEN_VALUES = 250_000  # in a spec file itself

@@ -17,6 +17,7 @@ from ..unity.contract import sensor_index
 from ..unity.targets import parse_target
 from .model import KINDS, PREVIOUS_ACTION, Agent, Checkpoint, Continuous, Discrete, Feed, GymWrapper, Selection, Spec
 from .paths import find_spec, is_shipped, read_path, read_spec_text
+from .slot_loader import read_rate, read_slots
 from .step_loader import StepReader, read_std
 from .steps import Numbers
 from .tree import Entry, from_python, from_yaml, shown, suggest
@@ -53,7 +54,7 @@ def _spec(root: Entry, name: str, folder: Path) -> Spec:
     written = root.entries("a spec", "`actions:`")
     if "version" in written and not written["version"].null:  # a later version may have keys that are unknown here
         _check_version(written["version"])
-    found = root.fields("a spec", _KEYS)
+    found = root.fields("a spec", (*_KEYS, "rate", "slots"))
     absent, steps = Entry({}, name), StepReader(folder)
     agent = found.get("agent", absent)
     from_file = isinstance(agent.value, str)
@@ -68,6 +69,8 @@ def _spec(root: Entry, name: str, folder: Path) -> Spec:
         episode_start=_episode_start(found["episode_start"]) if "episode_start" in found else None,
         checkpoint=_checkpoint(found.get("checkpoint", absent), folder),
         gym_wrapper=_gym_wrapper(written["gym_wrapper"]) if "gym_wrapper" in written else None,
+        rate=read_rate(found["rate"]) if "rate" in found else None,
+        slots=read_slots(found.get("slots", absent)),
         place=name,
         **_actions(found.get("actions", absent), steps),
     )

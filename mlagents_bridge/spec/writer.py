@@ -9,6 +9,7 @@ from pathlib import PurePath
 from typing import Any
 
 from .model import Agent, Checkpoint, Continuous, Discrete, Feed, GymWrapper, Selection, Spec
+from .slot_loader import slots_data
 from .steps import Clip, History, Normalize, Numbers, Offset, Reorder, Rescale, Scale, Simple, Step
 
 _MISREAD = re.compile(r".*\[[-0-9 ]*:[-0-9 ]*\]|[-+]?[0-9.]+[eE]-[0-9]+", re.S)  # as a slice, or as a number
@@ -27,6 +28,8 @@ def spec_to_dict(spec: Spec) -> dict[str, Any]:
         actions=actions or None,
         checkpoint=_data(spec.checkpoint) or None,
         gym_wrapper=spec.gym_wrapper,
+        rate=spec.rate,
+        slots=slots_data(spec.slots) or None,
     )
 
 

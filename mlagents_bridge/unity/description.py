@@ -12,6 +12,7 @@ from typing import Any, get_args, get_origin, get_type_hints
 from . import contract
 
 CONTINUOUS, DISCRETE = "continuous", "discrete"  # the tensors of slots for actions; each branch counts as one value
+RATES = (0.001, 100_000)  # the fewest and the most decisions a second
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ def read_description(metadata: Mapping[str, str]) -> Description:
         found: Description = _typed(Description, json.loads(metadata.get(contract.DESCRIPTION_KEY, "{}")))
     except (ValueError, TypeError, OverflowError, RecursionError):
         return Description()
-    return found if found.rate is None or 1e-6 <= found.rate <= 1e6 else Description()
+    return found if found.rate is None or RATES[0] <= found.rate <= RATES[1] else Description()
 
 
 def description_data(description: Description) -> dict[str, Any]:
