@@ -121,6 +121,15 @@ _CHECKPOINTS = {
     "traced-value": "A PyTorch module reads a tensor's value in Python, and the export keeps that value fixed.",
 }
 
+_ROBOTS = {
+    "robot": "The result is a robot model. The message gives its decision rate and what the policy observes.",
+    "robot-mismatch": "The robot file, the settings and the policy do not have the same joints or sizes.",
+    "doubtful-robot": "The joint limits or the policy's normaliser suggest that the robot is described wrongly.",
+    "assumed-joint-order": "The policy is assumed to have its joints in the order of the robot file.",
+    "supplied-term": "The policy observes a term that your own code must put into the sensor.",
+    "robot-not-applied": "The trainer saved the settings of a robot, and they are not applied without `--robot`.",
+}
+
 _AGENT = {
     "missing-file": "The agent's file does not exist.",
     "not-a-file": "The agent's path leads to a folder, or to something else that is not an ordinary file.",
@@ -267,6 +276,7 @@ CODES: dict[str, dict[str, str]] = {
     "Adapting": _ADAPTING,
     "Inference": _INFERENCE,
     "Checkpoints": _CHECKPOINTS,
+    "Robots": _ROBOTS,
     "The agent": _AGENT,
     "Check: the model and ML-Agents": _INTERFACE,
     "Check: the graph and the engines": _ENGINES,

@@ -25,6 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("out", metavar="OUT", help="the .onnx file to write")
     add_agent_options(parser)
+    parser.add_argument("--robot", metavar="FILE", help="the robot's MJCF or URDF file, for a robot's policy")
     parser.add_argument(
         "--target", metavar="T", help="any (the default), barracuda, sentis, or an ML-Agents package version"
     )
@@ -46,7 +47,7 @@ def run(args: argparse.Namespace) -> int:
     from ..pipeline.options import read_options
 
     with contextlib.closing(console.ProgressBar()) as progress:
-        options = read_options(args.spec, args.agent, args.behavior, args.target, args.sample)
+        options = read_options(args.spec, args.agent, args.behavior, args.target, args.sample, args.robot)
         report = run_adapt(Path(args.source), args.out, options, Checks(args.against, args.strict, args.html), progress)
     if args.json:
         console.say_json(report.to_dict())

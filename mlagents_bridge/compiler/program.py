@@ -10,7 +10,7 @@ import numpy as np
 from ..errors import CompileError
 from ..graph.model import Model
 from ..report import Finding, Progress, note, warning
-from ..spec.model import PREVIOUS_ACTION
+from ..spec.model import PREVIOUS_ACTION, EpisodeTime
 from ..spec.plan import Plan, ProofHints
 from ..unity import contract
 from ..unity.targets import Target
@@ -23,6 +23,7 @@ from .observations import MemorySlots, PolicyInputs
 from .passes import optimize
 from .passes.rewriting import rewrite
 from .steps import apply_steps
+from .trace.formulas import greater, logical_not
 from .trace.placement import place
 from .trace.values import Trace, Value
 
@@ -63,6 +64,8 @@ class _Compilation:
     def compiled(self) -> Compiled:
         plan, outputs = self._plan, self._actions()
         start = self._observations.source(plan.episode_start) if plan.episode_start else None
+        if start is not None and isinstance(plan.episode_start, EpisodeTime):
+            start = logical_not(greater(start, 0))
         slots, update = self._memory.pack(outputs.values(), start)
         outputs |= {contract.RECURRENT_OUT: update} if update else {}
         draws, columns = self._pack_noise(outputs)

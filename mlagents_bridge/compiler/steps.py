@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ..spec.steps import Clip, History, Normalize, Numbers, Offset, Reorder, Rescale, Scale, Simple, Step
+from .trace.elementwise import apply
 from .trace.formulas import clip, sigmoid, tanh
 from .trace.values import Value, move
 
@@ -48,6 +49,8 @@ def _apply(x: Value, step: Step, columns: int) -> Value:
             return move(x, lambda array: np.take(array, order, columns))
         case Simple("flip_vertical"):
             return move(x, lambda array: np.flip(array, 1 if columns == 0 else 0))
+        case Simple("sin"):
+            return apply("Sin", x)
         case Simple("barracuda_buffer"):
             return x.reshape(x.shape[::-1]).transpose()
     assert isinstance(step, Simple)

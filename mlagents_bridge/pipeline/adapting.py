@@ -20,7 +20,6 @@ from ..graph.model import Model
 from ..inference.resolve import Resolver
 from ..report import AdaptReport, Progress, refusal
 from ..report.wording import finding_text
-from ..sources.reading import read_source
 from ..sources.source import Source
 from ..spec.plan import Plan
 from ..unity import contract
@@ -36,6 +35,7 @@ from .earlier import changes_nothing
 from .html_file import check_page, write_page
 from .note_kinds import SETTLED_BY_A_RECORDING
 from .options import Options, SpecLike, choose_target, read_options
+from .robot_model import read_policy, with_robot
 from .summary import Adaptation, summarize
 
 if TYPE_CHECKING:
@@ -65,6 +65,7 @@ def adapt(
     against: str | os.PathLike[str] | None = None,
     strict: bool = False,
     html: str | os.PathLike[str] | None = None,
+    robot: str | os.PathLike[str] | None = None,
 ) -> AdaptReport:
     """Write `out`, a model that ML-Agents plays as `source` acts in Python.
 
@@ -73,9 +74,11 @@ def adapt(
     `agent` is the path of a prefab, scene, .demo or working model, or a BehaviorSpec of mlagents-envs.
     `against` is the path of a recording whose decisions the result must repeat. With `strict`, a warning is a refusal.
     `html` is the path of a web page to write the report to.
+    `robot` is the path of an MJCF or URDF file, and makes the result a robot model.
     A refusal raises BridgeError and leaves `out` as it was.
     """
-    return run_adapt(source, out, read_options(spec, agent, behavior, target, sample), Checks(against, strict, html))
+    options = read_options(spec, agent, behavior, target, sample, robot)
+    return run_adapt(source, out, options, Checks(against, strict, html))
 
 
 def run_adapt(
@@ -158,9 +161,10 @@ def _resolve(given: object, options: Options, progress: Progress | None) -> tupl
     for spec in options.attempts():
         try:
             if source is None or source.depends_on_agent:
-                source = read_source(given, spec)
-            resolver = Resolver(source, spec, progress)
-            return source, resolver, resolver.resolve()
+                source = read_policy(given, spec)
+            noted, spec = with_robot(source, spec)
+            resolver = Resolver(noted, spec, progress)
+            return noted, resolver, resolver.resolve()
         except SpecError as error:
             last = error
     raise last

@@ -4,6 +4,7 @@ from ..codes import CODES
 
 # The report lists the notes with these codes in its first lines.
 BAKED_IN = {
+    "robot",
     "chain",
     "wrappers",
     "normalized",
@@ -29,6 +30,8 @@ ASSUMED = {
     "scores-may-not-be-logits",
     "state-not-carried",
     "buffer-layout",
+    "supplied-term",
+    "robot-not-applied",
     "image-order",
     "unread-scripts",
     "incomplete",
@@ -44,6 +47,8 @@ SETTLED_BY_A_RECORDING = {
     "environment",
     "assumed",
     "assumed-width",
+    "assumed-joint-order",
+    "doubtful-robot",
     "assumed-continuous",
     "assumed-branches",
     "assumed-branch-order",

@@ -12,6 +12,7 @@ from ..errors import BridgeError, SpecError
 from ..report import Finding, note, warning
 from ..spec.model import Spec
 from ..spec.plan import Plan
+from ..spec.robot import Robot
 from ..unity.targets import Target, parse_target
 from .agent_sizes import agent_findings, compare_sizes, possible_agents
 
@@ -44,11 +45,14 @@ def read_options(
     behavior: str | None = None,
     target: str | None = None,
     sample: bool | None = None,
+    robot: str | os.PathLike[str] | None = None,
 ) -> Options:
     spec = Spec.load(given) if given is not None else Spec()
     spec = replace(
         spec, target=parse_target(target) if target else spec.target, sample=spec.sample if sample is None else sample
     )
+    if robot is not None:
+        spec = replace(spec, robot=replace(spec.robot or Robot(), file=Path(robot)))
     agent = spec.agent_file if agent is None else agent
     files = (Path(given),) if isinstance(given, (str, os.PathLike)) else ()
     if agent is None:

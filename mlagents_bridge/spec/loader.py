@@ -15,8 +15,21 @@ from ..errors import LimitError, SpecError
 from ..text import plain
 from ..unity.contract import sensor_index
 from ..unity.targets import parse_target
-from .model import KINDS, PREVIOUS_ACTION, Agent, Checkpoint, Continuous, Discrete, Feed, GymWrapper, Selection, Spec
+from .model import (
+    KINDS,
+    PREVIOUS_ACTION,
+    Agent,
+    Checkpoint,
+    Continuous,
+    Discrete,
+    EpisodeTime,
+    Feed,
+    GymWrapper,
+    Selection,
+    Spec,
+)
 from .paths import find_spec, is_shipped, read_path, read_spec_text
+from .robot_loader import read_robot_section
 from .slot_loader import read_rate, read_slots
 from .step_loader import StepReader, read_std
 from .steps import Numbers
@@ -24,7 +37,18 @@ from .tree import Entry, from_python, from_yaml, shown, suggest
 
 VERSION = 1
 
-_KEYS = ("version", "target", "agent", "inputs", "memory", "episode_start", "actions", "checkpoint", "gym_wrapper")
+_KEYS = (
+    "version",
+    "target",
+    "agent",
+    "inputs",
+    "memory",
+    "episode_start",
+    "actions",
+    "checkpoint",
+    "gym_wrapper",
+    "robot",
+)
 _OTHER_SOURCES = ("action_masks", PREVIOUS_ACTION, "epsilon")
 _SLICE = re.compile(r"(.+)\[ ?(-?[0-9]{1,18})? ?: ?(-?[0-9]{1,18})? ?\]", re.S)
 
@@ -71,6 +95,7 @@ def _spec(root: Entry, name: str, folder: Path) -> Spec:
         gym_wrapper=_gym_wrapper(written["gym_wrapper"]) if "gym_wrapper" in written else None,
         rate=read_rate(found["rate"]) if "rate" in found else None,
         slots=read_slots(found.get("slots", absent)),
+        robot=read_robot_section(written["robot"], folder) if "robot" in written else None,
         place=name,
         **_actions(found.get("actions", absent), steps),
     )
@@ -144,6 +169,9 @@ def _source(node: Entry, key: str) -> Selection:
 
 
 def _episode_start(node: Entry) -> Selection:
+    if isinstance(node.value, dict) and (time := node.fields("episode_start", ("time",)).get("time")):
+        value = _episode_start(time)
+        return EpisodeTime(value.name, value.start, value.stop, place=value.place)
     selection = _source(node, "episode_start")
     if sensor_index(selection.name) is None:
         raise node.expected("episode_start", "one value of a sensor, such as obs_0[7:8]")

@@ -35,6 +35,11 @@ class Selection(Placed):
 
 
 @dataclass(frozen=True)
+class EpisodeTime(Selection):
+    """An `episode_start` that is the time since the episode began, and so is 0 where a flag would be 1."""
+
+
+@dataclass(frozen=True)
 class Feed(Placed):
     """What one input of the policy gets: a constant, or `parts` and then the steps.
 

@@ -58,4 +58,5 @@ class Robot(Placed):
     action_clip: Clip | None = None  # of the network's output, before anything else and before previous_action
     observe: tuple[Term, ...] | None = None
     history: int | None = None  # frames of the whole input, oldest first, as opposed to term by term
+    history_start: str | None = None  # as in the History step; by default "first"
     observation_clip: Clip | None = None  # of the whole input

@@ -10,7 +10,7 @@ from .. import limits
 from ..errors import LimitError, SpecError
 from ..report import Finding, warning
 from .model import Feed, Selection
-from .steps import Clip, History, Normalize, Numbers, Offset, Reorder, Rescale, Scale, Simple, Step
+from .steps import FUNCTIONS, Clip, History, Normalize, Numbers, Offset, Reorder, Rescale, Scale, Simple, Step
 
 Shape = tuple[int, ...]
 
@@ -57,7 +57,7 @@ def after_steps(shape: Shape, steps: Sequence[Step], findings: list[Finding] | N
             sizes[columns] = len(step.order)
         elif isinstance(step, History):
             sizes[0 if len(shape) == 2 else columns] *= step.frames
-        elif isinstance(step, Simple) and step.name not in ("tanh", "sigmoid"):
+        elif isinstance(step, Simple) and step.name not in FUNCTIONS:
             _check_layout(step, shape, columns)
             if step.name == "channels_last":
                 sizes, columns = [*shape[1:], shape[0]], -1

@@ -59,13 +59,13 @@ class StepReader:
             case "offset":
                 return Offset(setting.numbers(name), place=setting.place)
             case "clip":
-                return Clip(*_bounds(setting, name), place=setting.place)
+                return Clip(*read_bounds(setting, name, infinite=True), place=setting.place)
             case "rescale":
-                return Rescale(*_bounds(setting, name), place=setting.place)
+                return Rescale(*read_bounds(setting, name), place=setting.place)
             case "reorder":
                 return _reorder(setting)
             case "history":
-                return _history(setting)
+                return read_history(setting)
         found = setting.fields("normalize", ("mean", "std", "var", "epsilon", "clip", "file", "key"), names=("key",))
         return self._saved_normalize(found, input_name) if "file" in found else _normalize(setting, found)
 
@@ -122,11 +122,11 @@ def _check_name(name: str, node: Entry) -> None:
         raise node.refuse(f"{shown(name)} is not a step.", suggest(name, (*_EXAMPLES, *SIMPLE_STEPS)))
 
 
-def _bounds(node: Entry, key: str) -> tuple[Numbers, Numbers]:
+def read_bounds(node: Entry, key: str, infinite: bool = False) -> tuple[Numbers, Numbers]:
     layout = "For bounds per column, list all the lows and then all the highs: [[-1, 0], [1, 2]]."
     if len(node.several()) != 2:
         raise node.expected(key, "[low, high]", layout)
-    low, high = (end.numbers(key, infinite=key == "clip") for end in node.several())
+    low, high = (end.numbers(key, infinite) for end in node.several())
     pairs = _columns(node, f"{key} has {len(low)} lows and {len(high)} highs", low, high)
     advice = layout if len(pairs) > 1 else "Write [low, high]."
     for column, (least, most) in enumerate(pairs):
@@ -151,13 +151,13 @@ def _reorder(node: Entry) -> Reorder:
     return Reorder(tuple(entry.whole("a column of reorder", 0) for entry in node.value), place=node.place)
 
 
-def _history(node: Entry) -> History:
+def read_history(node: Entry, start: str = "zeros") -> History:
     found = node.fields("history", ("frames", "start")) if isinstance(node.value, dict) else {"frames": node}
     if "frames" not in found:
         raise node.refuse(
             "history needs the number of frames.", "Write, for example, {history: {frames: 4, start: first}}."
         )
-    start = found["start"].choice("start", ("zeros", "first")) if "start" in found else "zeros"
+    start = found["start"].choice("start", ("zeros", "first")) if "start" in found else start
     return History(found["frames"].whole("history", 1, limits.LOOP_TRIPS), start, place=node.place)
 
 

@@ -70,7 +70,8 @@ class Simple(Placed):
     name: str
 
 
+FUNCTIONS = ("tanh", "sigmoid", "sin")
 # barracuda_buffer lays a buffer sensor out as Barracuda delivers it, for a model that was made to undo that.
-SIMPLE_STEPS = ("tanh", "sigmoid", "channels_last", "flip_vertical", "barracuda_buffer")
+SIMPLE_STEPS = (*FUNCTIONS, "channels_last", "flip_vertical", "barracuda_buffer")
 
 Step = Scale | Offset | Clip | Rescale | Normalize | Reorder | History | Simple

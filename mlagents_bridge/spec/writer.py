@@ -8,7 +8,8 @@ from collections.abc import Mapping
 from pathlib import PurePath
 from typing import Any
 
-from .model import Agent, Checkpoint, Continuous, Discrete, Feed, GymWrapper, Selection, Spec
+from .model import Agent, Checkpoint, Continuous, Discrete, EpisodeTime, Feed, GymWrapper, Selection, Spec
+from .robot import Robot, Term
 from .slot_loader import slots_data
 from .steps import Clip, History, Normalize, Numbers, Offset, Reorder, Rescale, Scale, Simple, Step
 
@@ -30,6 +31,7 @@ def spec_to_dict(spec: Spec) -> dict[str, Any]:
         gym_wrapper=spec.gym_wrapper,
         rate=spec.rate,
         slots=slots_data(spec.slots) or None,
+        robot=spec.robot,
     )
 
 
@@ -84,6 +86,12 @@ def _data(value: Any) -> Any:
     match value:
         case Spec():
             return spec_to_dict(value)
+        case EpisodeTime(name, start, stop):
+            return {"time": _data(Selection(name, start, stop))}
+        case Robot():
+            return _robot_keys(value, Robot())
+        case Term(name):
+            return {name: keys} if (keys := _robot_keys(value, Term(name))) else name
         case Selection():
             return f"{value}[:]" if value.whole and _MISREAD.fullmatch(value.name) else str(value)
         case Feed():
@@ -105,6 +113,14 @@ def _data(value: Any) -> Any:
     if isinstance(value, Step):
         return _data(_step(value))
     return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _robot_keys(value: Robot | Term, default: Robot | Term) -> dict[str, Any]:
+    keys = {key: x for key, x in vars(value).items() if key != "place" and x != getattr(default, key)}
+    keys |= {key: _step(x)["clip"] for key, x in keys.items() if isinstance(x, Clip)}
+    if keys.pop("history_start", "first") != "first":
+        keys["history"] = {"frames": value.history, "start": value.history_start}
+    return _given(**keys)
 
 
 def _feed(feed: Feed) -> Any:

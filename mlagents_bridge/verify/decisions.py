@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..spec.model import EpisodeTime
 from ..spec.plan import Plan, ProofHints, Range
 from ..spec.steps import History
 from ..unity import contract
@@ -97,6 +98,8 @@ def make_decisions(
     if flag := plan.episode_start:
         starts = np.zeros((steps, agents, 1))
         starts[0, ::2], starts[steps // 2, 1::3] = 1, 1
+        if isinstance(flag, EpisodeTime):
+            starts = (1 - starts) * random.uniform(0.001, 2, starts.shape)
         sensors[contract.sensor_index(flag.name) or 0].reshape(steps, agents, -1)[..., flag.start : flag.stop] = starts
     width = max((columns.stop for columns in hints.noise.values()), default=0)
     epsilon = random.normal((steps, agents, width)).astype(np.float32)

@@ -16,7 +16,7 @@ from ..unity import contract
 from .decisions import Decisions
 from .scores import BranchScores, logarithms, scores_behind
 from .source import SourceGraph, Tensors, gumbel
-from .steps import Frames, cut, run_feed, run_steps
+from .steps import Frames, cut, is_first, run_feed, run_steps
 
 
 class ExpectedAction(NamedTuple):
@@ -82,7 +82,7 @@ class ReferencePolicy:
             epsilon, feeds = decisions.epsilon[step], []
             for i in range(decisions.agents):
                 seen = {contract.sensor_name(n): sensor[step, i] for n, sensor in enumerate(decisions.sensors)}
-                if plan.episode_start and cut(seen[plan.episode_start.name], plan.episode_start).item() > 0.5:
+                if (flag := plan.episode_start) and is_first(flag, cut(seen[flag.name], flag)).item():
                     agents[i] = _AgentMemory()
                 seen[contract.ACTION_MASKS] = decisions.masks[step, i]
                 feeds.append(self._inputs(agents[i], seen, epsilon[i]))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ..spec.model import Feed, Selection
+from ..spec.model import EpisodeTime, Feed, Selection
 from ..spec.steps import Clip, History, Normalize, Numbers, Offset, Reorder, Rescale, Scale, Simple, Step
 
 Frames = dict[tuple[object, ...], list[np.ndarray]]  # each history step's frames so far
@@ -14,6 +14,11 @@ Frames = dict[tuple[object, ...], list[np.ndarray]]  # each history step's frame
 
 def cut(array: np.ndarray, part: Selection) -> np.ndarray:
     return array if part.whole else array.ravel()[part.start : part.stop]
+
+
+def is_first(flag: Selection, values: np.ndarray) -> np.ndarray:
+    """Whether each value of `episode_start` marks the first decision of an episode."""
+    return values <= 0 if isinstance(flag, EpisodeTime) else values > 0.5
 
 
 def run_feed(feed: Feed, source: Callable[[str], np.ndarray], frames: Frames, key: tuple[object, ...]) -> np.ndarray:
@@ -64,6 +69,8 @@ def _run_step(x: np.ndarray, step: Step, channels_first: bool) -> np.ndarray:
         return x[:, ::-1] if channels_first else x[::-1]
     if step.name == "barracuda_buffer":
         return as_barracuda_delivers(x)
+    if step.name == "sin":
+        return np.sin(x)
     return np.tanh(x) if step.name == "tanh" else 1 / (1 + np.exp(-x))
 
 

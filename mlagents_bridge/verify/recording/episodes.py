@@ -9,8 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...errors import RecordingError
+from ...spec.model import EpisodeTime
 from ...spec.plan import Plan
 from ...unity.contract import ACTION_MASKS, sensor_index, sensor_name
+from ..steps import is_first
 from .reading import CONTINUOUS, DISCRETE, FIRST, Recording
 
 Shape = tuple[int, ...]
@@ -53,10 +55,10 @@ def as_episodes(recording: Recording, plan: Plan) -> Episodes:
     first = read(FIRST, 1, 0)[..., 0] != 0
     first[0] = True
     sensors = [np.asarray(x, np.float32).reshape(*steps_and_agents, *x.shape[len(axes) :]) for x in sensors]
-    if flag := _flag(plan):
+    if plan.episode_start and (flag := _flag(plan)):
         if [sensor.shape[2:] for sensor in sensors] != list(plan.sensors):
             sensors = _with_flag(sensors, first, plan, *flag)
-        first |= sensors[flag[0]].reshape(*steps_and_agents, -1)[..., flag[1]] > 0.5
+        first |= is_first(plan.episode_start, sensors[flag[0]].reshape(*steps_and_agents, -1)[..., flag[1]])
     if plan.choices != plan.branches and recording.arrays[DISCRETE].size == first.size:  # the policy's one choice
         choices = np.concatenate(np.unravel_index(_joint(recording, read(DISCRETE, 1, 0), plan), plan.branches), -1)
     else:
@@ -124,7 +126,7 @@ def _flag(plan: Plan) -> tuple[int, int] | None:
 def _without_flag(plan: Plan) -> list[Shape]:
     """The flag is usually added for Unity alone, so the training environment lacks it."""
     shapes, flag = list(plan.sensors), _flag(plan)
-    if flag and len(shapes[flag[0]]) == 1:
+    if flag and len(shapes[flag[0]]) == 1 and not isinstance(plan.episode_start, EpisodeTime):
         shapes[flag[0]] = (shapes[flag[0]][0] - 1,)
     return [shape for shape in shapes if shape != (0,)]
 
