@@ -129,6 +129,8 @@ PLACES = {
     "discrete": ["actions: {discrete: {WORD: }}"],
     "kind": ["actions: {discrete: {kind: WORD}}"],
     "checkpoint": ["checkpoint: {WORD: }"],
+    "robot": ["robot: {WORD: }"],
+    "term": ["robot: {observe: [WORD]}"],
     "gym_wrapper": ["gym_wrapper: {WORD: }"],
 }
 
