@@ -35,7 +35,7 @@ from .earlier import changes_nothing
 from .html_file import check_page, write_page
 from .note_kinds import SETTLED_BY_A_RECORDING
 from .options import Options, SpecLike, choose_target, read_options
-from .robot_model import read_policy, with_robot
+from .robot_model import doubt_terms, read_policy, with_robot
 from .summary import Adaptation, summarize
 
 if TYPE_CHECKING:
@@ -116,7 +116,7 @@ def _build(
     del resolver  # its trace may hold copies of the weights
 
     compiled = compile_policy(source.model, plan, target, progress)
-    doubts = list(find_doubts(out, source, plan, compiled))
+    doubts = [*find_doubts(out, source, plan, compiled), *doubt_terms(spec, compiled.hints.ranges)]
     of_policy += [*compiled.findings, *foresee_bounds(source, plan, evidence), *doubts]
     data = _to_bytes(source, compiled, plan, target, make_description(source, spec, plan, options.behavior, of_policy))
     compiled = compiled._replace(model=Model(onnx.ModelProto(), {}))  # from here on, only `data` counts

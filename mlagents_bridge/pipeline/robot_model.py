@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ..errors import SpecError
@@ -46,9 +46,9 @@ def with_robot(source: Source, spec: Spec) -> tuple[Source, Spec]:
     return replace(source, notes=notes, module=module), spec
 
 
-def doubt_terms(spec: Spec, sensor: Range) -> Iterator[Finding]:
+def doubt_terms(spec: Spec, ranges: Sequence[Range]) -> Iterator[Finding]:
     """A policy's normaliser shows what each value was on average in training, and gravity mostly pointed down."""
-    if spec.joints and sensor.known[_GRAVITY_UP] and not -1.2 < (mean := sensor.centre[_GRAVITY_UP]) < -0.3:
+    if spec.joints and ranges[0].known[_GRAVITY_UP] and not -1.2 < (mean := ranges[0].centre[_GRAVITY_UP]) < -0.3:
         yield warning(
             "doubtful-robot",
             f"The policy's normaliser has a mean of {mean:.2g} where it gets gravity's z, which is -1 for an upright "

@@ -15,7 +15,7 @@ from ..spec.robot import Robot, Term
 from ..spec.steps import Clip, History, Offset, Reorder, Scale, Step
 from ..text import counted, listed, plain, quoted
 from ..unity import contract
-from ..unity.description import Slot
+from ..unity.description import CONTINUOUS, Slot
 from .joints import by_name, described_joints, policy_joints, require_joints
 from .robot_file import RobotFile
 from .sensor import TIME, RobotSensor, reordering, values_of
@@ -57,12 +57,12 @@ def lowered(spec: Spec, source: Source, file: RobotFile, notes: Notes) -> Spec:
     return replace(
         spec,
         robot=None,
-        agent=_agent(spec.agent, sum(slot.size for slot in (*own.values(), *supplied)), len(joints)),
+        agent=_agent(spec.agent, sum(slot.size for slot in (*own.values(), *supplied)), len(joints), len(acted)),
         inputs={**spec.inputs, port.name: feed},
         episode_start=EpisodeTime(time.name, time.start, time.stop),
         continuous=replace(head, then=(*to_action, *_to_targets(robot, acted, pose, file))),
         rate=robot.rate,
-        slots=(*own.values(), *supplied, *(Slot("continuous", i, 1, name) for i, name in enumerate(file.names))),
+        slots=(*own.values(), *supplied, *(Slot(CONTINUOUS, i, 1, name) for i, name in enumerate(file.names))),
         joints=joints,
     )
 
@@ -147,12 +147,13 @@ def _observation_input(spec: Spec, source: Source, total: int) -> Port:
     return ports[0]
 
 
-def _agent(stated: Agent, size: int, joints: int) -> Agent:
+def _agent(stated: Agent, size: int, joints: int, acted: int) -> Agent:
+    """Inference looks for an output of the agent's size, so that size stays open if the policy moves fewer joints."""
     if stated.sensors not in (None, ((size,),)) or stated.continuous not in (None, joints) or stated.branches:
         problem = f"the agent does not fit the robot model, which has one sensor of {size} values and {joints} actions."
         fix = f"Set Space Size to {size} and Continuous Actions to {joints}, with no other sensors or branches."
         raise SpecError(problem, "robot-mismatch", place=stated.place, fix=fix)
-    return Agent(((size,),), joints, (), place=stated.place)
+    return Agent(((size,),), joints if acted == joints else None, (), place=stated.place)
 
 
 def _to_targets(robot: Robot, acted: Sequence[str], pose: dict[str, float], file: RobotFile) -> list[Step]:

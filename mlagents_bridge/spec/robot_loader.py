@@ -10,6 +10,7 @@ from typing import Any
 
 from .paths import read_path
 from .robot import JOINT_TERMS, TERMS, PerJoint, Robot, Term
+from .slot_loader import read_rate
 from .step_loader import read_bounds, read_history
 from .steps import Clip
 from .tree import Entry, shown, suggest
@@ -18,7 +19,7 @@ from .tree import Entry, shown, suggest
 def read_robot_section(node: Entry, folder: Path) -> Robot:
     readers: dict[str, Callable[[Entry, str], Any]] = {
         **dict.fromkeys(("file", "settings"), partial(read_path, folder=folder)),
-        "rate": _positive,
+        "rate": lambda entry, _: read_rate(entry),
         **dict.fromkeys(("joints", "action_joints"), _names),
         "pose": _pose,
         **dict.fromkeys(("stiffness", "damping", "action_scale", "action_offset"), _per_joint),
