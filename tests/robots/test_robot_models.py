@@ -8,7 +8,6 @@ import onnx
 import pytest
 import yaml
 from hypothesis import given
-from hypothesis import strategies as st
 from onnx import helper, numpy_helper
 
 import mlagents_bridge

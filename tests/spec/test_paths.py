@@ -9,7 +9,7 @@ from mlagents_bridge.spec.model import Continuous, Spec
 from mlagents_bridge.spec.steps import Clip
 from tests.spec.saved_statistics import statistics
 
-SHIPPED = ["continuous", "discrete", "hybrid", "multi-discrete", "recurrent", "visual"]
+SHIPPED = ["continuous", "discrete", "hybrid", "multi-discrete", "recurrent", "robot", "visual"]
 
 
 @pytest.fixture(autouse=True)
