@@ -109,6 +109,7 @@ _CHECKPOINTS = {
     "stacked-after-normalizing": "The first decisions of an episode differ from training, as frames arrive stacked.",
     "action-bounds": "The message says whether and how the model limits its continuous actions.",
     "switches": "Each MultiBinary action became a discrete branch of size 2.",
+    "description-lost": "A part of an adapted model's description is damaged, or is no longer true.",
     "repeated-step": "A step in the spec repeats something that the model does already.",
     "narrower-clip": "A `clip` step in the spec cuts off actions that the policy could take in training.",
     "first-previous-action": "At the first decision of an episode, `previous_action` is not all zeros.",

@@ -17,10 +17,10 @@ from ..spec.steps import Clip, History, Normalize, Rescale
 from ..text import plain
 from ..unity import contract
 from ..unity.description import Description
-from .earlier import still_true
+from .earlier import further_steps, still_true
 from .note_kinds import ASSUMED, BAKED_IN
 from .slots import EPISODE_START, check_slots, cover, known_slots, selected, telling, tensor_sizes
-from .wiring import steps_of_the_spec, used_feeds
+from .wiring import used_feeds
 
 if TYPE_CHECKING:
     from ..agents.behavior import Behavior
@@ -40,15 +40,10 @@ def make_description(
     described = with_names(earlier, replace(spec, agent=plan.agent, inputs=used_feeds(plan)), behavior)
     return replace(
         described,
-        baked_in=(*earlier.baked_in, *dict.fromkeys(baked_in), *further_steps(source, plan)),
+        baked_in=(*earlier.baked_in, *dict.fromkeys(baked_in), *further_steps(plan, len(source.own_steps))),
         assumed=tuple(dict.fromkeys([*earlier.assumed, *assumed])),
         settled=tuple(sorted({*earlier.settled, *_settled(source, plan, bool(described.joints))})),
     )
-
-
-def further_steps(source: Source, plan: Plan) -> Iterator[str]:
-    """The spec's steps. Undoing an adapted model's layout for Barracuda is none of them."""
-    return (text for text in steps_of_the_spec(plan, len(source.own_steps)) if not text.endswith(": barracuda_buffer."))
 
 
 def with_names(earlier: Description, spec: Spec, behavior: Behavior | None) -> Description:

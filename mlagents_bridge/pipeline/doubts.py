@@ -13,11 +13,13 @@ from ..spec.steps import Normalize, Offset, Scale
 from ..text import plain
 from ..unity import contract
 from .bounds import is_for_ml_agents
+from .earlier import second_thoughts
 from .wiring import used_feeds
 
 
 def find_doubts(out: Path, source: Source, plan: Plan, compiled: Compiled) -> Iterator[Finding]:
     yield from _memory(source, plan, compiled)
+    yield from second_thoughts(source.model, plan)
     yield from _pixels(compiled)
     yield from _unread(plan)
     yield from _unnormalised(source, plan, compiled)

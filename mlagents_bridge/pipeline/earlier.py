@@ -3,24 +3,66 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 
 from ..graph.model import Model
 from ..inference.repair import is_ours, layout_of, with_contract
+from ..report import Finding, note, warning
 from ..spec.model import Feed, Selection, Spec
 from ..spec.plan import Plan
 from ..spec.steps import Clip, Simple
 from ..unity import contract
-from ..unity.description import Description, read_description
+from ..unity.description import STEP_KINDS, Description, read_description
 from .slots import carried_slots
+from .wiring import steps_of_the_spec
 
 _FOR_THE_ENGINE = Simple("barracuda_buffer")
+_UNRECORDED = Description(
+    baked_in=("Any steps from when it was first adapted. The file did not record them.",), settled=STEP_KINDS
+)
 _NO_ACTION_STEP = re.compile(r"\b(not clip|action bounds|lie in)")
 _NO_INPUT_STEP = re.compile(r"\bnot normalise")
 
 
 def earlier_description(model: Model) -> Description:
     return read_description(model.metadata) if is_ours(model) else Description()
+
+
+def unreadable_description(model: Model) -> list[Finding]:
+    if (
+        not is_ours(model)
+        or contract.DESCRIPTION_KEY not in model.metadata
+        or earlier_description(model) != Description()
+    ):
+        return []
+    problem = "The model's description is damaged, so its slots, rate and joints are not known."
+    return [warning("description-lost", problem, fix="Adapt the original policy again.")]
+
+
+def further_steps(plan: Plan, own_steps: int = 0) -> list[str]:
+    """The spec's steps in words. Undoing an adapted model's layout for Barracuda is none of them."""
+    return [text for text in steps_of_the_spec(plan, own_steps) if not text.endswith(f": {_FOR_THE_ENGINE.name}.")]
+
+
+def second_thoughts(model: Model, plan: Plan) -> Iterator[Finding]:
+    """What may be amiss in adapting `model` again."""
+    yield from unreadable_description(model)
+    earlier, head = earlier_description(model), plan.continuous_head
+    if earlier.joints and not still_true(model, plan).joints:
+        problem = "The spec changes the robot's sensor or its joint targets, so the result is no longer a robot model."
+        yield note("description-lost", problem, fix="To keep its joints and gains, leave out those changes.")
+    steps = [*(step for feed in plan.inputs.values() for step in feed.steps()), *(head.then if head else ())]
+    is_repeated = {*map(_unnamed, further_steps(plan))} & {*map(_unnamed, earlier.baked_in)}
+    if is_repeated and (changing := [step for step in steps if not isinstance(step, Clip) and step != _FOR_THE_ENGINE]):
+        problem = "the model has such steps baked in already, so they would be done a second time."
+        fix = "Remove them. `mla-adapt inspect` lists what is baked in."
+        yield warning("repeated-step", problem, place=changing[0].place, fix=fix)
+
+
+def _unnamed(sentence: str) -> str:
+    """Adapting renames the inputs."""
+    return re.sub(r'".*"', "", sentence)
 
 
 def changes_nothing(model: Model, plan: Plan) -> bool:
@@ -41,7 +83,7 @@ def still_true(model: Model, plan: Plan) -> Description:
     """The description of `model`, less what the plan's steps and wiring overturn."""
     earlier, head = earlier_description(model), plan.continuous_head
     if earlier == Description():
-        return earlier
+        return _UNRECORDED if is_ours(model) else earlier
     overturned = [_NO_ACTION_STEP] if head and head.then else []
     if any(step != _FOR_THE_ENGINE for feed in plan.inputs.values() for step in feed.steps()):
         overturned.append(_NO_INPUT_STEP)

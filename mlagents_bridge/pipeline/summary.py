@@ -13,8 +13,9 @@ from ..spec.plan import Plan
 from ..unity import contract
 from ..unity.targets import RELEASES, Target
 from ..verify.proof import Proof
+from .earlier import further_steps, still_true
 from .note_kinds import ASSUMED, BAKED_IN, SETTLED_BY_A_RECORDING
-from .wiring import action_lines, input_lines, steps_of_the_spec, wiring_of
+from .wiring import action_lines, input_lines, wiring_of
 
 if TYPE_CHECKING:
     from ..agents.behavior import Behavior
@@ -42,6 +43,7 @@ def summarize(out: Path, done: Adaptation, behavior: Behavior | None) -> AdaptRe
     inputs, used = input_lines(plan), {*plan.outputs(), *contract.CONSTANTS, *contract.OLD_CONSTANTS}
     findings = _unsettled(done.findings, replay)
     notes = [finding for finding in findings if finding.level == "note"]
+    earlier = still_true(source.model, plan)
     baked_in = [note.message for note in notes if note.code in BAKED_IN]
     return AdaptReport(
         findings=findings,
@@ -64,17 +66,20 @@ def summarize(out: Path, done: Adaptation, behavior: Behavior | None) -> AdaptRe
         left_out={why: count for count, why in proof.left_out},
         checked_against="recording" if replay else "predict" if source.predict else "network",
         recording=_figures(replay) if replay else None,
-        baked_in=(*baked_in, *steps_of_the_spec(plan, len(source.own_steps))),
-        assumed=tuple(note.message for note in notes if note.code in ASSUMED),
+        baked_in=(*earlier.baked_in, *baked_in, *further_steps(plan, len(source.own_steps))),
+        assumed=(*(() if _is_confirmed(replay) else earlier.assumed), *(x.message for x in notes if x.code in ASSUMED)),
         _wiring=wiring_of(plan),
         _releases=RELEASES[done.target],
     )
 
 
-def _unsettled(findings: Sequence[Finding], replay: Replay | None) -> tuple[Finding, ...]:
+def _is_confirmed(replay: Replay | None) -> bool:
     """A recording is better evidence than any guess, unless it is too short or too uniform to tell."""
-    is_confirmed = replay and not replay.refusal and all(one.code != "weak-recording" for one in replay.findings)
-    settled = SETTLED_BY_A_RECORDING if is_confirmed else ()
+    return bool(replay and not replay.refusal and all(one.code != "weak-recording" for one in replay.findings))
+
+
+def _unsettled(findings: Sequence[Finding], replay: Replay | None) -> tuple[Finding, ...]:
+    settled = SETTLED_BY_A_RECORDING if _is_confirmed(replay) else ()
     return tuple(dict.fromkeys(finding for finding in findings if finding.code not in settled))
 
 

@@ -35,6 +35,7 @@ TARGET_KEY = "mlagents_bridge.target"
 FORMAT_KEY = "mlagents_bridge.format"
 EPISODE_START_KEY = "mlagents_bridge.episode_start"  # present if the model clears its own memory
 DESCRIPTION_KEY = "mlagents_bridge.description"  # JSON; see description.py
+METADATA_KEYS = (TARGET_KEY, FORMAT_KEY, EPISODE_START_KEY, DESCRIPTION_KEY)
 FORMAT = 1
 
 

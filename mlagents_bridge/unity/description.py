@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, is_dataclass
 from functools import cache
 from typing import Any, get_args, get_origin, get_type_hints
@@ -12,6 +12,7 @@ from typing import Any, get_args, get_origin, get_type_hints
 from . import contract
 
 CONTINUOUS, DISCRETE = "continuous", "discrete"  # the tensors of slots for actions; each branch counts as one value
+STEP_KINDS = ("bounds", "normaliser", "stacking")  # what training often does outside the network
 RATES = (0.001, 100_000)  # the fewest and the most decisions a second
 
 
@@ -55,7 +56,7 @@ class Description:
     joints: tuple[Joint, ...] = ()
     sensor_names: tuple[str, ...] = ()  # of obs_0, obs_1 and so on, images too; "" where none is known
     episode_start: Slot | None = None  # the value that tells the model of an episode's first decision
-    settled: tuple[str, ...] = ()  # the kinds of steps that need no adding: "bounds", "normaliser" and "stacking"
+    settled: tuple[str, ...] = ()  # those of STEP_KINDS that need no adding
 
 
 def read_description(metadata: Mapping[str, str]) -> Description:
@@ -76,7 +77,7 @@ def description_metadata(description: Description) -> dict[str, str]:
     return {contract.DESCRIPTION_KEY: json.dumps(description_data(description), separators=(",", ":"))}
 
 
-_field_types = cache(get_type_hints)
+_field_types: Callable[[Any], dict[str, Any]] = cache(get_type_hints)
 
 
 def _typed(kind: Any, value: Any) -> Any:
