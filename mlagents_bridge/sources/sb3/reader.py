@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import importlib
 from typing import Any
 
-from ...errors import MissingExtraError, ModelError
 from ...files.archive import Archive
 from ...spec.model import Spec
-from ...text import plain, reason
+from ...text import plain
+from ..pytorch.extras import require
 from ..source import Notes, Opened, Source, refuse_unused
 
-_CPU_TORCH = "On Linux, install a CPU build of torch first, or pip will fetch several gigabytes of CUDA libraries."
+_TASK = "Reading a Stable-Baselines3 zip"
 
 
 def read(given: Opened, spec: Spec) -> Source | None:
@@ -23,9 +22,9 @@ def read(given: Opened, spec: Spec) -> Source | None:
 def _read_zip(archive: Archive, spec: Spec) -> Source:
     refuse_unused(spec.checkpoint, "a Stable-Baselines3 model", "activation", "observation_key", "layers")
     saved, weights = archive.read("data"), archive.read("policy.pth")
-    _require("stable_baselines3")
+    require("stable_baselines3", _TASK, "sb3")
     if b'"sb3_contrib.' in saved:
-        _require("sb3_contrib")
+        require("sb3_contrib", _TASK, "sb3")
     from ..pytorch.isolation import undisturbed
     from .actor import convert
     from .loading import load_policy
@@ -56,15 +55,3 @@ def _read_live(model: Any, spec: Spec) -> Source:
             vars(stand_in).update(vars(model), policy=policy)
             predict = stand_in.predict
         return convert(policy, predict, of_live_model(model, spec, notes), spec, notes, "the model")
-
-
-def _require(package: str) -> None:
-    try:
-        importlib.import_module(package)
-    except ModuleNotFoundError as error:
-        missing = (error.name or package).replace("_", "-")
-        raise MissingExtraError("Reading a Stable-Baselines3 zip", missing, "sb3", _CPU_TORCH) from None
-    except Exception as error:
-        raise ModelError(
-            f"{package} is installed, but cannot be imported: {reason(error)}.", fix="Reinstall it."
-        ) from None
