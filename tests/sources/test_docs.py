@@ -8,7 +8,7 @@ import pytest
 
 import mlagents_bridge
 from mlagents_bridge.cli import main
-from tests.sources import saving, trainers
+from tests.sources import saving, skrl_runs, trainers
 from tests.sources.mlagents_runs import Run
 from tests.sources.test_gym_wrapper import linear_policy
 from tests.sources.test_state_dict import mlp
@@ -24,6 +24,11 @@ def rl_games(folder):
 def rsl_rl(folder):
     trainers.save_rsl_rl(folder / "logs" / "go2", *trainers.rsl_rl()[:2])
     trainers.save_rsl_rl(folder / "legged", trainers.rsl_rl("2")[0], None)
+
+
+def skrl(folder):
+    pytest.importorskip("torch")
+    skrl_runs.save_for_the_docs(folder)
 
 
 def brax(folder):
