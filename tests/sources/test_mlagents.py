@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mlagents_bridge import BridgeError, Spec
+from mlagents_bridge.cli import main
 from mlagents_bridge.sources.reading import read_source
 from tests.sources import saving
 from tests.sources.mlagents_runs import BODY, ENCODER, GAUSSIAN, Run
@@ -251,6 +252,20 @@ def test_an_actor_with_another_trainers_critic_is_refused(tmp_path):
 @pytest.mark.parametrize("spec", [{"inputs": {"obs_0": "obs_1"}}, {"checkpoint": {"activation": "relu"}}])
 def test_keys_that_would_be_ignored_are_refused(tmp_path, spec):
     assert "has no meaning" in refusal(Run([(3,)]).save(tmp_path), spec)
+
+
+def test_the_spec_that_inspect_prints_is_accepted(tmp_path, capsys):
+    run = Run([(3,), (2,)], normalize=True, memory=4, branches=(2,))
+    assert main(["inspect", str(run.save(tmp_path))]) == 0
+    (tmp_path / "printed.txt").write_text(capsys.readouterr().out, encoding="utf-8")
+    assert_right(run, tmp_path, tmp_path / "printed.txt")
+
+
+def test_a_second_pass_changes_the_sensors(tmp_path):
+    run = Run([(3,), (2,)], normalize=True)
+    first = adapted(run.save(tmp_path), tmp_path)[0].rename(tmp_path / "first.onnx")
+    out, _ = adapted(first, tmp_path, sensors((2,), (3,)) | {"inputs": {"obs_0": "obs_1", "obs_1": "obs_0"}})
+    assert_plays(out, run.observations[::-1], bounded(run["mean"]))
 
 
 def test_a_second_pass_adds_a_flag_for_the_episodes_start(tmp_path):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ....errors import ModelError, SpecError
-from ....spec.model import Continuous, Discrete, Selection, Spec
+from ....spec.model import Continuous, Discrete, Feed, Selection, Spec
 from ....spec.steps import Clip, Scale
 from ...source import Notes, Opened, Source, TrainedActions, refuse_unused
 from .. import layers
@@ -67,10 +67,12 @@ def _names(arrays: dict[Any, Any]) -> list[str]:
 
 def _refuse_unused(spec: Spec) -> None:
     refuse_unused(spec.checkpoint, _KIND, "activation", "observation_key", "layers")
-    for key, part in (("inputs", next(iter(spec.inputs.values()), None)), ("gym_wrapper", spec.gym_wrapper)):
+    rewired = (feed for name, feed in spec.inputs.items() if feed != Feed((Selection(name),)))
+    for key, part in (("inputs", next(rewired, None)), ("gym_wrapper", spec.gym_wrapper)):
         if part is not None:
             problem = f"`{key}` has no meaning for {_KIND}, which takes the sensors as Unity gives them."
-            raise SpecError(problem, place=part.place, fix="Remove it.")
+            fix = "Remove it. To change the sensors, adapt the checkpoint first, and then the result with this spec."
+            raise SpecError(problem, place=part.place, fix=fix)
 
 
 def _weights(policy: dict[Any, Any], name: str) -> Weights:
