@@ -84,6 +84,7 @@ _CHECKPOINTS = {
     "mismatched-settings": "The training settings or the normalisation statistics belong to another model.",
     "unknown-architecture": "The checkpoint holds a network that mlagents_bridge cannot rebuild.",
     "unknown-action-type": "A robot's side file shows that its actions are not joint targets, or may not be.",
+    "side-files-differ": "Two side files of a robot's policy disagree, so one may be from another run.",
     "doubtful-joint-order": "A robot's side file names no joints, and its pose looks wrong in the order assumed.",
     "ran-code": "The policy needs code of its own, so the code in the zip was run.",
     "untrusted-code": "The zip holds code that must be run, but its name does not end in `.zip`.",

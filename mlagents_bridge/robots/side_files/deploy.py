@@ -12,6 +12,7 @@ from ...spec.steps import Clip
 from ...text import counted, listed, plain
 from . import unitree_motors, values
 from .side_file import (
+    JOINTS_LINE,
     ByJoint,
     Circumstances,
     JointTarget,
@@ -33,7 +34,6 @@ _LABELS = values.FUNCTIONS | {
     "gait_phase": "clock",
 }
 _SWITCHES = ("scale_first", "use_gym_history")
-_JOINTS = "joints: [FIRST_JOINT, SECOND_JOINT, ...]"
 _STATE_ORDER = "List the joints in the order of default_joint_pos."
 
 
@@ -76,10 +76,10 @@ class DeployFile(SideFile):
         taken = f"{self.name} names no joints, so its motors were taken in the order of {plain(whose)}."
         if outside := unitree_motors.outside_limits(pose, robot):
             problem = f"{taken} But then its pose is outside the limits of {listed(outside)}."
-            raise unsettled(self.name, problem, f"Check that this is the right robot. {_STATE_ORDER}", _JOINTS)
+            raise unsettled(self.name, problem, f"Check that this is the right robot. {_STATE_ORDER}", JOINTS_LINE)
         if uneven := unitree_motors.lopsided(pose):
             problem = f"{taken} But then its pose differs between left and right at {listed(uneven)}."
-            self.notes.warn("doubtful-joint-order", problem, place=self.name, fix=ask(_STATE_ORDER, _JOINTS))
+            self.notes.warn("doubtful-joint-order", problem, place=self.name, fix=ask(_STATE_ORDER, JOINTS_LINE))
         else:
             self.assume(taken, "If they have another order, list the policy's joints under robot.joints in a spec.")
         return tuple(pose)
@@ -156,6 +156,7 @@ class DeployFile(SideFile):
             slot = replace(slot, size=len(section.get("scale")))
         given = {key for key in params.names() if params.get(key) is not None}
         if name == "clock" and given == {"period"}:
+            self._doubt_clock()
             term = values.recognised(slot, name, self.known)
             return term if term.is_slot else replace(term, period=values.positive(params, "period"))
         asset = params.child("asset_cfg")
@@ -166,6 +167,15 @@ class DeployFile(SideFile):
             problem = "the term picks joints by name, but does not give their numbers."
             raise ask_for_terms(slot.place, problem)
         return values.recognised(slot, name, self.known, joints)
+
+    def _doubt_clock(self) -> None:
+        """unitree_rl_mjlab's `phase` is 0 while the robot should stand. Its deploy.yaml still calls it gait_phase."""
+        if "phase" in self.known.source.model.metadata.get("observation_names", "").split(","):
+            problem = (
+                "gait_phase was probably 0 in training for commands below 0.1, but the model's clock keeps running."
+            )
+            fix = "The robot may step on the spot when it should stand. If so, supply that term from your own code."
+            self.notes.warn("doubtful-robot", problem, place=self.name, fix=fix)
 
 
 def _clipped_first(term: Term) -> Term:

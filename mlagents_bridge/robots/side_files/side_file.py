@@ -17,6 +17,7 @@ from ..robot_file import RobotFile
 
 Names = tuple[str, ...]
 ByJoint = Mapping[str, float]
+JOINTS_LINE = "joints: [FIRST_JOINT, SECOND_JOINT, ...]"
 NO_CLIP = (-math.inf, math.inf)
 
 
@@ -32,6 +33,7 @@ class JointTarget(NamedTuple):
 class Observed(NamedTuple):
     terms: tuple[Term, ...]
     history: int | None = None  # of the whole input
+    has_steps: bool = True  # whether the file records scales and history at all
 
 
 @dataclass
@@ -105,16 +107,18 @@ def unsettled(place: str, problem: str, why: str, *lines: str) -> SpecError:
     return SpecError(problem, "open-choice", place=place, fix=ask(why, *lines))
 
 
-def ask_for_terms(place: str, problem: str) -> SpecError:
+def ask_for_terms(place: str, problem: str, *other_lines: str) -> SpecError:
     line = "observe: [angular_velocity, gravity, command, joint_positions, joint_velocities, previous_action]"
-    return unsettled(place, problem, "List your own terms, in the order in which training joined them.", line)
+    return unsettled(
+        place, problem, "List your own terms, in the order in which training joined them.", line, *other_lines
+    )
 
 
 def other_joints(place: str, problem: str, robot: RobotFile) -> BridgeError:
     """`problem` is a sentence without its full stop."""
     has = f"{plain(robot.path.name)} has {counted(len(robot.names), 'joint')}: {listed(robot.names, 40)}."
     fix = "Give the file of the robot that the policy was trained on."
-    return SpecError(f"{problem}. {has}", "mismatched-settings", place=place, fix=fix)
+    return SpecError(f"{problem}. {has}", "robot-mismatch", place=place, fix=fix)
 
 
 def unless_zero(names: Sequence[str], gains: Sequence[float]) -> ByJoint | None:

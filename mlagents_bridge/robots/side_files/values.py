@@ -11,7 +11,9 @@ from ...sources.settings import Settings
 from ...spec.robot import BASE_TERMS, JOINT_TERMS, Term
 from ...spec.steps import Clip, Numbers
 from ...text import counted
-from .side_file import NO_CLIP, Circumstances, Names
+from .side_file import NO_CLIP, Circumstances, Names, Observed, ask_for_terms
+
+_TRAINERS = ("isaaclab.envs.mdp.", "omni.isaac.lab.envs.mdp.", "omni.isaac.orbit.envs.mdp.", "mjlab.envs.mdp.")
 
 # The functions of Isaac Lab and mjlab. A joint's default velocity is 0 in every trainer's robots.
 FUNCTIONS = {
@@ -54,6 +56,12 @@ def whole_numbers(section: Settings, key: str, below: int = limits.SPEC_VALUES) 
     if not all(number.is_integer() and 0 <= number < below for number in found):
         raise section.refuse(key, f"must hold whole numbers from 0 to {below - 1:,}")
     return [int(number) for number in found]
+
+
+def needed_switch(section: Settings, key: str) -> bool:
+    if section.get(key) is None:
+        raise section.refuse(key, "is missing, so the file may be cut short")
+    return section.switch(key)
 
 
 def words(section: Settings, key: str) -> Names:
@@ -129,3 +137,18 @@ def recognised(slot: Term, name: str | None, known: Circumstances, joints: Names
         return slot
     joints = joints if name in JOINT_TERMS and joints != known.order else None
     return replace(slot, name=name, size=size or None, joints=joints, supplied=False)
+
+
+def python_name(section: Settings, key: str) -> tuple[str, bool]:
+    """The name of a function or a class, and whether it is the trainer's own. A user's may do anything."""
+    module, _, name = section.text(key).replace(":", ".").rpartition(".")
+    return name, module.startswith(_TRAINERS)
+
+
+def with_history(terms: Sequence[Term], flat: Sequence[bool]) -> Observed:
+    """Terms whose history is not `flat` are joined frame by frame, which makes it a history of the whole input."""
+    if all(is_flat or term.history == 1 for term, is_flat in zip(terms, flat, strict=True)):
+        return Observed(tuple(terms))
+    if any(flat) or len({term.history for term in terms}) > 1:
+        raise ask_for_terms(terms[0].place, "only some terms flatten their history, so they do not form one input.")
+    return Observed(tuple(replace(term, history=1) for term in terms), terms[0].history)
