@@ -47,6 +47,18 @@ class Settings:
             raise ModelError(f"{name} holds no training settings.", "bad-settings", place=name, fix=_AS_SAVED)
         return Settings(path, root)
 
+    def within_limit(self) -> Settings:
+        """For a reader that does walk the file. This refuses one whose aliases expand to too many values."""
+        sizes: dict[int, int] = {}
+
+        def size(value: Any) -> int:
+            if isinstance(value, (dict, list)) and id(value) not in sizes:
+                sizes[id(value)] = 1 + sum(map(size, value.values() if isinstance(value, dict) else value))
+            return sizes.get(id(value), 1)
+
+        _PlainData(plain(self.path.name)).spend(size(self.root))
+        return self
+
     def section(self, dotted: str) -> Settings:
         return Settings(self.path, self.root, (*self.keys, *dotted.split(".")))
 
@@ -188,7 +200,7 @@ class _PlainData:
             return self._mapping([[self.of(key), self.of(value)] for key, value in node.value])
         parts = [self.of(part) for part in node.value]
         if node.tag.endswith("collections.OrderedDict") and len(parts) == 1 and isinstance(parts[0], list):
-            self._spend(len(parts[0]))
+            self.spend(len(parts[0]))
             return self._mapping([pair for pair in parts[0] if isinstance(pair, list) and len(pair) == 2])
         return parts
 
@@ -196,12 +208,12 @@ class _PlainData:
         entries = {key: value for key, value in pairs if isinstance(key, str)}
         bases = entries.pop("<<", [])
         for base in bases if isinstance(bases, list) else [bases]:
-            self._spend(1 + (len(base) + len(entries) if isinstance(base, dict) else 0))
+            self.spend(1 + (len(base) + len(entries) if isinstance(base, dict) else 0))
             if isinstance(base, dict):
                 entries = base | entries
         return entries
 
-    def _spend(self, values: int) -> None:
+    def spend(self, values: int) -> None:
         self._copied += values
         if self._copied > limits.SPEC_VALUES:
             problem = f"{self._name} expands to more than {limits.SPEC_VALUES:,} values, which is the limit."

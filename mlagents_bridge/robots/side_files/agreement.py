@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from itertools import zip_longest
+from itertools import cycle, islice, zip_longest
 
 from ...spec.robot import Term
 from ...text import quoted
@@ -46,5 +46,5 @@ def of_terms(one: Observed, other: Observed) -> str:
 
 
 def _have_same_steps(term: Term, twin: Term) -> bool:
-    scales = zip(term.scale * len(twin.scale), twin.scale * len(term.scale), strict=True)
+    scales = islice(zip(cycle(term.scale), cycle(twin.scale)), max(len(term.scale), len(twin.scale)))
     return term.history == twin.history and all(math.isclose(*pair, rel_tol=0.01, abs_tol=1e-3) for pair in scales)

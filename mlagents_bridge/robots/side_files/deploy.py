@@ -101,18 +101,20 @@ class DeployFile(SideFile):
         by_motor = dict(zip(sorted(self._motors), values.numbers(self.settings, key, len(self._motors)), strict=True))
         return unless_zero(self._joints, [by_motor[motor] for motor in self._motors])
 
-    def targets(self) -> list[JointTarget]:
+    def targets(self) -> list[JointTarget] | None:
         actions, targets = self.settings.section("actions"), []
         if not actions.names():
             raise self.settings.refuse("actions", "is missing, so the file may be cut short")
         for label in actions.names():
             self.check_action_type(actions, label, label, custom=not label.startswith("Joint"))
             action = actions.child(label)
+            if label != "JointPositionAction" and action.get("offset") is None:
+                continue  # a user's own class, which the spec describes
             joints = values.by_index(action, "joint_ids", self._joints) or self._joints
             scales = values.numbers(action, "scale", len(joints), 1.0)
             offsets = values.numbers(action, "offset", len(joints), 0.0)
             targets += map(JointTarget, joints, scales, offsets, values.bounds_of_each(action, "clip", len(joints)))
-        return targets
+        return targets or None
 
     def observed(self) -> Observed:
         group, terms, scale_first = self._group(), [], False

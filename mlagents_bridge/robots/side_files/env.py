@@ -109,6 +109,8 @@ class EnvFile(SideFile):
         for action in self._actions:
             self._check_type(action)
         for action in self._actions:
+            if self.known.stated.action_scale is not None and "use_default_offset" not in action.names():
+                continue  # a user's own class, which the spec describes
             joints = self._driven(action)
             is_stated = self.known.stated.action_scale is not None
             scales = [1.0] * len(joints) if is_stated else self.picker.numbers(action, "scale", joints, 1.0)
@@ -134,7 +136,7 @@ class EnvFile(SideFile):
         for key in action.names() if is_own and self.known.stated.action_scale is None else ():
             value = action.get(key)
             if key not in _ACTION_KEYS and value not in _NO_EFFECT and (key, value) != ("chunk_length", "1"):
-                fix = ask("If the targets are still offset + scale * action, give that scale.", "action_scale: 0.25")
+                fix = ask("If the targets are still offset + scale * action, give that scale.", "action_scale: NUMBER")
                 raise action.refuse(key, "is a setting that mlagents_bridge does not know", fix, "unknown-action-type")
 
     def _driven(self, action: Settings) -> Names:

@@ -6,7 +6,7 @@ from ...errors import BridgeError
 from ...sources.settings import Settings
 from ...spec.tree import shown
 from . import values
-from .patterns import Matcher
+from .patterns import PatternMatcher
 from .side_file import JOINTS_LINE, Circumstances, Names, other_joints, unsettled
 
 _HOW = (
@@ -17,7 +17,7 @@ _HOW = (
 
 class JointPicker:
     def __init__(self, name: str, known: Circumstances) -> None:
-        self._name, self._known, self._matcher = name, known, Matcher()
+        self._name, self._known, self._matcher = name, known, PatternMatcher()
 
     @property
     def names(self) -> Names:
@@ -41,7 +41,7 @@ class JointPicker:
         joints = values.distinct(section, key, [name for names in picked for name in names])
         if len(joints) > (len(picked) if preserve else 1):
             self.need_order()
-        return joints if preserve else tuple(sorted(joints, key=among.index))
+        return joints if preserve else tuple(filter(set(joints).__contains__, among))
 
     def observed(self, asset: Settings) -> Names:
         """The joints of a term's `asset_cfg`."""

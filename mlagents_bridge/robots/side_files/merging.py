@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import math
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
 
 from ...errors import BridgeError, ModelError
+from ...sources.settings import Settings
 from ...sources.source import Notes, Source
 from ...spec.robot import Robot
 from ...spec.steps import Clip
@@ -31,17 +33,16 @@ def merged(source: Source, robot: RobotFile, stated: Robot, notes: Notes) -> Rob
         notes.note("settings", f"The robot's settings were read from {file.name}.")
         notes.findings += dict.fromkeys(file.notes.findings)
     if known.agent and source.actions is None and stated.action_clip is None:
-        found = replace(found, action_clip=_action_clip(known, notes))
+        found = replace(found, action_clip=_action_clip(known.agent, notes))
     return found
 
 
-def _action_clip(known: Circumstances, notes: Notes) -> Clip | None:
+def _action_clip(agent: Settings, notes: Notes) -> Clip | None:
     """rsl_rl's wrapper clips the actions outside the network, so no export has the clip."""
-    assert known.agent is not None
-    if (limit := known.agent.number("clip_actions") or math.inf) == math.inf:
+    if (limit := agent.number("clip_actions") or math.inf) == math.inf:
         return None
     notes.note("settings", f"The actions are clipped to -{limit:g}..{limit:g}, as clip_actions in agent.yaml says.")
-    return Clip((-limit,), (limit,), place=known.agent.place("clip_actions"))
+    return Clip((-limit,), (limit,), place=agent.place("clip_actions"))
 
 
 class _Merger:
@@ -119,10 +120,11 @@ class _Merger:
         differ = agreement.of_targets if self._known.stated.action_scale is None else lambda *_: ""
         targets = self._first("actions", lambda file: file.targets(), differ) or []
         driven = tuple(target.joint for target in targets)
-        if len(set(driven)) < len(driven):
-            twice = listed(dict.fromkeys(name for name in driven if driven.count(name) > 1))
+        if twice := [name for name, count in Counter(driven).items() if count > 1]:
             fix = "Adapt the policy without a robot file, and apply its actions in your own code."
-            raise ModelError(f"{twice} have two actions.", "unknown-action-type", place=self._files[0].name, fix=fix)
+            raise ModelError(
+                f"two actions move {listed(twice)}.", "unknown-action-type", place=self._files[0].name, fix=fix
+            )
         self._known.driven = self._known.stated.action_joints or driven or None
         if not targets:
             return Robot()

@@ -43,7 +43,7 @@ def open_side_files(known: Circumstances, notes: Notes) -> list[SideFile]:
 
 
 def _stated(path: Path) -> dict[str, tuple[str, Settings]]:
-    name, settings = plain(path.name), Settings.load(path)
+    name, settings = plain(path.name), Settings.load(path).within_limit()
     for kind, keys in locating.KINDS.items():
         if set(keys) <= set(settings.names()):
             return {kind: (name, settings)}
@@ -54,14 +54,12 @@ def _stated(path: Path) -> dict[str, tuple[str, Settings]]:
 def _near(known: Circumstances, notes: Notes) -> dict[str, tuple[str, Settings]]:
     """A file that only has the name of a side file may be a damaged one, or have nothing to do with the policy."""
     near = locating.files_near(known.source)
-    is_needed = not (any(one.kind for one in near) or locating.has_metadata(known.source) or known.stated.observe)
-    for one in near:
-        if one.kind is None:
-            if is_needed:
-                Settings.load(one.path)  # which tells an empty file, a Git LFS pointer or broken YAML
-            problem = f"{one.name} was not used. It is cut short, or is not {_KINDS}."
-            if is_needed:
-                fix = "Copy it again, or describe the policy under `robot` in a spec."
-                raise ModelError(problem, "bad-settings", place=one.name, fix=fix)
-            notes.note("settings", problem, place=one.name)
-    return {one.kind: (one.name, Settings.load(one.path)) for one in near if one.kind}
+    can_do_without = any(one.kind for one in near) or locating.has_metadata(known.source) or known.stated.observe
+    for one in (one for one in near if one.kind is None):
+        problem = f"{one.name} cannot be used. It is cut short, or is not {_KINDS}."
+        if not can_do_without:
+            Settings.load(one.path)  # which names an empty file, a Git LFS pointer or broken YAML as such
+            fix = "Copy it again, or describe the policy under `robot` in a spec."
+            raise ModelError(problem, "bad-settings", place=one.name, fix=fix)
+        notes.note("settings", problem, place=one.name)
+    return {one.kind: (one.name, Settings.load(one.path).within_limit()) for one in near if one.kind}

@@ -27,7 +27,7 @@ class _Part(NamedTuple):
     most: int = 1
 
 
-class Matcher:
+class PatternMatcher:
     """Raises ValueError, with the rest of a sentence about the pattern, if it is invalid or takes too long."""
 
     def __init__(self) -> None:

@@ -87,12 +87,16 @@ class SideFile:
         if not custom and kind == "JointPositionAction":
             return
         if custom and self.known.stated.action_scale is not None:
-            self.assume(f"The action {shown(kind)} is taken to set joint targets, since the spec gives their scale.")
+            self.assume(f"The action {shown(kind)} is taken to do nothing but set the targets as the spec says.")
             return
         problem = f"is the action type {shown(kind)}, but only the trainer's own JointPositionAction can be read"
         fix = "Adapt the policy without a robot file, and apply its actions in your own code."
         if custom:
-            fix = ask("If its targets are offset + scale * action, give that scale.", "action_scale: 0.25")
+            fix = ask(
+                "If the targets are pose + scale * action, give that scale.",
+                "action_scale: NUMBER",
+                "action_joints: [JOINT, ...]  # only if the policy moves just some of the joints",
+            )
         raise section.refuse(key, problem, fix, "unknown-action-type")
 
 

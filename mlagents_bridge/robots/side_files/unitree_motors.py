@@ -24,8 +24,8 @@ _G1_LEGS = _limbs(("hip_pitch", "hip_roll", "hip_yaw", *_SHIN))
 _H1_LEGS = [*_limbs(("hip_roll", "hip_pitch", "knee"), _SIDES[::-1]), "torso", *_limbs(["hip_yaw"])]
 # By motor number, with "" for a number that has no motor. The first whose joints are all in the robot's file is used.
 _MOTORS = {
-    "wheeled quadrupeds": [*_QUADRUPED, *_limbs(["foot"], _LEGS)],
-    "quadrupeds": _QUADRUPED,
+    "Go2-W and B2-W": [*_QUADRUPED, *_limbs(["foot"], _LEGS)],
+    "Go2 and other quadrupeds": _QUADRUPED,
     "G1": [*_G1_LEGS, "waist_yaw", "waist_roll", "waist_pitch", *_limbs(_ARM)],
     "G1 with 23 joints": [
         *_G1_LEGS,
