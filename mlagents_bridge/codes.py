@@ -146,6 +146,8 @@ _AGENT = {
     "missing-prefab": "A nested prefab cannot be found, so any agent inside it cannot be read.",
     "prefab-cycle": "A prefab contains itself, directly or through other prefabs.",
     "no-agent": "No object with a Behavior Parameters component was found.",
+    "decision-rate": "The agent decides more or less often than the policy did in training.",
+    "assumed-rate": "Your code controls how often the agent decides, and is assumed to do so at the model's rate.",
     "agent-file": "You gave a folder as the agent, and the sizes were read from this prefab or scene in it.",
     "skipped-files": "Some prefabs or scenes in the folder cannot be read, so any agents in them are left out.",
     "several-behaviors": "There are several different agents, and you must choose one with `--behavior`.",

@@ -13,6 +13,7 @@ from .. import limits
 from ..errors import AgentError
 from ..files.reading import FileKind
 from ..report import Finding, warning
+from ..unity.timing import Pace
 
 if TYPE_CHECKING:
     import numpy as np
@@ -61,6 +62,7 @@ class Behavior:
     active_agents: int = field(default=0, compare=False)
     models: tuple[Path, ...] = field(default=(), compare=False)
     teams: tuple[int, ...] = field(default=(), compare=False)
+    pace: Pace | None = field(default=None, compare=False)
     # Where it was found, if a whole folder was read.
     files: tuple[Path, ...] = field(default=(), compare=False)
     # A model or a bare BehaviorSpec does not know its behavior's name, so any name selects it.

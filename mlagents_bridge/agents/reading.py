@@ -13,6 +13,7 @@ from ..errors import AgentError
 from ..files.reading import read_file
 from ..report import note, warning
 from ..text import plain, quoted
+from ..unity.timing import joined_pace
 from .behavior import AGENT_FILE, SKIPPED_FILES, Behavior, split_team
 from .behavior_spec import BehaviorSpec, behavior_from_spec
 
@@ -88,6 +89,7 @@ def choose_behavior(behaviors: Sequence[Behavior], name: str | None) -> Behavior
         complete=all(each.complete for each in chosen),
         shows_all_actions=all(each.complete or each.shows_all_actions for each in chosen),
         findings=tuple(findings),
+        pace=joined_pace(each.pace for each in chosen),
     )
 
 

@@ -22,6 +22,7 @@ from ..report import Finding, Report
 from ..spec.model import Spec
 from ..text import counted, plain, quoted
 from ..unity.contract import sensor_name
+from ..unity.timing import Pace, Timing
 from . import console, number
 
 
@@ -114,6 +115,8 @@ def _show(label: str, behavior: Behavior) -> None:
     console.say_table([("input", "sensor", "shape"), *rows] if rows else [("no sensors",)])
     branches = f"discrete branches {list(behavior.branches)}" if behavior.branches else "no discrete branches"
     console.say(f"  actions: {behavior.continuous} continuous, {branches}")
+    for line in _pace_lines(behavior.pace) if behavior.pace else ():
+        console.say(f"  {line}")
     if behavior.observations:
         console.say(f"  recorded steps read: {len(behavior.observations[0])}")
     if behavior.findings:
@@ -122,6 +125,15 @@ def _show(label: str, behavior: Behavior) -> None:
     console.say("\nagent:" + ("" if behavior.complete else "  # incomplete: check these before use"))
     for line in _spec_lines(behavior):
         console.say(f"  {line}")
+
+
+def _pace_lines(pace: Pace) -> Iterator[str]:
+    if any(pace.periods):
+        yield f"rate: {pace.rates(pace.periods)}"
+        yield from (f"  {doubt}" for doubt in pace.doubts())
+    if not all(pace.periods):
+        who = "some of the agents have" if any(pace.periods) else "it has"
+        yield f"rate: your code decides, since {who} no Decision Requester"
 
 
 def _spec_lines(behavior: Behavior) -> Iterator[str]:
@@ -163,4 +175,11 @@ def _as_dict(behavior: Behavior) -> dict[str, Any]:
         "continuous": behavior.continuous,
         "branches": list(behavior.branches),
         "complete": behavior.complete,
-    } | ({"files": [str(path) for path in behavior.files]} if behavior.files else {})
+        **({"files": [str(path) for path in behavior.files]} if behavior.files else {}),
+        **({"decisions": _pace_data(behavior.pace)} if behavior.pace and any(behavior.pace.periods) else {}),
+    }
+
+
+def _pace_data(pace: Pace) -> list[dict[str, Any]]:
+    timings = (Timing(pace.timestep, period) for period in pace.periods if period)
+    return [{"rate": round(x.rate, 6), **x._asdict(), "certain": not any(pace.doubts())} for x in timings]

@@ -28,6 +28,7 @@ from ..unity.targets import Target
 from ..verify.proof import Comparison, prove
 from ..verify.result import check_result
 from .bounds import foresee_bounds, gather_evidence, judge_bounds
+from .decision_rate import compare_rates
 from .describing import make_description
 from .destination import check_out
 from .doubts import find_doubts
@@ -118,7 +119,8 @@ def _build(
     compiled = compile_policy(source.model, plan, target, progress)
     doubts = [*find_doubts(out, source, plan, compiled), *doubt_terms(spec, compiled.hints.ranges)]
     of_policy += [*compiled.findings, *foresee_bounds(source, plan, evidence), *doubts]
-    data = _to_bytes(source, compiled, plan, target, make_description(source, spec, plan, options.behavior, of_policy))
+    description = make_description(source, spec, plan, options.behavior, of_policy)
+    data = _to_bytes(source, compiled, plan, target, description)
     compiled = compiled._replace(model=Model(onnx.ModelProto(), {}))  # from here on, only `data` counts
     written = _read_back(data)
     _check_rules(written, plan, target)
@@ -135,8 +137,8 @@ def _build(
 
     findings += [*compiled.findings, *proof.findings, *(replayed.findings if replayed else ())]
     findings += filter(None, [judge_bounds(source, plan, evidence, proof.raw_actions)])
-    findings += doubts
-    return Adaptation(data, target, source, roles, plan, compiled, proof, replayed, findings)
+    findings += [*doubts, *compare_rates(description, options.behavior)]
+    return Adaptation(data, target, source, roles, plan, compiled, proof, replayed, findings, description)
 
 
 def _refusal(report: AdaptReport, done: Adaptation, strict: bool) -> BridgeError | None:

@@ -8,8 +8,12 @@ from pathlib import Path
 
 import onnx
 
+from ..errors import BridgeError
+from ..graph.loading import read_proto
 from ..lint.verdict import Verdict, check_model
 from ..spec.model import Agent
+from ..unity.description import Description, read_description
+from .decision_rate import compare_rates
 from .options import SpecLike, read_options
 
 
@@ -38,4 +42,15 @@ def check(
     flags = {flag: os.fspath(value) for flag, value in typed.items() if isinstance(value, (str, os.PathLike))}
     report = check_model(given, None if sizes == Agent() else sizes, release, flags)
     doubts = misfits(options.behavior, given) if options.behavior and not options.behavior.complete else []
+    if options.behavior and options.behavior.pace:
+        described = _description(given)
+        doubts += compare_rates(replace(described, rate=described.rate or options.spec.rate), options.behavior)
     return replace(report, findings=(*options.findings, *doubts, *report.findings))
+
+
+def _description(given: Path | onnx.ModelProto) -> Description:
+    try:
+        proto = read_proto(given) if isinstance(given, Path) else given
+    except BridgeError:
+        return Description()  # the check of the model itself says why
+    return read_description({entry.key: entry.value for entry in proto.metadata_props})

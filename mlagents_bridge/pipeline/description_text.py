@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from ..report.wording import table
 from ..unity.description import DISCRETE, Description, Joint, Slot
-from ..unity.timing import timing_for
+from ..unity.timing import per_second, timing_for
 
 _JOINT_COLUMNS = ("pose", "low", "high", "stiffness", "damping", "effort")
 
@@ -18,7 +18,7 @@ def paragraphs(description: Description) -> Iterator[str]:
         yield f"{_place(flag)} tells the model when an episode starts."
     if rate := description.rate:
         settings = timing_for(rate, is_robot=bool(description.joints)).settings()
-        yield f"Rate: {rate:.4g} decisions a second. In Unity, you can use {settings}."
+        yield f"Rate: {per_second(rate)}. In Unity, you can use {settings}."
     if description.joints:
         rows = [("name", "kind", *_JOINT_COLUMNS), *map(_joint, description.joints)]
         yield "\n".join(["Joints, in SI units and radians", *table(rows)])

@@ -10,17 +10,17 @@ from ..inference.describe import Settled, describe, settle, tensor_data
 from ..inference.repair import is_ours, layout_of
 from ..inference.resolve import Resolver
 from ..report import Finding, Report, refusal
-from ..sources.reading import read_source
 from ..sources.source import Source
 from ..spec.model import Agent, Spec
 from ..text import plain
 from ..unity import contract
-from ..unity.description import CONTINUOUS, DISCRETE, Description, description_data
+from ..unity.description import CONTINUOUS, DISCRETE, STEP_KINDS, Description, description_data
 from ..unity.targets import RELEASES
 from .describing import with_names
 from .description_text import paragraphs
 from .earlier import earlier_description, unreadable_description
 from .options import Options
+from .robot_model import read_policy, with_robot
 from .slots import check_slots
 
 
@@ -40,6 +40,8 @@ def inspect(path: Path, options: Options) -> str:
         target = next((x for x in RELEASES if x == source.model.metadata.get(contract.TARGET_KEY) != "any"), None)
         settled = settled._replace(spec=replace(settled.spec, target=given.target or target))
         return describe(settled, [title, *paragraphs(description)], findings, done=description.settled)
+    if given.robot:  # that section stands for the inputs and actions
+        return describe(settled._replace(spec=given), [title, *paragraphs(description)], findings, done=STEP_KINDS)
     known = settled.resolver.given
     knows_actions = (known.continuous, known.discrete) != (given.continuous, given.discrete)
     return describe(settled, [title], findings, given if knows_actions else None)
@@ -72,8 +74,8 @@ def inspect_data(path: Path, options: Options) -> dict[str, Any]:
 
 def _inspect(path: Path, options: Options) -> _Inspected:
     given = options.attempts()[-1 if options.behavior and not options.behavior.complete else 0]
-    source = read_source(path, given)
-    settled, model = settle(Resolver(source, given)), source.model
+    source, lowered = with_robot(read_policy(path, given), given)
+    settled, model = settle(Resolver(source, lowered)), source.model
     spec = settled.spec
     if not settled.problems:
         check_slots(spec, spec.agent)

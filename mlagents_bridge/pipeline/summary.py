@@ -11,8 +11,10 @@ from ..report import AdaptReport, Finding
 from ..sources.source import Source
 from ..spec.plan import Plan
 from ..unity import contract
+from ..unity.description import Description
 from ..unity.targets import RELEASES, Target
 from ..verify.proof import Proof
+from .decision_rate import rate_setting
 from .earlier import further_steps, still_true
 from .note_kinds import ASSUMED, BAKED_IN, SETTLED_BY_A_RECORDING
 from .wiring import action_lines, input_lines, wiring_of
@@ -34,6 +36,7 @@ class Adaptation(NamedTuple):
     proof: Proof
     replay: Replay | None
     findings: Sequence[Finding]
+    description: Description
 
 
 def summarize(out: Path, done: Adaptation, behavior: Behavior | None) -> AdaptReport:
@@ -69,6 +72,7 @@ def summarize(out: Path, done: Adaptation, behavior: Behavior | None) -> AdaptRe
         baked_in=(*earlier.baked_in, *baked_in, *further_steps(plan, len(source.own_steps))),
         assumed=(*(() if _is_confirmed(replay) else earlier.assumed), *(x.message for x in notes if x.code in ASSUMED)),
         _wiring=wiring_of(plan),
+        _rate=rate_setting(done.description, behavior),
         _releases=RELEASES[done.target],
     )
 

@@ -85,6 +85,7 @@ class AdaptReport(Report):
     baked_in: tuple[str, ...] = ()
     assumed: tuple[str, ...] = ()
     _wiring: Wiring = field(default=Wiring(), repr=False)
+    _rate: str = field(default="", repr=False)
     _releases: str = field(default="", repr=False)
 
     def to_dict(self) -> dict[str, Any]:

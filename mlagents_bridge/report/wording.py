@@ -89,6 +89,7 @@ def settings(report: AdaptReport) -> list[tuple[str, str]]:
         ("Continuous Actions", str(report.continuous)),
         ("Discrete Branches", f"{len(report.branches)}{sizes}"),
         ("Deterministic Inference", switch),
+        *([("Decisions", report._rate)] if report._rate else []),
     ]
 
 

@@ -19,6 +19,7 @@ from mlagents_bridge.cli import main
 from mlagents_bridge.spec.loader import parse_spec
 from mlagents_bridge.spec.model import Agent
 from tests.agents import assets as a
+from tests.agents.test_decision_rate import project
 
 DOCS = Path(__file__).parents[2] / "docs" / "unity-agent.md"
 
@@ -32,7 +33,7 @@ def scene(tmp_path):
 def test_the_example_in_the_docs(tmp_path, capsys):
     parts = a.agent(name="Runner", size=8, branches=(3, 2)), a.script(13, 10, a.CAMERA, "m_SensorName: eyes")
     rays = a.script(14, 10, a.RAYS, "m_DetectableTags:\n- wall\nm_ObservationStacks: 2")
-    assert main(["agent", str(a.save(tmp_path, "Runner.prefab", *parts, rays))]) == 0
+    assert main(["agent", str(project(tmp_path, 5, " 0.02", rays, parts=parts))]) == 0
     shown = re.search(r"\$ mla-adapt agent Assets/Runner.prefab\n(.*?)```", DOCS.read_text("utf-8"), re.DOTALL)[1]
     assert capsys.readouterr().out == shown
     assert Spec.load(yaml.safe_load(shown[shown.index("\nagent:") :])).agent.sensors == ((3, 84, 84), (42,), (8,))

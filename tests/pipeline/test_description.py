@@ -11,14 +11,21 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mlagents_bridge import BridgeError, Spec, adapt
+from mlagents_bridge import BridgeError, adapt
 from mlagents_bridge.agents.behavior import Behavior, Sensor
 from mlagents_bridge.cli import main
 from mlagents_bridge.pipeline.slots import cover
 from mlagents_bridge.spec.loader import parse_spec
 from mlagents_bridge.spec.writer import flow
 from mlagents_bridge.unity.contract import DESCRIPTION_KEY
-from mlagents_bridge.unity.description import Description, Joint, Slot, description_metadata, read_description
+from mlagents_bridge.unity.description import (
+    STEP_KINDS,
+    Description,
+    Joint,
+    Slot,
+    description_metadata,
+    read_description,
+)
 from tests.inference.policies import graph
 from tests.models import mlp, normal, run
 from tests.mutations import damaged
@@ -58,9 +65,19 @@ def slots(path):
     return [(slot.tensor, slot.start, slot.size, slot.name) for slot in described(path).slots]
 
 
-def robot(path="robot.onnx"):
-    adapt(mlp(), path, replace(Spec.load(NAMED), joints=JOINTS))
+def redescribe(path, text):
+    model = onnx.load(path)
+    next(entry for entry in model.metadata_props if entry.key == DESCRIPTION_KEY).value = text
+    onnx.save(model, path)
     return path
+
+
+def robot(path="robot.onnx", spec=NAMED, joints=JOINTS):
+    """A small stand-in for a robot model."""
+    adapt(mlp(), path, spec)
+    return redescribe(
+        path, description_metadata(replace(described(path), joints=joints, settled=STEP_KINDS))[DESCRIPTION_KEY]
+    )
 
 
 def codes(report):
@@ -208,7 +225,7 @@ def test_inspect_suggests_only_steps_that_are_not_in(inspected):
     adapt(mlp(), "a.onnx", {**NAMED, "slots": None, "inputs": {"obs": {"from": "obs_0", "then": [{"history": 2}]}}})
     text = inspected("a.onnx")
     assert ["then: [{" + step in text for step in ("clip", "normalize", "history")] == [False, True, False]
-    assert "then: [{" not in inspected(robot()) + inspected(RELEASED)
+    assert "then: [{" not in inspected(RELEASED)
 
 
 def test_inspect_as_json(inspected):
@@ -231,9 +248,7 @@ def test_inspect_as_json_of_a_policy_with_an_open_choice(inspected):
 
 @pytest.mark.parametrize("text", ["{", '{"slots": [{"tensor": "obs_0", "start": 2, "size": 99, "name": "\\u001b"}]}'])
 def test_a_model_with_a_wrong_description_still_opens(text, inspected):
-    model = onnx.load(robot())
-    next(entry for entry in model.metadata_props if entry.key == DESCRIPTION_KEY).value = text
-    onnx.save(model, "a.onnx")
+    redescribe(robot("a.onnx"), text)
     assert inspected("a.onnx", "--json")["slots"] == [{"sensor": "obs_0", "start": 0, "size": 4, "name": ""}]
     assert ("description-lost" in codes(adapt("a.onnx", "b.onnx"))) == (text == "{")
 

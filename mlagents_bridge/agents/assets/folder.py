@@ -20,6 +20,7 @@ from ...files.reading import read_file
 from ...report import Finding, note
 from ...text import counted, plain, quoted
 from ...unity.project import is_project
+from ...unity.timing import joined_pace
 from ..behavior import AGENT_FILE, AGENT_FILE_NOTE, ASK_THE_GAME, SKIPPED_FILES, Behavior
 from .guids import LOOSE_ENTRIES, AssetIndex, is_ignored, search_scope
 from .reader import BEHAVIOR_PARAMETERS
@@ -112,8 +113,10 @@ def _merge(group: list[Behavior], skipped: tuple[Finding, ...]) -> Behavior:
     origin = note(AGENT_FILE_NOTE, f"{place} gave the sizes of the behavior {quoted(first.name)}.", place=place)
     codes = {finding.code for finding in first.findings}
     new = {x.code: x for each in group for x in each.findings if x.level == "warning" and x.code not in codes}
+    in_scenes = [each for each in group if each.files[0].suffix.lower() != ".prefab"]  # they may override the prefab
     return replace(
         first,
+        pace=joined_pace(each.pace for each in in_scenes or group),
         findings=(origin, *first.findings, *new.values(), *skipped),
         files=tuple(each.files[0] for each in group),
         teams=tuple(sorted({team for each in group for team in each.teams})),

@@ -16,13 +16,13 @@ from typing import NamedTuple
 from ...text import plain, quoted
 from .unity_yaml import Document, Fields, file_id, file_ids, parse_fields, scalar, with_current_names
 
-# Most overrides move, colour or tune something. These are the fields that can change a sensor or an action.
+# Most overrides move, colour or tune something. These are the fields that can change sensors, actions or decisions.
 _OVERRIDE = re.compile(
     r"propertyPath: +['\"]?("
     r"(?:m_(?:Name|IsActive|BrainParameters|BehaviorName|Model|TeamID|[Uu]seChild|Observa|SensorName|DetectableTags"
     r"|RaysPerDirection|AlternatingRayOrder|Width|Height|Grayscale|RenderTexture|GridSize|MaxNumObservables"
     r"|ArticulationJointType|Twist|Swing)|TeamId|sensorName|detectableTags|raysPerDirection|observationStacks"
-    r"|width|height|grayscale|renderTexture|RootBody|VirtualRoot|Settings\.Use)[\w.\[\]]*"
+    r"|width|height|grayscale|renderTexture|DecisionPeriod|RootBody|VirtualRoot|Settings\.Use)[\w.\[\]]*"
     r")['\"]?[ \t]*\n( +)value:(.*(?:\n\2 +\S.*)*)(?:\s+objectReference: *(\{[^{}]*\}))?"
 )
 _REMOVED = re.compile(r"m_Removed(?:Components|GameObjects): *((?:\n *- *\{[^{}]*\})+)")

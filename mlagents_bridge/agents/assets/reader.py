@@ -14,10 +14,12 @@ from ... import limits
 from ...errors import AgentError, LimitError
 from ...report import note, warning
 from ...text import plain, quoted
+from ...unity.timing import joined_pace
 from ..behavior import ASK_THE_GAME, READ_PREFAB, RESTORE, Behavior
 from .guids import AssetIndex
 from .hierarchy import Component, GameObject, HiddenPart, children_first
 from .loader import PrefabLoader
+from .pace import decision_period, project_pace
 from .scripts import JudgedScript, ScriptJudge
 from .sensors import SENSORS, AgentInventory, sort_sensors
 from .unity_yaml import Fields, guid
@@ -46,12 +48,14 @@ def read_asset_behaviors(path: Path, assets: AssetIndex) -> tuple[Behavior, ...]
     outside = _outside_scripts(root, scripts)
     textures: dict[Path, Fields | None] = {}
     groups: dict[Behavior, list[Behavior]] = {}
+    project = project_pace(path)
     for node, parameters, count, active in agents:
         inventory = AgentInventory(node, assets, textures)
         for script, owner in outside.items():
             _count_script(inventory, script, owner)
         behavior = _describe(inventory, parameters, scripts, plain(path.name))
-        behavior = replace(behavior, objects=(node.name,), agents=count, active_agents=active)
+        pace = project._replace(periods=(decision_period(node),), scripts=scripts.pace_setters())
+        behavior = replace(behavior, objects=(node.name,), agents=count, active_agents=active, pace=pace)
         groups.setdefault(behavior, []).append(behavior)
     merged = [_merge(group, loader.hidden_parts, plain(path.name)) for group in groups.values()]
     return tuple(sorted(merged, key=lambda each: each.name))
@@ -131,6 +135,7 @@ def _merge(group: list[Behavior], hidden_parts: list[HiddenPart], place: str) ->
         shows_all_actions=all(each.shows_all_actions for each in group),
         resized=any(each.resized for each in group),
         models=tuple(dict.fromkeys(model for each in group for model in each.models)),
+        pace=joined_pace(each.pace for each in [each for each in group if each.active_agents] or group),
         teams=tuple(sorted({team for each in group for team in each.teams})),
     )
 
@@ -229,7 +234,7 @@ def _holds_sensor(top: GameObject) -> bool:
 
 
 def _count_script(inventory: AgentInventory, judged: JudgedScript, owner: GameObject) -> None:
-    role, name = judged
+    role, name = judged.role, judged.name
     script = f"The script {quoted(name)}" if name else "A script"
     does = {"sensor": "is a custom sensor", "actuator": "adds actions"}.get(role, "sets up sensors or actions")
     inventory.unknowns.append(f"{script} on {quoted(owner.name)} {does}.")

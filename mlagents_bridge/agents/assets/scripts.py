@@ -20,12 +20,14 @@ Role = Literal["sensor", "actuator", "builder", "setter", "harmless", "unread"]
 class JudgedScript(NamedTuple):
     role: Role
     name: str = ""
+    sets_pace: bool = False  # whether it changes Fixed Timestep or a Decision Period
 
 
+DECISION_REQUESTER = "3a5c9d521e5ef4759a8246a07d52221e"
 _BUILT_IN = {
     "5d1c4e0b1822b495aa52bc52839ecb30": JudgedScript("harmless", "BehaviorParameters"),
     "88b6042bc9a5d4aa58d931eae49442e5": JudgedScript("harmless", "Agent"),
-    "3a5c9d521e5ef4759a8246a07d52221e": JudgedScript("harmless", "DecisionRequester"),
+    DECISION_REQUESTER: JudgedScript("harmless", "DecisionRequester"),
     "f2902496c0120472b90269f94a0aec7e": JudgedScript("harmless", "DemonstrationRecorder"),
     "08e4b0da54cb4d56bfcbae22dd49ab8d": JudgedScript("actuator", "Match3ActuatorComponent"),
     "33005b124d7f841a191249baf2bacb2a": JudgedScript("actuator", "InputActuatorComponent"),
@@ -49,6 +51,7 @@ _PROPERTIES = {
 }
 _CHANGE = r"(?:\[[^\[\]]*\]\s*)?(?:(?:[-+*/%|&^]|<<|>>|\?\?)?=[^=]|\+\+|--)|\.(?:Add|Insert|Remove|Clear)\w*\s*\("
 _SETS = {owner: re.compile(rf"\.\s*(?:{names})\s*(?:{_CHANGE})") for owner, names in _PROPERTIES.items()}
+_SETS_PACE = re.compile(rf"\b(?:Time\s*\.\s*fixedDeltaTime|(?<=\.)DecisionPeriod)\s*(?:{_CHANGE})")
 # Without its source, a script's fields or class name (which Unity 6 writes) may still give it away.
 _LOOKS_LIKE: dict[Role, re.Pattern[str]] = {
     "sensor": re.compile(r"^  (?:(?:m_)?sensorName:|m_EditorClassIdentifier:.*SensorComponent)", re.I | re.M),
@@ -68,8 +71,14 @@ class ScriptJudge:
             if script.role == "unread":
                 likely = (role for role, pattern in _LOOKS_LIKE.items() if pattern.search(component.text))
                 script = JudgedScript(next(likely, "unread"), script.name)
-            self._known[component.script] = script
+            self._known[component.script] = script._replace(
+                sets_pace=bool(path and _SETS_PACE.search(_read_code(path)))
+            )
         return self._known[component.script]
+
+    def pace_setters(self) -> tuple[str, ...]:
+        """Of the scripts that were judged so far."""
+        return tuple(script.name for script in self._known.values() if script.sets_pace)
 
     def _role(self, path: Path) -> Role:
         """Follow the base classes. Unity keeps each component's class in a file of the same name."""
