@@ -82,7 +82,7 @@ class ExportMetadata(SideFile):
                     raise self.settings.refuse(key, f"must have an entry for each of {counted(len(labels), 'term')}")
                 for section, entry in zip(sections, entries, strict=True):
                     section[setting] = entry
-        if any(section.get("flatten_history_dim") == "False" for section in sections):
+        if any(section.get("flatten_history_dim") in ("False", "0.000") for section in sections):
             raise ask_for_terms(self.name, "the history is not flattened, so the order of the input is not known.")
         lacks = "" if "scale" in sections[0] else ", with no scale or clip" + ("" if sections[0] else " or history")
         fix = "To settle this, keep the run's params folder beside the policy."
