@@ -261,6 +261,8 @@ _PLAY = {
     "action-masks": "The environment masked some actions. The Unity agent must mask the same ones.",
     "bad-action": "The model gave an action that is NaN, infinite or outside its discrete branch.",
     "action-out-of-bounds": "The model gave an action outside the environment's bounds, and it was not clipped.",
+    "simulation": "The message says how the robot's MuJoCo scene was set up, or passes on a warning from MuJoCo.",
+    "zeros-supplied": "A robot model has values that your own code must supply, and it got zeros for them.",
     "episode-cut": "Some episodes were stopped at the step limit, and their returns count only that far.",
 }
 

@@ -93,7 +93,8 @@ def read_xml(path: Path, kind: FileKind) -> Element:
     try:
         parser.Parse(text.encode(errors="replace").decode(), True)
     except expat.ExpatError as error:
-        raise _invalid(error, opened, name, kind) from None
+        if len(opened) > 1 or not count:  # MuJoCo ignores what follows the root, and published files rely on that
+            raise _invalid(error, opened, name, kind) from None
     return opened[0].children[0]
 
 
@@ -112,7 +113,7 @@ def _blank(found: re.Match[str]) -> str:
 def _invalid(error: expat.ExpatError, opened: list[Element], name: str, kind: FileKind) -> BridgeError:
     cause, last = expat.ErrorString(error.code), opened[-1]
     problem, fix = f"this is not valid XML ({cause}).", "Correct that line, or copy the file again."
-    if len(opened) == 1 and not last.children:
+    if len(opened) == 1:
         fix = f"Give a file that holds {kind.holds}."
     elif cause in _CUT_SHORT:
         problem, fix = "the file is cut short, or something that opens here is never closed.", "Copy it again."

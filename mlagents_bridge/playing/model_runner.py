@@ -16,6 +16,7 @@ from ..graph.runtime import RunError, Session
 from ..report import Finding, warning
 from ..text import plain, quoted
 from ..unity import contract
+from ..unity.description import read_description
 from ..unity.layout import Layout
 
 Shape = tuple[int, ...]
@@ -63,6 +64,7 @@ class AgentModel:
         self.sensors = tuple(self._inputs[name] for _, name in sorted(layout.sensors.items()))
         self.memory_size = self._inputs.get(contract.RECURRENT_IN, (0,))[-1]
         self.noise_size = self._inputs.get(contract.EPSILON, (0,))[-1]
+        self.description = read_description(model.metadata)
         self._for_barracuda = model.metadata.get(contract.TARGET_KEY) == "barracuda"
         try:
             self._session = Session(model)

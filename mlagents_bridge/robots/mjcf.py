@@ -88,7 +88,8 @@ def read_mjcf(root: Element, path: Path) -> RobotFile:
         actuators[element.get("joint") or element.get("jointinparent")].append(actuator)
     with np.errstate(all="ignore"):
         joints = tuple(_joint(joint, actuators[joint.element.get("name")], compiler) for joint in written)
-    return RobotFile(path, joints, _keyframes(root, trees, joints), included)
+    by_ratio = tuple(joint.name for joint in joints if any(each.has_ratio for each in actuators[joint.name]))
+    return RobotFile(path, joints, _keyframes(root, trees, joints), included, by_ratio)
 
 
 def _inside(root: Element, section: str) -> list[Element]:
@@ -97,7 +98,8 @@ def _inside(root: Element, section: str) -> list[Element]:
 
 
 def _compiler(root: Element) -> Compiler:
-    angle, autolimits, eulerseq, written = "degree", "true", "xyz", {}
+    angle, autolimits, eulerseq = "degree", "true", "xyz"
+    written: dict[str, str] = {}
     for element in root.all("compiler"):
         angle = element.choice("angle", "degree", "radian") or angle
         autolimits = element.choice("autolimits", "true", "false") or autolimits
@@ -190,7 +192,7 @@ def _joint(written: _WrittenJoint, actuators: list[Actuator], compiler: Compiler
     passive = settings.damping + sum(actuator.damping * actuator.gear * actuator.gear for actuator in actuators)
     effort = sum(actuator.effort(compiler.autolimits) for actuator in actuators) or math.inf
     servos, moved = [actuator for actuator in actuators if actuator.is_servo], None
-    if any(servo.bias[2] > 0 for servo in servos):
+    if any(servo.has_ratio for servo in servos):
         moved = inertia(written.body, (frame @ (*settings.pos, 1))[:3], axis, slides, compiler)
     dampings = [servo.servo_damping(None if moved is None else moved + armature) for servo in servos]
     stiffness = finite(sum(servo.stiffness for servo in servos)) or None

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from ..files.xml_text import Element
 from ..spec.steps import Numbers
 
-KINDS = ("general", "motor", "position", "velocity", "intvelocity", "damper", "cylinder", "muscle", "adhesion")
+KINDS = ("general", "motor", "position", "pid", "velocity", "intvelocity", "damper", "cylinder", "muscle", "adhesion")
 
 
 @dataclass(frozen=True)
@@ -48,9 +48,9 @@ class Actuator:
 
     def after(self, element: Element) -> Actuator:
         """These defaults, with what `element` says."""
-        plain = {name: value[0] for name in ("gear", "damping", "armature") if (value := element.numbers(name))}
+        given = {name: value[0] for name in ("gear", "damping", "armature") if (value := element.numbers(name))}
         ranges = {"control": self.control.after(element, "ctrl"), "force": self.force.after(element, "force")}
-        return replace(self, **plain, **ranges, **self._law(element))  # type: ignore[arg-type]
+        return replace(self, **given, **ranges, **self._law(element))  # type: ignore[arg-type]
 
     def _law(self, element: Element) -> dict[str, object]:
         if element.tag == "general":
@@ -64,7 +64,7 @@ class Actuator:
         if element.tag == "velocity":
             gain = (*kv, self.gain)[0]
             return {**servo, "gain": gain, "bias": (0.0, 0.0, -gain)}
-        if element.tag == "position":
+        if element.tag in ("position", "pid"):
             gain = (*element.numbers("kp", 1, 1), self.gain)[0]
             third = -kv[0] if kv else (*element.numbers("dampratio", 1, 1), self.bias[2])[0]
             return {**servo, "gain": gain, "bias": (self.bias[0], -gain, third)}
@@ -76,12 +76,16 @@ class Actuator:
         return self.gaintype == "fixed" and self.biastype == "affine" and self.dyntype != "integrator"
 
     @property
+    def has_ratio(self) -> bool:
+        return self.is_servo and self.bias[2] > 0 and self.gain == -self.bias[1]
+
+    @property
     def stiffness(self) -> float:
         return -self.bias[1] * self.gear * self.gear + 0.0
 
     def servo_damping(self, inertia: float | None) -> float | None:
-        """A damping ratio needs the inertia that the joint moves."""
-        if self.bias[2] <= 0 or self.gain != -self.bias[1]:
+        """A damping ratio needs the inertia that the joint moves. This is the rule of MuJoCo 3."""
+        if not self.has_ratio:
             return -self.bias[2] * self.gear * self.gear + 0.0
         return None if inertia is None else 2 * self.bias[2] * math.sqrt(abs(self.stiffness * inertia))
 

@@ -39,6 +39,7 @@ class RobotFile:
     joints: tuple[Joint, ...]
     keyframes: Mapping[str, Numbers] = field(default_factory=dict)  # a position for each of `joints`
     included: tuple[Path, ...] = ()
+    damped_by_ratio: tuple[str, ...] = ()  # their damping is what MuJoCo 3 makes of `dampratio`; 4.2 makes it less
 
     @property
     def names(self) -> tuple[str, ...]:
