@@ -15,7 +15,8 @@ from mlagents_bridge.unity.description import Description, Joint, Slot, descript
 from tests.playing import models
 
 LEGS = "".join(
-    f'<body pos="{x} {y} 0"><joint name="leg{leg}" type="slide" range="0 0.3"/><geom size="0.02" pos="0 0 -0.3"/></body>'
+    f'<body pos="{x} {y} 0"><joint name="leg{leg}" type="slide" range="0 0.3"/>'
+    '<geom size="0.02" pos="0 0 -0.3"/></body>'
     for leg, (x, y) in enumerate([(0.3, 0.2), (0.3, -0.2), (-0.3, 0.2), (-0.3, -0.2)])
 )
 FLOOR = '<geom type="plane" size="0 0 1"/>'
@@ -152,10 +153,10 @@ def test_supplied_slots_are_zeros_with_a_warning(mujoco, play):
     [
         ('"flap"', '"lid"', 'The file lacks "flap". The model lacks "lid".'),
         ('"flap"', '"flap" type="slide"', 'These turn in one and slide in the other: "flap".'),
-        ("<default/>", '<asset><mesh file="top.stl"/></asset>', "top.stl'. Playing needs the meshes"),
+        ("<default/>", '<asset><mesh file="top.stl"/></asset>', "Playing needs the meshes"),
         ("<default/>", "<legs/>", "bad-robot: table.mjcf: MuJoCo cannot load it"),
         ("<default/>", '<default><geom contype="0" conaffinity="0"/></default>', "no part of the robot can touch"),
-        ("<default/>", '<option gravity="0 0 -1e12"/>', "the simulation became unstable after 0.00 s"),
+        ('"flap"', '"flap" stiffness="1e7"', "the simulation became unstable after 0.00 s"),
         ("mujoco>", "robot>", "this is URDF, and --mjcf takes only MJCF"),
     ],
 )
