@@ -102,7 +102,8 @@ class DeployFile(SideFile):
         return unless_zero(self._joints, [by_motor[motor] for motor in self._motors])
 
     def targets(self) -> list[JointTarget] | None:
-        actions, targets = self.settings.section("actions"), []
+        actions = self.settings.section("actions")
+        targets: list[JointTarget] = []
         if not actions.names():
             raise self.settings.refuse("actions", "is missing, so the file may be cut short")
         for label in actions.names():

@@ -105,6 +105,8 @@ class EnvFile(SideFile):
         return next((values.numbers(actuator.child(key), pattern, 1)[0] for pattern in fitting), 0.0)
 
     def targets(self) -> list[JointTarget] | None:
+        if self.settings.is_mapping("observations") and not self._actions:
+            raise self.settings.refuse("actions", "is missing, so the file may be cut short")
         targets: list[JointTarget] = []
         for action in self._actions:
             self._check_type(action)

@@ -15,8 +15,20 @@ from mlagents_bridge.sources.source import Notes, TrainedActions
 from mlagents_bridge.spec.robot import Robot
 from mlagents_bridge.spec.steps import Clip
 from tests.mutations import damaged
-
-from .runs import DEPLOY, DESCRIPTORS, ENV, METADATA, MJLAB_ENV, ORDER, POSE, ROBOT, edited, read, saved, warnings_of
+from tests.robots.side_files.runs import (
+    DEPLOY,
+    DESCRIPTORS,
+    ENV,
+    METADATA,
+    MJLAB_ENV,
+    ORDER,
+    POSE,
+    ROBOT,
+    edited,
+    read,
+    saved,
+    warnings_of,
+)
 
 SAMPLES = [("deploy", DEPLOY), ("env", ENV), ("env", MJLAB_ENV), ("descriptors", DESCRIPTORS)]
 each_sample = pytest.mark.parametrize(("kind", "text"), SAMPLES, ids=["deploy", "isaac", "mjlab", "descriptors"])
@@ -76,6 +88,12 @@ def test_agent_yaml_gives_the_groups_and_the_clip_of_an_export(tmp_path):
 def test_a_file_saved_on_windows_gives_the_same(tmp_path, kind, text, encoding):
     expected, _ = read(tmp_path, {"joints": ORDER}, **{kind: text})
     assert read(tmp_path, {"joints": ORDER}, **{kind: text.replace("\n", "\r\n").encode(encoding)})[0] == expected
+
+
+@pytest.mark.parametrize("end", ["    goal:", "    use_default_offset", "commands:\n  base"])
+def test_an_env_yaml_that_is_cut_short_is_called_so(tmp_path, end):
+    with pytest.raises(BridgeError, match="cut short"):
+        read(tmp_path, {"joints": ORDER}, env=ENV[: ENV.index(end)])
 
 
 def test_no_tag_runs(tmp_path):

@@ -11,8 +11,7 @@ from mlagents_bridge.robots.robot_file import RobotFile
 from mlagents_bridge.spec.robot import Robot, Term
 from mlagents_bridge.spec.steps import Clip
 from mlagents_bridge.unity.description import Joint
-
-from .runs import (
+from tests.robots.side_files.runs import (
     DEPLOY,
     DESCRIPTORS,
     ENV,
