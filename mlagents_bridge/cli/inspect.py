@@ -17,6 +17,7 @@ from . import add_agent_options, console
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("source", metavar="IN", help="an ONNX file or a checkpoint")
     add_agent_options(parser)
+    parser.add_argument("--robot", metavar="FILE", help="the robot's MJCF or URDF file, as for adapting")
     parser.add_argument("--json", action="store_true", help="print one JSON object in place of the spec")
 
 
@@ -24,7 +25,7 @@ def run(args: argparse.Namespace) -> int:
     from ..pipeline.inspecting import inspect, inspect_data
     from ..pipeline.options import read_options
 
-    path, options = Path(args.source), read_options(args.spec, args.agent, args.behavior)
+    path, options = Path(args.source), read_options(args.spec, args.agent, args.behavior, robot=args.robot)
     if args.json:
         console.say_json(inspect_data(path, options))
     else:

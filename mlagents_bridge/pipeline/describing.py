@@ -25,6 +25,7 @@ from .wiring import used_feeds
 if TYPE_CHECKING:
     from ..agents.behavior import Behavior
 
+_FILE_KINDS = {".xml": "the robot file", ".urdf": "the robot file", ".yaml": "the settings file", ".onnx": "the export"}
 _ABOUT_OTHER_FILES = re.compile(r" is from another run, because | belongs to .*, although ")
 
 
@@ -34,6 +35,8 @@ def make_description(
     """`findings` are those about the policy. Those about the agent's files say nothing of the model."""
     check_slots(spec, plan.agent)
     earlier = still_true(source.model, plan)
+    if spec.rate not in (None, earlier.rate):
+        earlier = replace(earlier, baked_in=tuple(text for text in earlier.baked_in if "a second" not in text))
     notes = [x for x in findings if x.level == "note" and not _ABOUT_OTHER_FILES.search(x.message)]
     baked_in = [_sentence(note, source) for note in notes if note.code in BAKED_IN]
     assumed = [_sentence(note, source) for note in notes if note.code in ASSUMED]
@@ -98,10 +101,9 @@ def _sentence(note: Finding, source: Source) -> str:
 
 def _without_files(text: str, files: Sequence[Path]) -> str:
     for file in files:
-        folders = "|".join(
-            re.escape(plain(part.rstrip("/\\"))) for part in ("..", *file.absolute().parts, *file.resolve().parts)
-        )
-        path = rf"(?:(?:{folders})[/\\])*{re.escape(plain(file.name))}"
-        before = r"(?<!\S)" if file.suffix else r"(?<=normalised with )"  # a bare name may be an ordinary word
-        text = re.sub(rf"{before}{path}(?![^\s.,:])", "a file from training", text)
+        known = (*file.absolute().parts, *file.resolve().parts)  # only these tell where a path with spaces starts
+        folder = "|".join([*{re.escape(plain(part)) for part in known if re.search(r"[\s(]", part)}, r"[^\s/\\(]*"])
+        before = r"(?<![^\s(])" if file.suffix else r"(?<=normalised with )"  # a bare name may be an ordinary word
+        path = rf"{before}(?:(?:{folder})[/\\])*{re.escape(plain(file.name))}(?::[0-9]+)?(?!\w)"
+        text = re.sub(path, _FILE_KINDS.get(file.suffix.lower(), "a file from training"), text)
     return text

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Iterator, Sequence
 
 from ..report.wording import table
+from ..text import plain
 from ..unity.description import DISCRETE, Description, Joint, Slot
 from ..unity.timing import per_second, timing_for
 
+_WIDTH = 116
 _JOINT_COLUMNS = ("pose", "low", "high", "stiffness", "damping", "effort")
 
 
@@ -39,4 +42,6 @@ def _joint(joint: Joint) -> tuple[str, ...]:
 
 def _listed(title: str, sentences: Sequence[str]) -> Iterator[str]:
     if sentences:
-        yield "\n".join([title, *table([("-", sentence) for sentence in sentences])])
+        yield "\n".join(
+            [title, *(textwrap.fill(f"  - {plain(x)}", _WIDTH, subsequent_indent="    ") for x in sentences)]
+        )

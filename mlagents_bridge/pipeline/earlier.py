@@ -9,7 +9,7 @@ from dataclasses import replace
 from ..graph.model import Model
 from ..inference.repair import is_ours, layout_of, with_contract
 from ..report import Finding, note, warning
-from ..spec.model import Feed, Selection, Spec
+from ..spec.model import Continuous, Feed, Selection, Spec
 from ..spec.plan import Plan
 from ..spec.steps import Clip, Simple
 from ..unity import contract
@@ -21,7 +21,9 @@ _FOR_THE_ENGINE = Simple("barracuda_buffer")
 _UNRECORDED = Description(
     baked_in=("Any steps from when it was first adapted. The file did not record them.",), settled=STEP_KINDS
 )
+# Words by which the description's sentences claim something that a further step can overturn.
 _NO_ACTION_STEP = re.compile(r"\b(not clip|action bounds|lie in)")
+_ROBOT = re.compile(r"\bis a robot model")
 _NO_INPUT_STEP = re.compile(r"\bnot normalise")
 
 
@@ -84,25 +86,24 @@ def still_true(model: Model, plan: Plan) -> Description:
     earlier, head = earlier_description(model), plan.continuous_head
     if earlier == Description():
         return _UNRECORDED if is_ours(model) else earlier
-    overturned = [_NO_ACTION_STEP] if head and head.then else []
+    sensors = map(contract.sensor_name, range(len(plan.sensors)))
+    is_as_before = [_is_passed_on(name, plan.inputs.get(name)) for name in sensors]
+    is_robot = all(is_as_before) and head is not None and _keeps_targets(head)
+    overturned = [] if is_robot else [_ROBOT]
+    if head and head.then:
+        overturned.append(_NO_ACTION_STEP)
     if any(step != _FOR_THE_ENGINE for feed in plan.inputs.values() for step in feed.steps()):
         overturned.append(_NO_INPUT_STEP)
 
     def kept(sentences: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(text for text in sentences if not any(claim.search(text) for claim in overturned))
 
-    is_as_before = [
-        _is_passed_on(name, plan.inputs.get(name)) for name in map(contract.sensor_name, range(len(plan.sensors)))
-    ]
-    gives_targets = (
-        head and head.outputs == (Selection(contract.CONTINUOUS),) and all(isinstance(x, Clip) for x in head.then)
-    )
     return replace(
         earlier,
         slots=tuple(carried_slots(earlier.slots, plan)),
         baked_in=kept(earlier.baked_in),
         assumed=kept(earlier.assumed),
-        joints=earlier.joints if gives_targets and all(is_as_before) else (),
+        joints=earlier.joints if is_robot else (),
         sensor_names=tuple(
             name if same else "" for name, same in zip(earlier.sensor_names, is_as_before, strict=False)
         ),
@@ -114,3 +115,7 @@ def _is_passed_on(name: str, feed: Feed | None) -> bool:
     """Whether the input gets the sensor of its own name, in the same units."""
     steps_keep_units = feed is not None and all(isinstance(x, Clip) or x == _FOR_THE_ENGINE for x in feed.then)
     return feed is not None and feed.parts == (Selection(name),) and steps_keep_units
+
+
+def _keeps_targets(head: Continuous) -> bool:
+    return head.outputs == (Selection(contract.CONTINUOUS),) and all(isinstance(step, Clip) for step in head.then)
