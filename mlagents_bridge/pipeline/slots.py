@@ -19,7 +19,7 @@ EPISODE_START = "episode_start"
 
 _WORDS = re.compile(r"[^\W\d][\w -]{0,79}")  # an exporter's own names have dots, colons or slashes
 _SAYS_NOTHING = re.compile(
-    r"(obs(ervations?)?|inputs?|states?|x|args?(_tf)?|(vector|visual)_observation|(stacking|vector)sensor.*)[_\d]*",
+    r"(obs(ervations?)?|in(puts?)?|tensor|states?|x|args?(_tf)?|(vector|visual)_observation|(stacking|vector)sensor.*)[_\d]*",
     re.I,
 )
 

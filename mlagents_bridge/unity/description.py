@@ -9,10 +9,12 @@ from dataclasses import asdict, dataclass, is_dataclass
 from functools import cache
 from typing import Any, get_args, get_origin, get_type_hints
 
+from .. import limits
 from . import contract
 
 CONTINUOUS, DISCRETE = "continuous", "discrete"  # the tensors of slots for actions; each branch counts as one value
 STEP_KINDS = ("bounds", "normaliser", "stacking")  # what training often does outside the network
+_MOST_SLOTS = 3 * limits.SLOTS  # those of a spec, and the ones that are named or left over around them
 RATES = (0.001, 100_000)  # the fewest and the most decisions a second
 
 
@@ -65,7 +67,8 @@ def read_description(metadata: Mapping[str, str]) -> Description:
         found: Description = _typed(Description, json.loads(metadata.get(contract.DESCRIPTION_KEY, "{}")))
     except (ValueError, TypeError, OverflowError, RecursionError):
         return Description()
-    return found if found.rate is None or RATES[0] <= found.rate <= RATES[1] else Description()
+    has_possible_rate = found.rate is None or RATES[0] <= found.rate <= RATES[1]
+    return found if has_possible_rate and len(found.slots) <= _MOST_SLOTS else Description()
 
 
 def description_data(description: Description) -> dict[str, Any]:
