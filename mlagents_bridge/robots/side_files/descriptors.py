@@ -23,12 +23,15 @@ class DescriptorFile(SideFile):
         names = articulations.names()
         return articulations.child(names[0] if len(names) == 1 else "robot")
 
+    def own_order(self) -> Names:
+        return values.joint_names(self._robot, "joint_names")
+
     def order(self) -> Names:
-        return self.renamed(values.joint_names(self._robot, "joint_names"))
+        return self.renamed(self.own_order())
 
     def _joints(self, section: Settings) -> Names | None:
         """None if they are not the robot's."""
-        names = dict(zip(values.joint_names(self._robot, "joint_names"), self.order(), strict=True))
+        names = dict(zip(self.own_order(), self.order(), strict=True))
         own = values.joint_names(section, "joint_names")
         return tuple(names[name] for name in own) if names.keys() >= set(own) else None
 

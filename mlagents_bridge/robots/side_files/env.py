@@ -133,8 +133,9 @@ class EnvFile(SideFile):
             self.check_action_type(action, "class_type", kind, custom=not is_own)
         else:
             kind, is_own = label, "pos" in label and "use_default_offset" in action.names()
+            custom = not is_own and not any(word in label for word in ("vel", "effort", "torque"))
             actions = self.settings.section("actions")
-            self.check_action_type(actions, label, "JointPositionAction" if is_own else kind, custom=not is_own)
+            self.check_action_type(actions, label, "JointPositionAction" if is_own else kind, custom=custom)
         for key in action.names() if is_own and self.known.stated.action_scale is None else ():
             value = action.get(key)
             if key not in _ACTION_KEYS and value not in _NO_EFFECT and (key, value) != ("chunk_length", "1"):

@@ -62,6 +62,7 @@ class EnvTerms:
         slot, params = values.plain_term(section, label), section.child("params")
         function, is_own = values.python_name(section, "func")
         given = {key for key in params.names() if params.get(key) is not None}
+        slot = replace(slot, size=slot.size or self._size(function, params))
         if section.get("modifiers"):
             return self._left_to_user(slot, "has modifiers")
         if function == "gait_phase" and section.text("func").startswith("unitree_rl_lab.") and given == {"period"}:
@@ -70,8 +71,6 @@ class EnvTerms:
             return (
                 self._left_to_user(slot, "is not the trainer's own function") if function in values.FUNCTIONS else slot
             )
-        if function == "height_scan":
-            return replace(slot, size=slot.size or self._rays(params.child("sensor_cfg").text("name", "")))
         if function == "builtin_sensor" and (name := _IMU.get(params.text("sensor_name", "").rpartition("/")[2])):
             self._file.assume(f"The sensor of {quoted(label)} is taken to sit at the robot's base, with the same axes.")
             return values.recognised(slot, name, self._file.known)
@@ -103,6 +102,16 @@ class EnvTerms:
         problem = f"The term {quoted(slot.name)} {reason}, so the model does not compute it."
         self._file.notes.note("settings", problem, place=self._file.name)
         return slot
+
+    def _size(self, function: str, params: Settings) -> int | None:
+        """Of the usual slots, since only one slot of a policy may leave its size open."""
+        if function == "height_scan":
+            return self._rays(params.child("sensor_cfg").text("name", ""))
+        if function == "generated_commands":
+            command = self._settings.section("commands").child(params.text("command_name", ""))
+            if {"motion_file", "anchor_body_name"} <= set(command.names()):  # each joint's position and velocity
+                return 2 * len(self._picker.names)
+        return values.SLOT_SIZES.get(function)
 
     def _rays(self, sensor: str) -> int | None:
         """Isaac Lab's grid has a ray at both ends of each side."""

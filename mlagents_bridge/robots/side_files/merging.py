@@ -52,6 +52,7 @@ class _Merger:
     def robot(self) -> Robot:
         known, stated = self._known, self._known.stated
         known.order = stated.joints or self._order()
+        self._check_stated_order()
         actions = self._actions()
         observed = None if stated.observe else self._observed()
         if known.order is None and known.driven is None:
@@ -71,6 +72,14 @@ class _Merger:
             history=observed.history if observed else None,
             place=" and ".join(file.name for file in self._files),
         )
+
+    def _check_stated_order(self) -> None:
+        stated = self._known.stated.joints or ()
+        for file in self._files if stated else ():
+            with contextlib.suppress(BridgeError):
+                if (own := file.own_order()) and own != stated and set(own) == set(stated):
+                    problem = f"robot.joints is used, but {file.name} gives another order: {listed(own, 40)}."
+                    self._notes.warn("settings-overridden", problem, fix="Remove robot.joints, unless that is wrong.")
 
     def _order(self) -> Names | None:
         """Files that name the joints come before those that need an assumption."""

@@ -20,7 +20,6 @@ _LABELS = {
     **dict.fromkeys(("command", "velocity_commands"), "command"),
 }
 _VELOCITY_COMMANDS = ("twist", "base_velocity")
-_SLOT_SIZES = {"motion_anchor_pos_b": 3, "motion_anchor_ori_b": 6}
 # What newer versions record, with an entry for each term.
 _OF_EACH_TERM = {
     "observation_terms_scale": "scale",
@@ -37,8 +36,11 @@ class ExportMetadata(SideFile):
         lists = {key: _split(text) for key, text in known.source.model.metadata.items() if text}
         self.settings = Settings(Path(name), lists)
 
+    def own_order(self) -> Names:
+        return values.joint_names(self.settings, "joint_names")
+
     def order(self) -> Names:
-        return self.renamed(values.joint_names(self.settings, "joint_names"))
+        return self.renamed(self.own_order())
 
     def pose(self) -> ByJoint:
         joints = self.order()
@@ -96,7 +98,7 @@ class ExportMetadata(SideFile):
             return replace(slot, size=slot.size or 2 * len(self.order()))
         if name == "command" and not (len(commands) == 1 and commands[0] in _VELOCITY_COMMANDS):
             return slot
-        return values.recognised(replace(slot, size=slot.size or _SLOT_SIZES.get(label)), name, self.known)
+        return values.recognised(replace(slot, size=slot.size or values.SLOT_SIZES.get(label)), name, self.known)
 
 
 def _split(text: str) -> list[Any]:

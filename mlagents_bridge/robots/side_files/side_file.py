@@ -78,9 +78,13 @@ class SideFile:
         self.notes.note("assumed", problem, place=self.name, fix=fix)
 
     def renamed(self, names: Names) -> Names:
-        """The file's own joints, or the spec's if it gives the same number of joints other names."""
+        """The file's own joints, or the spec's if it lists as many."""
         stated = self.known.stated.joints
-        return stated if stated and len(stated) == len(names) and set(stated) != set(names) else names
+        return stated if stated and len(stated) == len(names) else names
+
+    def own_order(self) -> Names | None:
+        """The joints as the file itself names them."""
+        return None
 
     def check_action_type(self, section: Settings, key: str, kind: str, *, custom: bool) -> None:
         """A `custom` class may well set joint targets. If the spec gives their scale, we take its word."""

@@ -27,6 +27,7 @@ FUNCTIONS = {
     "joint_vel": "joint_velocities",
     "last_action": "previous_action",
 }
+SLOT_SIZES = {"motion_anchor_pos_b": 3, "motion_anchor_ori_b": 6}  # in motion tracking
 
 
 def numbers(section: Settings, key: str, count: int | None = None, default: float | None = None) -> Numbers:

@@ -206,6 +206,22 @@ def test_a_motion_command_is_a_slot(tmp_path):
     assert robot.observe[1] == Term("command", 8, supplied=True)
 
 
+def test_the_sizes_of_motion_tracking_are_known(tmp_path):
+    env = edited(ENV, "    ranges:", "    motion_file: dance.npz\n    anchor_body_name: torso\n    other:")
+    env = edited(env, "height_scan: null", "anchor: {func: 'tracking:motion_anchor_ori_b'}")
+    assert read(tmp_path, IN_ORDER, env=env)[0].observe[1:3] == (
+        Term("goal", 8, supplied=True),
+        Term("anchor", 6, supplied=True),
+    )
+
+
+@pytest.mark.parametrize("files", [{"metadata": METADATA}, {"descriptors": DESCRIPTORS}])
+def test_the_specs_order_wins_over_a_files_with_a_warning(tmp_path, files):
+    robot, notes = read(tmp_path, {"joints": NAMES}, **files)
+    assert (robot.joints, robot.action_joints, robot.observe) == (NAMES, None, TERMS)
+    assert warnings_of(notes) == ["settings-overridden"]
+
+
 def test_the_spec_may_give_the_joints_other_names(tmp_path):
     renamed = replace(ROBOT, joints=tuple(map(Joint, "acbd")))
     robot, _ = read(tmp_path, {"joints": tuple("abcd")}, renamed, descriptors=DESCRIPTORS)
