@@ -24,10 +24,9 @@ def window(robot: SimulatedRobot, period: float) -> Iterator[Callable[[], bool]]
         warnings.simplefilter("ignore", glfw.GLFWError)
         if not glfw.init():  # the viewer would wait for ever
             raise bad_option("--viewer", "cannot open a window, because there is no display.", "Leave it out.")
-    shown, others = mujoco.MjData(robot.model), set(threading.enumerate())  # a copy, so that watching changes nothing
-    mujoco.mj_copyData(shown, robot.model, robot.data)
+    others = set(threading.enumerate())
     try:
-        viewer = mujoco.viewer.launch_passive(robot.model, shown, show_left_ui=False, show_right_ui=False)
+        viewer = mujoco.viewer.launch_passive(robot.model, robot.data, show_left_ui=False, show_right_ui=False)
     except RuntimeError as error:
         fix = "On macOS, start the command with `mjpython -m mlagents_bridge` in place of `mla-adapt`."
         raise bad_option("--viewer", f"cannot open a window: {reason(error)}.", fix) from None
@@ -35,8 +34,6 @@ def window(robot: SimulatedRobot, period: float) -> Iterator[Callable[[], bool]]
 
     def show() -> bool:
         nonlocal due
-        with viewer.lock():
-            mujoco.mj_copyData(shown, robot.model, robot.data)
         viewer.sync()
         due = max(due + period, time.monotonic())
         time.sleep(max(due - time.monotonic(), 0.0))

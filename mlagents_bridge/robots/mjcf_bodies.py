@@ -10,7 +10,7 @@ import numpy as np
 
 from ..files.xml_text import Element
 from ..spec.steps import Numbers
-from .robot_file import unit
+from .robot_file import finite, unit
 
 _AXES = dict(zip("xyz", np.eye(3), strict=True))
 
@@ -33,6 +33,7 @@ class Body:
     children: list[Body] = field(default_factory=list)
     inertial: tuple[Element, ...] = ()  # with the frames around it
     has_geoms: bool = False
+    moments: np.ndarray | None = None  # kept once they are known
 
 
 def placed(elements: Sequence[Element], compiler: Compiler) -> np.ndarray:
@@ -45,22 +46,29 @@ def placed(elements: Sequence[Element], compiler: Compiler) -> np.ndarray:
     return transform
 
 
-def inertia(body: Body, anchor: Numbers, axis: Numbers, slides: bool, compiler: Compiler) -> float | None:
+def inertia(body: Body, anchor: np.ndarray, axis: Numbers, slides: bool, compiler: Compiler) -> float | None:
     """Of `body` and all that it carries, as the file draws them. It is None if MuJoCo would take a mass from shapes."""
-    total, direction, waiting = 0.0, np.array(axis), [(body, np.eye(4))]
-    while waiting:
-        body, transform = waiting.pop()
-        waiting += [(child, transform @ placed(child.placing, compiler)) for child in body.children]
-        if not compiler.uses_inertials or (body.has_geoms and not body.inertial):
-            return None
+    shift = np.column_stack([np.eye(3), -anchor])
+    spread = shift @ (moments := _moments(body, compiler)) @ shift.T
+    total = float(moments[3, 3] if slides else np.trace(spread) - np.array(axis) @ spread @ axis)
+    return finite(total) if compiler.uses_inertials else None
+
+
+def _moments(body: Body, compiler: Compiler) -> np.ndarray:
+    """The sum of mass * p p' over all points p = (x, y, z, 1) of `body` and its children. NaN stands for unknown."""
+    if body.moments is None:
+        parts = [(child.placing, _moments(child, compiler)) for child in body.children]
         if body.inertial:
-            inertial, centre = body.inertial[-1], transform @ placed(body.inertial, compiler)
-            mass = sum(inertial.numbers("mass", 1, 1))
+            inertial, own = body.inertial[-1], np.zeros((4, 4))
             full = inertial.numbers("fullinertia", 6, 6) or (*inertial.numbers("diaginertia", 3, 3), *[0.0] * 6)
-            tensor = np.array(full)[[[0, 3, 4], [3, 1, 5], [4, 5, 2]],]
-            own_axis, arm = centre[:3, :3].T @ direction, np.cross(direction, centre[:3, 3] - anchor)
-            total += mass if slides else float(own_axis @ tensor @ own_axis + mass * arm @ arm)
-    return total
+            tensor = np.array(full)[np.array([[0, 3, 4], [3, 1, 5], [4, 5, 2]])]
+            own[:3, :3], own[3, 3] = np.trace(tensor) / 2 * np.eye(3) - tensor, sum(inertial.numbers("mass", 1, 1))
+            parts.append((body.inertial, own))
+        body.moments = np.full((4, 4), math.nan if body.has_geoms and not body.inertial else 0.0)
+        for elements, moments in parts:
+            transform = placed(elements, compiler)
+            body.moments += transform @ moments @ transform.T
+    return body.moments
 
 
 def _rotation(element: Element, compiler: Compiler) -> np.ndarray:

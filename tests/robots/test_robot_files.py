@@ -210,7 +210,8 @@ def test_the_limits_count_the_includes_too(read, monkeypatch, limit, value):
 def test_the_longest_chain_that_the_limit_allows_is_read(read):
     links = limits.XML_NESTING - 3
     chain = "".join(f'<body><joint name="j{link}"/>' for link in range(links)) + "</body>" * links
-    assert len(read(f"<mujoco><worldbody>{chain}</worldbody></mujoco>").joints) == links
+    actuator = '<actuator><position joint="j0" dampratio="1"/></actuator>'
+    assert len(read(f"<mujoco><worldbody>{chain}</worldbody>{actuator}</mujoco>").joints) == links
 
 
 PIECES = [b"", b"0", b"-", b" ", b"1e308", b"inf", b"nan", b'"', b"<", b"/>", b"&", b"\x00", b"\xff", b"<!--"]
