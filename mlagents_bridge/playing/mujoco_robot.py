@@ -83,7 +83,7 @@ class SimulatedRobot:
         ids = [model.joint(joint.name).id for joint in self._joints]
         self._positions, self._speeds = model.jnt_qposadr[ids], model.jnt_dofadr[ids]
         self.base = int(model.body_rootid[model.jnt_bodyid[ids[0]]])
-        self._own_geoms, self._ground = model.body_rootid[model.geom_bodyid] == self.base, 0.0
+        self.own_geoms, self._ground = model.body_rootid[model.geom_bodyid] == self.base, 0.0
         pose = [joint.pose for joint in self._joints]
         keys = (qpos for qpos in model.key_qpos if np.allclose(qpos[self._positions], pose, atol=1e-4))
         self.data.qpos[:] = next(keys, model.qpos0)  # a keyframe of this pose also says how the base is turned
@@ -106,7 +106,7 @@ class SimulatedRobot:
     def _feel_ground(self) -> bool:
         """Remember the lowest point at which the robot touches something else, so that slopes and stairs count."""
         contacts = self.data.contact
-        own = self._own_geoms[contacts.geom] & (contacts.geom >= 0)
+        own = self.own_geoms[contacts.geom] & (contacts.geom >= 0)
         heights = contacts.pos[(own[:, 0] != own[:, 1]) & (contacts.dist <= 0), 2]
         if heights.size:
             self._ground = float(heights.min())

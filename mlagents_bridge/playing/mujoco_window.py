@@ -11,10 +11,13 @@ from collections.abc import Callable, Iterator
 import glfw
 import mujoco
 import mujoco.viewer
+import numpy as np
 
 from ..text import reason
 from .mujoco_robot import SimulatedRobot
 from .options import bad_option
+
+_SHOWN_GROUPS = (0, 1, 2)
 
 
 @contextlib.contextmanager
@@ -42,6 +45,8 @@ def window(robot: SimulatedRobot, period: float) -> Iterator[Callable[[], bool]]
     try:
         viewer.cam.type, viewer.cam.trackbodyid = mujoco.mjtCamera.mjCAMERA_TRACKING, robot.base
         viewer.cam.distance, viewer.cam.elevation = 3.0, -15.0
+        if not np.isin(robot.model.geom_group[robot.own_geoms], _SHOWN_GROUPS).any():  # it has only collision shapes
+            viewer.opt.geomgroup[:] = True
         yield show
     finally:
         viewer.close()

@@ -33,9 +33,17 @@ def test_a_robot_walks_as_far_as_its_source(walk, case):
     assert result["distance"] == pytest.approx(METRES[case], rel=0.1)
 
 
-@pytest.mark.parametrize("case", METRES)
-def test_a_robot_falls_at_ten_decisions_a_second(walk, case, shared, tmp_path):
+@pytest.mark.parametrize(
+    ("case", "right", "wrong"),
+    [
+        ("g1-isaac-lab", "rate: 50", "rate: 10"),
+        ("g1-mjlab", "rate: 50", "rate: 10"),
+        ("g1-legged-gym", "rate: 50", "rate: 10"),
+        ("go1-playground", " gravity,", " {gravity: {scale: 9.81}},"),
+    ],
+)
+def test_a_wrong_model_falls(walk, shared, tmp_path, case, right, wrong):
     spec = shared / "cases" / "robots" / case / "spec.yaml"
-    right = spec.read_text() if spec.exists() else "robot:\n  rate: 50\n"
-    (tmp_path / "slow.yaml").write_text(right.replace("rate: 50", "rate: 10"))
-    assert walk(case, "--spec", str(tmp_path / "slow.yaml"))["fell_at"] < 10
+    text = spec.read_text() if spec.exists() else "robot:\n  rate: 50\n"
+    (tmp_path / "wrong.yaml").write_text(text.replace(right, wrong))
+    assert walk(case, "--spec", str(tmp_path / "wrong.yaml"))["fell_at"] < 6
