@@ -160,6 +160,20 @@ def test_a_class_of_the_users_own_keeps_its_preprocessor(tmp_path, layers):
     plays(tmp_path, content, None, output() + np.exp([-1, 0, 2]), spec, noise=1)
 
 
+def test_a_recurrent_class_is_sent_to_the_recipe_with_the_preprocessor(tmp_path):
+    content, _ = run(("net.0", "mean_layer"))
+    content["policy"] |= {f"lstm.weight_{side}_l0": np.ones((20, 5), "f4") for side in ("ih", "hh")}
+    message = refusal(tmp_path, content, None, {"checkpoint": {"activation": "elu"}})
+    assert "recurrent" in message
+    assert "skrl.md" in message
+
+
+def test_an_activation_that_skrl_ignored_is_written_as_empty(tmp_path):
+    content, settings = run(("net_container.0", "net_container.1"))
+    container(settings)["activations"] = ""
+    plays(tmp_path, content, settings, through(through(SCALED, 8), 3))
+
+
 def test_the_specs_activation_wins_with_a_warning(tmp_path):
     report = plays(tmp_path, *run(), through(np.tanh(through(SCALED, 8)), 3), {"checkpoint": {"activation": "tanh"}})
     assert "elu" in said(report, "warning", "settings-overridden")

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from ...errors import SpecError
+from functools import partial
+
+from ...errors import BridgeError, SpecError
 from ...files.pickles import DictWithState
 from ...spec.model import Checkpoint, Spec
 from ...spec.steps import Simple
@@ -10,9 +12,9 @@ from ...text import plain
 from ..settings import Settings, find_settings, settings_missing
 from ..source import Notes, Opened, Source, TrainedActions, refuse_unused
 from . import agreement, skrl_actions
-from .chain import build_chain
+from .chain import ADAPT_THE_MODULE, build_chain
 from .network import Network
-from .skrl_files import LOG_STD, MODEL, SavedAgent, find_agent, refuse_jax
+from .skrl_files import IN_PYTHON, LOG_STD, MODEL, SavedAgent, find_agent, refuse_jax
 from .skrl_network import Instantiator, only
 from .skrl_preprocessor import preprocess
 
@@ -82,7 +84,12 @@ def _as_chain(agent: SavedAgent, net: Network, spec: Spec, notes: Notes) -> Trai
     state, before = agent.parts[agent.role], list(weights.arrays())
     saved = state.state.get("_metadata") if isinstance(state, DictWithState) else None
     modules = {name for name in saved if isinstance(name, str)} if isinstance(saved, dict) else set()
-    x = build_chain(weights, stated, notes, net, lambda x: preprocess(x, agent, None, False, stated, notes), modules)
+    first = partial(preprocess, agent=agent, settings=None, reads_states=False, stated=stated, notes=notes)
+    try:
+        x = build_chain(weights, stated, notes, net, first, modules)
+    except BridgeError as error:  # the advice for a plain state dict would leave the preprocessor out
+        fix = error.fix.replace(ADAPT_THE_MODULE, IN_PYTHON)
+        raise type(error)(error.problem, error.code, place=error.place, fix=fix) from None
     if agent.role == "q_network":
         return skrl_actions.discrete(x, "q_values", (x.size,))
     if not (spec.discrete or spec.agent.branches):
@@ -100,7 +107,9 @@ def _check_chain_settings(agent: SavedAgent, stated: Checkpoint) -> None:
     if stated.layers:
         refuse_unused(stated, "an skrl checkpoint with checkpoint.layers", "config")
     elif stated.activation is None:
-        way_out = ". If you wrote the model's class yourself, add checkpoint: {activation: NAME} with its activation"
+        way_out = (
+            "If you wrote the model's class yourself, name its activation instead:\n  checkpoint: {activation: NAME}"
+        )
         raise settings_missing(agent.path, "skrl", way_out)
 
 
