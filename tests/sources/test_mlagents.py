@@ -112,7 +112,7 @@ def test_a_goal_is_found_by_its_size(tmp_path, layers):
 
 def test_a_goal_that_could_be_another_sensor_is_refused(tmp_path):
     path = Run([(2,), (3,), (1,)], normalize=True, goals=(1,)).save(tmp_path)
-    assert "goal signal. It could be obs_1 or obs_0 with obs_2." in refusal(path)
+    assert "goal signal. For example, it could be obs_1 or obs_0 with obs_2." in refusal(path)
 
 
 @pytest.mark.parametrize(
@@ -206,6 +206,14 @@ def test_a_behavior_overrides_the_default_settings(tmp_path):
     source = read_source(run.save(tmp_path, {"default_settings": defaults, "behaviors": {"Ball": own}}), Spec())
     assert "configuration.yaml" in said(source, "note", "settings")
     assert "hidden_units" in refusal(run.save(tmp_path, {"default_settings": defaults, "behaviors": {"Ball": {}}}))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_settings_as_windows_saves_them(tmp_path, encoding):
+    run = Run([(3,)])
+    path, settings = run.save(tmp_path), tmp_path / "configuration.yaml"
+    settings.write_text(settings.read_text(), encoding=encoding, newline="\r\n")
+    assert "configuration.yaml" in said(read_source(path, Spec()), "note", "settings")
 
 
 def test_the_weights_are_enough(tmp_path):

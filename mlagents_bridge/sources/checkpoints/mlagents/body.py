@@ -73,7 +73,7 @@ def _goals(encoded: Mapping[int, Vector], size: int, name: str) -> tuple[int, ..
     if len(fitting := ways.get(size, [])) == 1:
         return fitting[0]
     either = " or ".join(" with ".join(map(contract.sensor_name, way[:10])) for way in fitting)
-    why = f"It could be {either}." if fitting else f"No sensors add up to its {size} values."
+    why = f"For example, it could be {either}." if fitting else f"No sensors add up to its {size} values."
     raise ModelError(
         f"{name} uses goal conditioning, and does not record which sensor is the goal signal. {why}",
         "unknown-architecture",

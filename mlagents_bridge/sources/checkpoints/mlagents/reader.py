@@ -39,7 +39,7 @@ def read(given: Opened, spec: Spec) -> Source | None:
     sensors = TrainedSensors(weights, hidden.joined, recorded_count(path), spec.agent, notes)
     shown = _shown_settings(weights, hidden, sensors.each, is_sac)
     if not check_configuration(path, spec.checkpoint.config, shown, notes):
-        problem = "No configuration.yaml was found, so the trainer is taken to be ML-Agents' own PPO, POCA or SAC."
+        problem = "No training settings were found, so the trainer is taken to be ML-Agents' own PPO, POCA or SAC."
         notes.note("assumed", problem)
     shapes = sensors.shapes(notes)
     choose_normalizers(weights, spec.checkpoint, notes)
