@@ -9,7 +9,6 @@ from pathlib import Path
 
 from ...errors import AgentError
 from ...files.reading import read_file
-from ...text import decode
 from ...unity.project import local_packages, project_root
 from ..behavior import AGENT_FILE
 from .unity_yaml import guid
@@ -57,9 +56,10 @@ class AssetIndex:
 
     def _open(self, asset: str) -> None:
         try:
-            found = guid(decode(read_file(Path(f"{asset}.meta"), AGENT_FILE, start=512)))
+            start = read_file(Path(f"{asset}.meta"), AGENT_FILE, start=512)
         except AgentError:
             return
+        found = guid(start.replace(b"\0", b"").decode("latin-1"))  # a GUID is ASCII, and `decode` is slow for thousands
         if found and os.path.isfile(asset):
             self._by_guid.setdefault(found, asset)
 
