@@ -15,7 +15,7 @@ from ..errors import BridgeError
 from ..files.archive import Archive
 from ..files.pickles import read_pickle
 from ..graph.model import Model
-from .checkpoints.torch_file import load_torch_file, pickle_member
+from .sb3.saved_file import read_arrays
 
 _MOST_ZIPS = 4  # a run may leave hundreds in one folder
 _ACTION_LAYER = re.compile(r"(action_net|actor\.mu)(\.\d+)?\.weight")
@@ -48,12 +48,12 @@ def _bounds(path: Path, model: Model, actions: int) -> ZipBounds | None:
         low, high = space["low"].ravel(), space["high"].ravel()
         if not len(low) == len(high) == actions or not (low <= high).all():
             return None
-        with Archive(path, archive.read("policy.pth")) as inner:
-            weights = load_torch_file(inner, pickle_member(inner) or "data.pkl")
+        weights = read_arrays(archive.read("policy.pth"), archive)
     layers = [name for name in weights if _ACTION_LAYER.fullmatch(name)]
     if not _holds(model, weights[layers[-1]]):
         return None
-    is_squashed = layers[-1].startswith("actor") or data["policy_kwargs"].get("squash_output") is True
+    by_default = "n_delta" in data and b"Linear" not in base64.b64decode(data["policy_class"][":serialized:"])  # ARS
+    is_squashed = layers[-1].startswith("actor") or data["policy_kwargs"].get("squash_output", by_default) is True
     return ZipBounds(path, low, high, is_squashed)
 
 

@@ -117,9 +117,12 @@ def _run(fields: dict[Any, Any]) -> SavedRun:
     }
     bounds: Any = {key: pair for key, pair in ends.items() if all(map(_is_numbers, pair))}
     run = SavedRun(training=fields.get("training") is not False, last=batches(fields.get("old_obs")), bounds=bounds)
-    if not (0 <= steps <= count < 1e30 and (envs := _number(fields.get("num_envs"))) >= 1):
+    with_resets = count
+    if count < steps and "norm_obs_keys" not in fields:  # early 1.x counted a reset in the returns instead
+        with_resets, steps = steps, count
+    if not (0 <= steps <= with_resets < 1e30 and (envs := _number(fields.get("num_envs"))) >= 1):
         return run
-    return replace(run, count=count, steps=round(steps), resets=round(count - steps) / envs)
+    return replace(run, count=count, steps=round(steps), resets=round(with_resets - steps) / envs)
 
 
 def _is_numbers(value: Any) -> bool:

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
-import stable_baselines3
 import torch
 
 from ...errors import BridgeError, ModelError
@@ -24,8 +23,10 @@ from .stages import KeptFrames, Observation, Reshaped, Stacked, Stage, Standardi
 from .training import TrainingWrappers
 
 
-def convert(policy: Any, predict: Any, training: TrainingWrappers, spec: Spec, notes: Notes, name: str) -> Source:
-    """`policy` is ours to change. Call this inside `undisturbed`."""
+def convert(
+    policy: Any, predict: Any, training: TrainingWrappers, spec: Spec, notes: Notes, name: str, version: str
+) -> Source:
+    """`policy` is ours to change, and `version` is the release that made it. Call this inside `undisturbed`."""
     observations = describe(policy.observation_space, training, spec, notes)
     head = head_of(policy)
     shapes = {seen.name: (1, *seen.input_shape) for seen in observations}
@@ -47,7 +48,7 @@ def convert(policy: Any, predict: Any, training: TrainingWrappers, spec: Spec, n
     proto = export(actor, examples, [*outputs, *memory.values()], name)
     return Source(
         name,
-        f"Stable-Baselines3 {stable_baselines3.__version__}, {plain(type(policy).__name__)}",
+        f"Stable-Baselines3 {version or 'of an unknown version'}, {plain(type(policy).__name__)}",
         prepare(proto, name),
         notes,
         actions_of(policy, head, outputs, training.gym.actions, notes),

@@ -30,6 +30,7 @@ _POLICY = re.compile(
 _SPACE = re.compile(r"gym(?:nasium)?\.spaces\.\w+\.(Box|Dict|Discrete|MultiBinary|MultiDiscrete)")
 _VALUE = re.compile(  # how arrays, dictionaries and a space's random generator are pickled
     r"numpy\.(dtype|ndarray|random\.[\w.]+|_?core\.(multiarray\.(_reconstruct|scalar)|numeric\._frombuffer))"
+    r"|gym\.utils\.seeding\.RandomNumberGenerator(\._generator_ctor)?"
     r"|_codecs\.encode|builtins\.bytes|collections\.OrderedDict"
 )
 

@@ -4,6 +4,7 @@
 
 - On-policy: under VecNormalize, the run's first observation before it was normalised. Otherwise None.
 - Off-policy: under VecNormalize, `_last_obs` before it was normalised. Otherwise the observation of one step earlier.
+- ARS: as on-policy, but `_last_obs` stays the run's first observation too.
 """
 
 from __future__ import annotations
@@ -42,8 +43,11 @@ class LastStep:
         on_policy, steps, planned = "gae_lambda" in attributes, number("num_timesteps"), number("_total_timesteps")
         seen, original = batches(attributes.get("_last_obs")), batches(attributes.get("_last_original_obs"))
         normalized = True if _differ_in_kind(seen, original) else None
-        if on_policy and steps and "_last_original_obs" in attributes:
+        is_ars = "n_delta" in attributes
+        if (on_policy or is_ars) and steps and "_last_original_obs" in attributes:
             normalized = attributes["_last_original_obs"] is not None
+        if is_ars:  # its workers gather statistics without counting their steps, so the counts show nothing
+            return LastStep(True, seen, original, normalized, 0, 0, 0, 0, 1, is_mid_rollout=True)
         start, rollout = number("_num_timesteps_at_start"), max(number("n_steps") * number("n_envs"), 1)
         epochs = 1 if number("target_kl") else max(number("n_epochs"), 1)  # target_kl may stop after the first
         # The progress is renewed after each rollout. During the first, it is still that of the last call of `learn`.

@@ -27,13 +27,15 @@ from ...errors import BridgeError, ModelError
 from ...files.archive import Archive
 from ...files.reading import check_size
 from ...text import plain, quoted, reason
-from ..checkpoints.torch_file import LEGACY_MAGIC, load_torch_file, pickle_member
 from ..source import Notes
 from .entries import TRAINING_ONLY, SavedEntry, read_entry, read_observation
+from .old_releases import OldLayout, is_ars, join_noise_layers, restore_order
+from .saved_file import read_arrays, saved_version
 
 _NEEDED = ("policy_class", "policy_kwargs", "observation_space", "action_space")
 _IN_WEIGHTS = re.compile(r"collections\.OrderedDict|torch\.(\w+Storage|_utils\._rebuild_(tensor_v2|parameter))")
 _SAME_VERSIONS = "Adapt it with the versions of Python, numpy and Stable-Baselines3 that trained it."
+_EXPORT = "Export the policy to ONNX with the Python that trained it, and adapt that file in the zip's folder."
 _LIVE = "call mlagents_bridge.adapt(model, ...) in your training script."
 
 
@@ -45,18 +47,32 @@ def load_policy(saved: bytes, weights: bytes, archive: Archive, notes: Notes) ->
     runs_code = any(entry.needs_code for entry in entries.values())
     state = _load_weights(weights, archive) if runs_code else _read_weights(weights, archive)
     parts = {key: _run(one.pickled, key, archive) if one.needs_code else one.value for key, one in entries.items()}
+    layout = OldLayout(
+        {key.removeprefix("_orig_mod."): x for key, x in state.items()}, _release(archive)
+    )  # torch.compile
     try:
         with contextlib.nullcontext() if runs_code else _no_larger_than(state, name):
-            policy = _build(**parts, use_sde=bool(attributes.get("use_sde")))
+            policy = _build(**parts, use_sde=bool(attributes.get("use_sde")), layout=layout)
     except BridgeError:
         raise
     except Exception as error:
-        raise ModelError(f"the policy cannot be rebuilt: {reason(error)}.", place=name, fix=_SAME_VERSIONS) from None
-    _fill(policy, state, name)
+        raise ModelError(f"the policy cannot be rebuilt: {reason(error)}.", place=name, fix=_way_out(archive)) from None
+    _fill(policy, layout, name)
+    restore_order(policy, weights)
+    join_noise_layers(policy)
     policy.set_training_mode(False)
     if runs_code:
         _note_code(entries, parts, name, notes)
     return policy, attributes
+
+
+def _release(archive: Archive) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", saved_version(archive))[:2]))
+
+
+def _way_out(archive: Archive) -> str:
+    """The tool itself cannot be installed beside an old release."""
+    return _SAME_VERSIONS if _release(archive) >= (2, 3) else _EXPORT
 
 
 def _read_data(saved: bytes, archive: Archive) -> tuple[dict[str, Any], dict[str, SavedEntry]]:
@@ -103,17 +119,14 @@ def _note_code(entries: dict[str, SavedEntry], parts: dict[str, Any], name: str,
 def _read_weights(weights: bytes, archive: Archive) -> dict[str, Any]:
     """Without torch.load, whose `weights_only` can be made to run code before torch 2.6."""
     name = plain(archive.path.name)
-    if LEGACY_MAGIC in weights[:32]:
-        problem = f"{name} holds weights in the format that torch.save wrote before torch 1.6."
-        raise ModelError(problem, place=name, fix="Load the model and save it again with a newer torch.")
     names: list[str] = []
-    with Archive(archive.path, weights) as inner:
-        member = pickle_member(inner)
-        arrays = load_torch_file(inner, member, names) if member else None
+    arrays = read_arrays(weights, archive, names)
     if strange := [one for one in names if not _IN_WEIGHTS.fullmatch(one)]:
         problem = f"the pickle in its policy.pth uses {quoted(strange[0])}, which weights do not need. Nothing was run."
         raise ModelError(problem, place=name, fix=f"If the model is your own, {_LIVE}")
-    if not isinstance(arrays, dict) or not all(isinstance(array, np.ndarray) for array in arrays.values()):
+    if not isinstance(arrays, dict) or not all(
+        isinstance(key, str) and isinstance(x, np.ndarray) for key, x in arrays.items()
+    ):
         raise archive.damaged("policy.pth does not hold weights by name")
     check_size(sum(array.nbytes for array in arrays.values()), f"{name}, unpacked,")  # names may share one array
     return {key: torch.from_numpy(array.astype(array.dtype.newbyteorder("="))) for key, array in arrays.items()}
@@ -122,7 +135,8 @@ def _read_weights(weights: bytes, archive: Archive) -> dict[str, Any]:
 def _load_weights(weights: bytes, archive: Archive) -> Any:
     """The user's own modules may save more kinds of value than `_read_weights` knows."""
     try:
-        return torch.load(io.BytesIO(weights), map_location="cpu", weights_only=True)
+        state = torch.load(io.BytesIO(weights), map_location="cpu", weights_only=True)
+        return {str(key): value for key, value in state.items()}
     except Exception as error:
         raise archive.damaged(f"policy.pth: {reason(error)}") from None
 
@@ -158,49 +172,49 @@ def _run(data: bytes, key: str, archive: Archive) -> Any:
                 place=name,
                 fix=f"Install that module. If it is your own code, put its folder on PYTHONPATH, or {_LIVE}",
             ) from None
-        raise ModelError(f"its {key} cannot be loaded: {reason(error)}.", place=name, fix=_SAME_VERSIONS) from None
+        raise ModelError(f"its {key} cannot be loaded: {reason(error)}.", place=name, fix=_way_out(archive)) from None
 
 
 def _refuse_foreign_bytecode(data: bytes, key: str, archive: Archive) -> None:
     """A class from the training script is pickled as bytecode, which crashes any other version of Python."""
-    if "system_info.txt" not in archive.names or not any(text == "CodeType" for _, text, _ in pickletools.genops(data)):
+    if not any(text == "CodeType" for _, text, _ in pickletools.genops(data)):
         return
-    trained = re.search(rb"Python: (\d+\.\d+)", archive.read("system_info.txt"))
-    running = f"{sys.version_info.major}.{sys.version_info.minor}"
-    if trained and (version := trained[1].decode()) != running:
-        problem = f"its {key} holds code that was compiled by Python {version}, and this is Python {running}."
-        raise ModelError(problem, place=plain(archive.path.name), fix=f"Adapt it with Python {version}.")
+    system = archive.read("system_info.txt") if "system_info.txt" in archive.names else b""  # saved since 1.3
+    found, running = re.search(rb"Python: 3\.(\d{1,3})", system), sys.version_info.minor
+    if int(found[1]) != running if found else _release(archive) < (1, 3):
+        trained = f"Python 3.{int(found[1])}" if found else "an older Python"
+        problem = f"its {key} holds code that was compiled by {trained}, and this is Python 3.{running}."
+        fix = f"Adapt it with {trained}." if found and int(found[1]) >= 10 else _EXPORT
+        raise ModelError(problem, place=plain(archive.path.name), fix=fix)
 
 
-def _build(policy_class: Any, policy_kwargs: Any, observation_space: Any, action_space: Any, use_sde: bool) -> Any:
+def _build(
+    policy_class: Any, policy_kwargs: Any, observation_space: Any, action_space: Any, use_sde: bool, layout: OldLayout
+) -> Any:
     if not issubclass(policy_class, BasePolicy):
         raise TypeError(f"{policy_class.__name__} is not a torch policy of Stable-Baselines3")
-    options = {key: value for key, value in policy_kwargs.items() if key not in TRAINING_ONLY}
-    layers = options.get("net_arch")
-    if isinstance(layers, list) and layers and isinstance(layers[0], dict):  # as saved before 1.8
-        options["net_arch"] = layers[0]
+    options = layout.options(policy_class, {key: x for key, x in policy_kwargs.items() if key not in TRAINING_ONLY})
     if issubclass(policy_class, ActorCriticPolicy):  # the algorithm passes this itself
         options["use_sde"] = use_sde
     parameters = inspect.signature(policy_class.__init__).parameters
     if "optimizer_class" in parameters:
         options["optimizer_class"] = _no_optimizer
-    schedule = [] if policy_class.__module__.startswith("sb3_contrib.ars") else [lambda _: 0.0]
-    return policy_class(_convert_space(observation_space), _convert_space(action_space), *schedule, **options)
+    schedule = [] if is_ars(policy_class) else [lambda _: 0.0]
+    policy = policy_class(_convert_space(observation_space), _convert_space(action_space), *schedule, **options)
+    layout.add_layers(policy, policy_kwargs)
+    return policy
 
 
 def _no_optimizer(*args: Any, **kwargs: Any) -> None:
     """Making a real optimizer imports torch's compiler, which takes seconds."""
 
 
-def _fill(policy: Any, state: Any, name: str) -> None:
+def _fill(policy: Any, layout: OldLayout, name: str) -> None:
     try:
-        state = {key.removeprefix("_orig_mod."): value for key, value in state.items()}  # left by torch.compile
-        missing, extra = policy.load_state_dict(state, strict=False)
+        missing, extra = policy.load_state_dict(layout.weights(policy), strict=False)
     except Exception as error:
         problem = plain(" ".join(str(error).split())[:300])
     else:
-        if getattr(policy, "share_features_extractor", False):  # saves from before 1.7 lack these aliases
-            missing = [key for key in missing if not key.startswith(("pi_features_", "vf_features_"))]
         if not missing and not extra:
             return
         problem = f"{quoted(missing[0])} is missing" if missing else f"{quoted(extra[0])} is left over"

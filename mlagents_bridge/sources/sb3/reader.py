@@ -9,6 +9,7 @@ from ...spec.model import Spec
 from ...text import plain
 from ..pytorch.extras import require
 from ..source import Notes, Opened, Source, refuse_unused
+from .saved_file import saved_version
 
 _TASK = "Reading a Stable-Baselines3 zip"
 
@@ -34,7 +35,7 @@ def _read_zip(archive: Archive, spec: Spec) -> Source:
     with undisturbed():
         policy, attributes = load_policy(saved, weights, archive, notes)
         training = beside_zip(archive.path, attributes, policy.observation_space, spec, notes)
-        return convert(policy, policy.predict, training, spec, notes, plain(archive.path.name))
+        return convert(policy, policy.predict, training, spec, notes, plain(archive.path.name), saved_version(archive))
 
 
 def _read_live(model: Any, spec: Spec) -> Source:
@@ -42,6 +43,8 @@ def _read_live(model: Any, spec: Spec) -> Source:
     refuse_unused(
         spec.checkpoint, "a live Stable-Baselines3 model", "activation", "observation_key", "layers", "config"
     )
+    from stable_baselines3 import __version__
+
     from ..pytorch.isolation import private_copy, undisturbed
     from .actor import convert
     from .training import of_live_model
@@ -54,4 +57,4 @@ def _read_live(model: Any, spec: Spec) -> Source:
             stand_in = object.__new__(type(model))
             vars(stand_in).update(vars(model), policy=policy)
             predict = stand_in.predict
-        return convert(policy, predict, of_live_model(model, spec, notes), spec, notes, "the model")
+        return convert(policy, predict, of_live_model(model, spec, notes), spec, notes, "the model", __version__)

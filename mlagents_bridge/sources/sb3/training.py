@@ -43,7 +43,20 @@ def beside_zip(path: Path, attributes: dict[str, Any], space: Any, spec: Spec, n
     zoo = zoo_settings(path, last, spec, notes)
     used = zoo.normalizes_observations if zoo else last.normalized
     statistics = StatisticsChooser(path, space, last, used, spec, notes).choose()
+    if "model_class" in attributes and "n_sampled_goal" in attributes:
+        problem = 'The input "obs" is the observation followed by the desired goal, as HER joined them in training.'
+        notes.note("assumed", problem)
+        statistics = _joined_like_her(statistics) if statistics else None
     return _as_shown(statistics, last, space, zoo.frames if zoo else 1)
+
+
+def _joined_like_her(statistics: VecNormalize) -> VecNormalize:
+    """Before 1.1, HER normalised a dictionary, and gave the policy two of its entries as one vector."""
+    first, second = (statistics.statistics.get(key) for key in ("observation", "desired_goal"))
+    if first and second:
+        mean, var = (np.concatenate(pair) for pair in zip(first, second, strict=True))
+        return replace(statistics, statistics={None: (mean, var)})
+    return statistics if statistics.normalizes else replace(statistics, statistics={None: None})
 
 
 def _as_shown(statistics: VecNormalize | None, last: LastStep, space: Any, stated: int) -> TrainingWrappers:
