@@ -28,11 +28,11 @@ READERS = {
         "checkpoints.rl_games",
         "checkpoints.rsl_rl",
         "checkpoints.mlagents.reader",
-        "checkpoints.skrl",
+        "checkpoints.skrl.reader",
         "checkpoints.state_dict",  # last, since it takes any weights
     ],
     "pickle": [  # the file's bytes
-        "checkpoints.skrl",
+        "checkpoints.skrl.reader",
         "checkpoints.brax",
     ],
     "folder": [  # None

@@ -39,7 +39,8 @@ def only_checkpoint(folder: Path) -> Path:
 
 
 def _files(folder: Path) -> list[Path]:
-    files, level, seen = [], [folder], 0
+    files: list[Path] = []
+    level, seen = [folder], 0
     for _ in range(_DEPTH):
         inside = []
         for parent in level:

@@ -8,28 +8,23 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from ...errors import ModelError, SpecError
-from ...spec.model import Checkpoint
+from ...spec.model import Checkpoint, Spec
 from ...spec.writer import flow
 from ...text import listed, plain
 from ..source import Notes
 from . import layers
-from .chain_doubts import doubt_chain
+from .chain_doubts import doubt_chain, doubt_last_step
 from .layers import Activation
 from .network import Network, Vector
 from .submodules import LINEAR, LOOSE, Submodule, chains, chosen, is_in_order, sizes, submodules
 from .weights import Weights
-
-ADAPT_THE_MODULE = """Build the network in Python, load its weights, and adapt the module:
-  actor = Actor(...)  # your own class
-  actor.load_state_dict(torch.load(PATH, map_location="cpu"))
-  mlagents_bridge.adapt(actor, "Agent.onnx", {"agent": {"sensors": [[8]]}})  # with your observation's size"""
 
 _AFTER_THE_CHAIN = re.compile(r"(^|[._])((log_?)?std|sigma)(_param(eter)?)?$|action_(scale|bias)$")
 
 
 def build_chain(
     weights: Weights,
-    stated: Checkpoint,
+    spec: Spec,
     notes: Notes,
     net: Network,
     first: Activation = lambda x: x,
@@ -39,7 +34,7 @@ def build_chain(
 
     `modules` has the names of all submodules, those without weights too, if the file records them.
     """
-    parts = submodules(weights)
+    parts, stated = submodules(weights), spec.checkpoint
     chain = parts if stated.layers is None else chosen(parts, stated.layers, stated.place)
     chain = [part for part in chain if part.kind != LOOSE]
     _refuse_other_layers(weights, chain, stated)
@@ -48,6 +43,8 @@ def build_chain(
     activation = layers.stated_activation(stated, layers.TORCH)
     steps = _with_activations(weights, chain, modules)
     doubt_chain(weights, chain, parts, modules, notes)
+    if not (spec.discrete or spec.agent.branches):
+        doubt_last_step(weights, chain[-1], set(modules) - {part.name for part in parts}, spec, notes)
     x = first(net.input("obs", chain[0].inputs or chain[0].size))
     used = set(chain)
     _note_chain(steps, x.size, stated.activation.lower(), [part for part in parts if part not in used], notes)
@@ -58,7 +55,7 @@ def build_chain(
 
 def _no_chain(weights: Weights, problem: str) -> ModelError:
     problem = f"{weights.name} holds no plain chain of Linear layers: {problem}."
-    return ModelError(problem, "unknown-architecture", place=weights.name, fix=ADAPT_THE_MODULE)
+    return ModelError(problem, "unknown-architecture", place=weights.name, fix=weights.way_out)
 
 
 def _refuse_other_layers(weights: Weights, chain: Sequence[Submodule], stated: Checkpoint) -> None:
@@ -139,7 +136,7 @@ def _distance(first: Submodule | None, second: Submodule | None) -> int | None:
 def _layer(weights: Weights, layer: Submodule, x: Vector, stated: Checkpoint) -> Vector:
     if (takes := layer.inputs or layer.size) != x.size:
         problem = f"{layer} takes {takes} values, but the layer before it gives {x.size}."
-        fix = f"Check the order of checkpoint.layers. If the network branches or joins:\n{ADAPT_THE_MODULE}"
+        fix = f"Check the order of checkpoint.layers. If the network branches or joins:\n{weights.way_out}"
         raise SpecError(problem, place=stated.place, fix=fix)
     if layer.is_norm:
         return layers.norm(weights, layer.name, x)

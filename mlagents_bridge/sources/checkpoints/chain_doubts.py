@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 from itertools import pairwise
 
+from ...spec.model import Spec
+from ...spec.steps import Simple
 from ...spec.tree import shown
 from ..source import Notes
 from .submodules import BATCH_NORM, LINEAR, LOOSE, UNKNOWN, Submodule
@@ -25,7 +27,19 @@ def doubt_chain(
         notes.warn("doubtful-chain", problem, place=weights.name, fix=f"If the actor has none there, {_ADAPT}")
 
 
-def follower(layer: Submodule, modules: Collection[str]) -> str | None:
+def doubt_last_step(weights: Weights, last: Submodule, weightless: Collection[str], spec: Spec, notes: Notes) -> None:
+    """Many actors end in a tanh, which leaves a trace in the file only if it is part of a Sequential."""
+    if any(isinstance(step, Simple) for step in (spec.continuous.then if spec.continuous else ())):
+        return
+    line = "add `actions: {continuous: {then: [tanh]}}` to the spec."
+    if after := _follower(last, weightless):
+        problem = f"the last layer is followed by {shown(after)}, a module without weights that the model leaves out."
+        notes.warn("doubtful-chain", problem, place=weights.name, fix=f"If it is a Tanh, {line}")
+    else:
+        notes.note("assumed", "No activation follows the last layer.", fix=f"If your actor ends in tanh, {line}")
+
+
+def _follower(layer: Submodule, modules: Collection[str]) -> str | None:
     """The name of the next module in the layer's Sequential."""
     name = f"{layer.family}{(layer.index or 0) + 1}"
     return name if layer.index is not None and name in modules else None
@@ -61,6 +75,6 @@ def _without_activation(chain: Sequence[Submodule], modules: Collection[str]) ->
     steps = {a: b.index - (a.index or 0) for a, b in pairs if b.index is not None and a.parent == b.parent}
     with_activations = {a.parent for a, step in steps.items() if step > 1}
     for a, b in pairs:
-        is_bare = steps[a] == 1 if a in steps else bool(modules) and not follower(a, modules)
+        is_bare = steps[a] == 1 if a in steps else bool(modules) and not _follower(a, modules)
         if is_bare and a.parent in with_activations and a.kind == b.kind == LINEAR:
             yield a

@@ -9,21 +9,23 @@ import numpy as np
 
 from ... import limits
 from ...errors import LimitError, ModelError, SpecError
-from ...files.pickles import DictWithState, StandIn
+from ...files.pickles import StandIn
 from ...spec.model import Spec
 from ...spec.steps import Normalize, Offset, Rescale, Scale, Simple
 from ...spec.tree import shown
 from ...spec.writer import flow
 from ...text import listed, plain
 from ..source import Notes, Opened, Source, refuse_unused
-from .chain import ADAPT_THE_MODULE, build_chain
-from .chain_doubts import follower
+from .chain import build_chain
 from .network import Network
-from .submodules import submodules
+from .submodules import is_name, module_names
 from .weights import Weights
 
+_ADAPT_THE_MODULE = """Build the network in Python, load its weights, and adapt the module:
+  actor = Actor(...)  # your own class
+  actor.load_state_dict(torch.load(PATH, map_location="cpu"))
+  mlagents_bridge.adapt(actor, "Agent.onnx", {"agent": {"sensors": [[8]]}})  # with your observation's size"""
 _STATISTIC = re.compile(r"norm|rms|scaler|preprocessor|running_mean|(obs|state|input)\w*[._](mean|mu|loc)|^mean$|loc$")
-_LONGEST_NAME = 500
 
 
 def read(given: Opened, spec: Spec) -> Source | None:
@@ -35,20 +37,17 @@ def read(given: Opened, spec: Spec) -> Source | None:
     if stated.normalize:
         fix = "Give the input obs a `normalize` step under `inputs` instead."
         raise SpecError("checkpoint.normalize cannot add a normaliser to a state dict.", place=stated.place, fix=fix)
-    notes, net, weights = Notes(files=[given.path]), Network(), Weights(arrays, name, ADAPT_THE_MODULE)
-    parts = submodules(weights)
-    x = build_chain(weights, stated, notes, net, modules=modules)
+    notes, net, weights = Notes(files=[given.path]), Network(), Weights(arrays, name, _ADAPT_THE_MODULE)
+    x = build_chain(weights, spec, notes, net, modules=modules)
     x.output("output")
-    model, left = net.finish(), set(submodules(weights))
-    used = [part for part in parts if part not in left]
-    _doubt_normalizer(weights, model.inputs[0].shape[-1], spec, notes)
-    if not (spec.discrete or spec.agent.branches or _doubt_bounds(weights, x.size, spec, notes)):
-        _doubt_last_step(follower(used[-1], modules), {part.name for part in parts}, name, spec, notes)
+    model = net.finish()
+    _doubt_normalizer(weights, (model.inputs[0].shape or (0,))[-1], spec, notes)
+    _doubt_bounds(weights, x.size, spec, notes)
     return Source(name, "torch state dict", model, notes)
 
 
 def _flatten(content: Any, name: str) -> tuple[dict[str, np.ndarray], set[str]]:
-    """The arrays by dotted name, and the names of the submodules, which torch saves as `_metadata`."""
+    """The arrays by dotted name, and the names of the submodules."""
     arrays: dict[str, np.ndarray] = {}
     modules: set[str] = set()
     pending, visits = [("", content, 0)], 0
@@ -59,7 +58,7 @@ def _flatten(content: Any, name: str) -> tuple[dict[str, np.ndarray], set[str]]:
         elif isinstance(node, StandIn) and "_modules" in node.fields and not arrays:
             raise _whole_module(name, node)
         elif depth < limits.NESTING and (children := _children(node)):
-            visits += len(children) + len(saved := _module_names(node))
+            visits += len(children) + len(saved := module_names(node))
             modules.update(f"{prefix}{key}".replace("_orig_mod.", "") for key in saved)
             pending += [(f"{prefix}{key}.", child, depth + 1) for key, child in reversed(children)]
     if pending:
@@ -74,16 +73,7 @@ def _children(node: Any) -> list[tuple[str | int, Any]]:
         return list(enumerate(node)) if node and isinstance(node[0], dict) and len(node) < 100 else []
     if not isinstance(node, dict) or "param_groups" in node:
         return []
-    return [(key, child) for key, child in node.items() if isinstance(key, int) or _is_name(key)]
-
-
-def _module_names(node: Any) -> list[str]:
-    saved = node.state.get("_metadata") if isinstance(node, DictWithState) else None
-    return list(filter(_is_name, saved)) if isinstance(saved, dict) else []
-
-
-def _is_name(key: object) -> bool:
-    return isinstance(key, str) and len(key) <= _LONGEST_NAME
+    return [(key, child) for key, child in node.items() if isinstance(key, int) or is_name(key)]
 
 
 def _whole_module(name: str, module: StandIn) -> ModelError:
@@ -112,13 +102,13 @@ def _doubt_normalizer(weights: Weights, size: int | None, spec: Spec, notes: Not
         )
 
 
-def _doubt_bounds(weights: Weights, size: int, spec: Spec, notes: Notes) -> bool:
-    """CleanRL's SAC, TD3 and DDPG give tanh(x) * action_scale + action_bias. Returns whether the file has these."""
+def _doubt_bounds(weights: Weights, size: int, spec: Spec, notes: Notes) -> None:
+    """CleanRL's SAC, TD3 and DDPG give tanh(x) * action_scale + action_bias."""
     floats = [(key, array) for key, array in weights.arrays().items() if array.dtype.kind == "f"]
     found = {key.rpartition(".")[2]: array.ravel() for key, array in reversed(floats) if "action_" in key}
     scale, bias = found.get("action_scale"), found.get("action_bias")
     if scale is None or bias is None or not {len(scale), len(bias)} <= {1, size} or not np.isfinite(scale + bias).all():
-        return False
+        return
     low, high = (tuple(float(f"{end:.7g}") for end in ends) for ends in (bias - scale, bias + scale))
     ways: list[tuple[Any, ...]] = [(Rescale(low, high),), (Scale(tuple(scale)), Offset(tuple(bias)))]
     ways += [] if bias.any() else [(Scale(tuple(scale)),)] + ([] if (scale != 1).any() else [()])
@@ -128,7 +118,6 @@ def _doubt_bounds(weights: Weights, size: int, spec: Spec, notes: Notes) -> bool
         problem = "action_scale and action_bias show that training squashed and rescaled the actions."
         fix = f"The spec does not do the same. Start with these steps: `actions: {line}`."
         notes.warn("missing-bounds", problem, place=weights.name, fix=fix)
-    return True
 
 
 def _starts_with(steps: tuple[Any, ...], wanted: tuple[Any, ...]) -> bool:
@@ -138,15 +127,3 @@ def _starts_with(steps: tuple[Any, ...], wanted: tuple[Any, ...]) -> bool:
 
     same = (type(a) is type(b) and is_close(a, b) for a, b in zip(steps, wanted, strict=False))
     return len(steps) >= len(wanted) and all(same)
-
-
-def _doubt_last_step(after: str | None, with_weights: set[str], name: str, spec: Spec, notes: Notes) -> None:
-    """Many actors end in a tanh, which leaves a trace in the file only if it is part of a Sequential."""
-    if any(isinstance(step, Simple) for step in (spec.continuous.then if spec.continuous else ())):
-        return
-    line = "add `actions: {continuous: {then: [tanh]}}` to the spec."
-    if after and after not in with_weights:
-        problem = f"the last layer is followed by {shown(after)}, a module without weights that the model leaves out."
-        notes.warn("doubtful-chain", problem, place=name, fix=f"If it is a Tanh, {line}")
-    else:
-        notes.note("assumed", "No activation follows the last layer.", fix=f"If your actor ends in tanh, {line}")

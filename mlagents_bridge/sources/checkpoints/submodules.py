@@ -8,12 +8,14 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from ...errors import SpecError
+from ...files.pickles import DictWithState
 from ...spec.tree import shown
 from ...text import listed
 from .weights import Weights
 
 LINEAR, BATCH_NORM, LAYER_NORM = "Linear", "BatchNorm", "LayerNorm"
 UNKNOWN, LOOSE = "unknown layer", "tensor"
+_LONGEST_NAME = 500
 _BATCH_NORM_KEYS = {"weight", "bias", "running_mean", "running_var"}
 _LAYER_KEY = re.compile(r"(in_proj_)?(weight|bias)(_\w+)?|running_(mean|var)|num_batches_tracked")
 _OF_CRITIC = re.compile(r"critic|value|target|(^|[._])(vf|qf?\d?|v)($|[._])", re.IGNORECASE)
@@ -76,6 +78,16 @@ def _layer(name: str, shapes: dict[str, tuple[int, ...]]) -> Submodule:
     if any(key.startswith("weight_hh") for key in keys):
         return Submodule(name, "recurrent layer")
     return Submodule(name, "attention" if "in_proj_weight" in keys else UNKNOWN)
+
+
+def module_names(node: object) -> list[str]:
+    """Those of all submodules, with or without weights, which torch saves with a state dict as `_metadata`."""
+    saved = node.state.get("_metadata") if isinstance(node, DictWithState) else None
+    return list(filter(is_name, saved)) if isinstance(saved, dict) else []
+
+
+def is_name(key: object) -> bool:
+    return isinstance(key, str) and len(key) <= _LONGEST_NAME
 
 
 def chosen(parts: Sequence[Submodule], words: Sequence[str], place: str) -> list[Submodule]:

@@ -22,7 +22,7 @@ _CHECK_SETTINGS = (
 class Weights:
     def __init__(self, arrays: object, name: str, way_out: str = _CHECK_SETTINGS) -> None:
         """`way_out` is the advice for a network that cannot be rebuilt."""
-        self.name, self._way_out = plain(name), way_out
+        self.name, self.way_out = plain(name), way_out
         if not isinstance(arrays, Mapping) or not all(isinstance(key, str) for key in arrays):
             raise ModelError(
                 f"{self.name} does not hold its weights by name.",
@@ -85,5 +85,5 @@ class Weights:
             f"{self.name} holds a network that cannot be rebuilt: {problem}.",
             "unknown-architecture",
             place=self.name,
-            fix=self._way_out,
+            fix=self.way_out,
         )

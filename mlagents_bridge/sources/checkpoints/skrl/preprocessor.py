@@ -8,18 +8,18 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...errors import ModelError
-from ...spec.model import Checkpoint
-from ...spec.tree import shown
-from ...text import plain
-from ..settings import Settings
-from ..source import Notes
-from . import agreement, layers
-from .network import Vector
-from .skrl_expressions import unsupported
-from .skrl_files import OF_OBSERVATIONS, OF_SHARED_STATES, OF_STATES, SavedAgent
-from .skrl_network import only
-from .weights import Weights
+from ....errors import ModelError
+from ....spec.model import Checkpoint
+from ....spec.tree import shown
+from ....text import plain
+from ...settings import Settings
+from ...source import Notes
+from .. import agreement, layers
+from ..network import Vector
+from ..weights import Weights
+from .expressions import unsupported
+from .files import OF_OBSERVATIONS, OF_SHARED_STATES, OF_STATES, SavedAgent
+from .network import only
 
 _EPSILON, _CLIP = 1e-8, 5.0
 

@@ -8,13 +8,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ...errors import ModelError
-from ...spec.tree import shown
-from ..settings import Settings
-from . import layers
-from .layers import Activation
-from .network import Vector
-from .skrl_files import IN_PYTHON
+from ....errors import ModelError
+from ....spec.tree import shown
+from ...settings import Settings
+from .. import layers
+from ..layers import Activation
+from ..network import Vector
+from .files import IN_PYTHON
 
 ACTIVATIONS: dict[str, Activation] = {
     **{name: layers.TORCH[name] for name in ("elu", "leaky_relu", "relu", "selu", "sigmoid", "softplus", "tanh")},

@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import ModelError, SpecError
-from ...spec.model import Checkpoint
-from ...spec.tree import shown, suggest
-from ...text import SWITCHES, plain
-from ..settings import Settings
-from ..source import Notes
-from .network import Vector
-from .skrl_expressions import ACTIVATIONS, evaluate, unsupported
-from .weights import Weights
+from ....errors import ModelError, SpecError
+from ....spec.model import Checkpoint
+from ....spec.tree import shown, suggest
+from ....text import SWITCHES, plain
+from ...settings import Settings
+from ...source import Notes
+from ..network import Vector
+from ..weights import Weights
+from .expressions import ACTIVATIONS, evaluate, unsupported
 
 _INPUTS = ("OBSERVATIONS", "STATES")
 _NO_ACTIVATION = ("", "none", "identity", "linear")

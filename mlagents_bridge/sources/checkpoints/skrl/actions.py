@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...errors import SpecError
-from ...spec.model import Continuous, Discrete, Selection, Spec
-from ...spec.steps import Clip
-from ...spec.tree import shown
-from ..settings import Settings
-from ..source import Notes, TrainedActions
-from . import agreement
-from .network import Vector
-from .skrl_expressions import unsupported
-from .skrl_files import LOG_STD
-from .weights import Weights
+from ....errors import SpecError
+from ....spec.model import Continuous, Discrete, Selection, Spec
+from ....spec.steps import Clip
+from ....spec.tree import shown
+from ...settings import Settings
+from ...source import Notes, TrainedActions
+from .. import agreement
+from ..network import Vector
+from ..weights import Weights
+from .expressions import unsupported
+from .files import LOG_STD
 
 _CLASSES = _GAUSSIAN, _MULTIVARIATE, _DETERMINISTIC, _CATEGORICAL, _MULTI_CATEGORICAL = (
     "GaussianMixin",

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 
-from ...errors import BridgeError, SpecError
-from ...files.pickles import DictWithState
-from ...spec.model import Checkpoint, Spec
-from ...spec.steps import Simple
-from ...text import plain
-from ..settings import Settings, find_settings, settings_missing
-from ..source import Notes, Opened, Source, TrainedActions, refuse_unused
-from . import agreement, skrl_actions
-from .chain import ADAPT_THE_MODULE, build_chain
-from .network import Network
-from .skrl_files import IN_PYTHON, LOG_STD, MODEL, SavedAgent, find_agent, refuse_jax
-from .skrl_network import Instantiator, only
-from .skrl_preprocessor import preprocess
+from ....errors import SpecError
+from ....spec.model import Checkpoint, Discrete, Spec
+from ....text import plain
+from ...settings import Settings, find_settings, settings_missing
+from ...source import Notes, Opened, Source, TrainedActions, refuse_unused
+from .. import agreement
+from ..chain import build_chain
+from ..network import Network
+from ..submodules import module_names
+from . import actions as skrl_actions
+from .files import LOG_STD, MODEL, SavedAgent, find_agent, refuse_jax
+from .network import Instantiator, only
+from .preprocessor import preprocess
 
 _MODEL_KEYS = (
     *("class", "network", "output", "reduction", "unnormalized_log_prob", "clip_actions", "clip_mean_actions"),
@@ -81,19 +82,11 @@ def _as_chain(agent: SavedAgent, net: Network, spec: Spec, notes: Notes) -> Trai
     stated, weights = spec.checkpoint, agent.weights(agent.role)
     _check_chain_settings(agent, stated)
     log_std = weights.take(LOG_STD, None) if LOG_STD in weights else None
-    state, before = agent.parts[agent.role], list(weights.arrays())
-    saved = state.state.get("_metadata") if isinstance(state, DictWithState) else None
-    modules = {name for name in saved if isinstance(name, str)} if isinstance(saved, dict) else set()
     first = partial(preprocess, agent=agent, settings=None, reads_states=False, stated=stated, notes=notes)
-    try:
-        x = build_chain(weights, stated, notes, net, first, modules)
-    except BridgeError as error:  # the advice for a plain state dict would leave the preprocessor out
-        fix = error.fix.replace(ADAPT_THE_MODULE, IN_PYTHON)
-        raise type(error)(error.problem, error.code, place=error.place, fix=fix) from None
+    known = replace(spec, discrete=Discrete()) if agent.role == "q_network" else spec
+    x = build_chain(weights, known, notes, net, first, set(module_names(agent.parts[agent.role])))
     if agent.role == "q_network":
         return skrl_actions.discrete(x, "q_values", (x.size,))
-    if not (spec.discrete or spec.agent.branches):
-        _doubt_last_step([key for key in before if key not in weights][-1], before, modules, spec, notes)
     if log_std is None:
         x.output("output")
         return None
@@ -111,18 +104,3 @@ def _check_chain_settings(agent: SavedAgent, stated: Checkpoint) -> None:
             "If you wrote the model's class yourself, name its activation instead:\n  checkpoint: {activation: NAME}"
         )
         raise settings_missing(agent.path, "skrl", way_out)
-
-
-def _doubt_last_step(last_key: str, keys: list[str], modules: set[str], spec: Spec, notes: Notes) -> None:
-    """The weights show a final tanh only if it is the next module of a Sequential."""
-    if spec.continuous and any(isinstance(step, Simple) for step in spec.continuous.then):
-        return
-    parent, _, index = last_key.rpartition(".")[0].rpartition(".")
-    after = f"{parent}.{int(index) + 1}" if index.isdecimal() else None
-    fix = "If your model ends in tanh, or scales or clips the actions, add those steps under actions.continuous.then."
-    if after in modules and f"{after}.weight" not in keys:
-        notes.warn(
-            "doubtful-chain", "The model leaves out a module that follows the last layer, such as a Tanh.", fix=fix
-        )
-    else:
-        notes.note("assumed", "The actions are the last layer's result, with no activation or bounds.", fix=fix)

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import ModelError, SpecError
-from ...files.archive import Archive
-from ...files.pickles import read_pickle
-from ...spec.model import Checkpoint
-from ...text import listed, plain
-from ..source import Notes
-from .torch_file import load_torch_file, pickle_member
-from .weights import Weights
+from ....errors import ModelError, SpecError
+from ....files.archive import Archive
+from ....files.pickles import read_pickle
+from ....spec.model import Checkpoint
+from ....text import listed, plain
+from ...source import Notes
+from ..torch_file import load_torch_file, pickle_member
+from ..weights import Weights
 
 IN_PYTHON = 'Adapt the policy in Python, as "Other networks" in docs/frameworks/skrl.md shows.'
 _PREPROCESSORS = OF_OBSERVATIONS, OF_STATES, OF_SHARED_STATES = (
