@@ -113,6 +113,8 @@ _CHECKPOINTS = {
     "gym-wrapper-dropped": "`UnityToGymWrapper` hid a sensor from the policy, so the model ignores that sensor.",
     "gym-wrapper-order": "An observation of `UnityToGymWrapper` fits two inputs, and feeds the first.",
     "gym-wrapper-unused": "The spec's `inputs` says where the sensors go, so `gym_wrapper` does not arrange them.",
+    "unsafe-file": "A TorchScript or `.pt2` file holds more than tensors, modules and arithmetic, and was not loaded.",
+    "kept-state": "A PyTorch module keeps state in its buffers or attributes, and the model keeps it in its memory.",
     "cannot-export": "PyTorch cannot export the module to ONNX.",
     "no-memory": "A PyTorch module has a recurrent layer, but the spec has no `memory` to keep its state.",
     "traced-value": "A PyTorch module reads a tensor's value in Python, and the export keeps that value fixed.",

@@ -10,6 +10,7 @@ BAKED_IN = {
     "observations-clipped",
     "pixels",
     "frames",
+    "kept-state",
     "action-bounds",
     "switches",
     "gym-wrapper",

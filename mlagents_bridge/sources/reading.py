@@ -22,6 +22,7 @@ from .source import Opened, Source
 READERS = {
     "onnx": ["onnx_model"],  # a ModelProto, or None for a file
     "zip": [  # the open Archive
+        "pytorch.files",
         "sb3.reader",
     ],
     "torch file": [  # what torch.save was given, with arrays for tensors

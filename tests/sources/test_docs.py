@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import warnings
 from pathlib import Path
 
 import pytest
@@ -52,7 +53,10 @@ def unity_gym_wrapper(folder):
 
 
 def pytorch(folder):
-    pytest.importorskip("torch")
+    torch = pytest.importorskip("torch")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)
+        torch.jit.script(torch.nn.Linear(6, 4)).save(folder / "policy.pt")
 
 
 def stable_baselines3(folder):

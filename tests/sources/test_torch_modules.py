@@ -1,3 +1,4 @@
+import collections
 import random
 import threading
 
@@ -7,8 +8,9 @@ import pytest
 torch = pytest.importorskip("torch")
 
 from mlagents_bridge import BridgeError, Spec  # noqa: E402
+from mlagents_bridge.sources.pytorch import isolation  # noqa: E402
 from mlagents_bridge.sources.reading import read_source  # noqa: E402
-from tests.sources import trainers  # noqa: E402
+from tests.sources import torch_policies, trainers  # noqa: E402
 from tests.sources.playing import adapted, assert_plays, said  # noqa: E402
 
 nn = torch.nn
@@ -153,8 +155,9 @@ def test_the_same_module_gives_the_same_bytes(tmp_path):
 
 
 def remembers(self, x):
-    self.total = getattr(self, "total", 0) + x
-    return self.head(self.total)
+    self.frames = getattr(self, "frames", None) or collections.deque([x], maxlen=2)
+    self.frames.append(x)
+    return self.head(sum(self.frames))
 
 
 @pytest.mark.parametrize(
@@ -166,7 +169,7 @@ def remembers(self, x):
         (lambda self, x: "left", AGENT, "holds no tensor"),
         (lambda self, x: (x, x + 1), AGENT | {"actions": {"continuous": {"from": "mu"}}}, '"output_0" .1, 4.'),
         (lambda self, x: self.head(x if x.sum() > 0 else -x), AGENT, "differs from the module itself"),
-        (remembers, AGENT, "keeps state in itself"),
+        (remembers, AGENT, "keeps state in something other"),
     ],
 )
 def test_refusals(forward, spec, cause):
@@ -212,3 +215,58 @@ def test_returned_categoricals_are_branches(tmp_path, branches):
 def test_a_lazy_layer_without_weights_is_refused():
     with pytest.raises(BridgeError, match="no weights yet"):
         read_source(nn.LazyLinear(2), Spec.load(AGENT))
+
+
+def lazily_recurrent(self, x):
+    y, self.state = self.rnn(x[None], getattr(self, "state", None))
+    self.last_action, self.calls = self.head(y[0]), getattr(self, "calls", 0) + 1
+    return self.last_action
+
+
+def test_state_that_starts_as_none_becomes_memory_and_what_is_only_stored_does_not(tmp_path):
+    actor = module(lazily_recurrent, rnn=nn.LSTM(4, 4))
+    assert list(read_source(actor, Spec.load(AGENT)).memory) == ["self.state.0", "self.state.1"]
+    assert_plays(adapted(actor, tmp_path, AGENT)[0], [X], actor.head(actor.rnn(X)[0]))
+    assert not hasattr(actor, "state")
+
+
+def counts(self, x):
+    self.steps += 1
+    return self.head(x) * self.steps
+
+
+def test_a_counter_in_a_tensor_becomes_memory(tmp_path):
+    actor = module(counts, steps=torch.tensor(0))
+    out, _ = adapted(actor, tmp_path, AGENT | {"memory": {"self.steps": "next.steps"}})
+    assert_plays(out, [X], actor.head(X) * torch.arange(1, 7)[:, None])
+
+
+def starts_from_the_first(self, x):
+    self.mean = x if self.mean is None else (self.mean + x) / 2
+    return self.head(self.mean)
+
+
+def grows(self, x):
+    self.seen = torch.cat([self.seen, x])
+    return self.head(self.seen.mean(0, keepdim=True))
+
+
+def appends(self, x):
+    self.seen.append(x)
+    return self.head(sum(self.seen))
+
+
+@pytest.mark.parametrize(
+    ("forward", "parts"),
+    [(starts_from_the_first, {"mean": None}), (grows, {"seen": torch.zeros(0, 4)}), (appends, {"seen": []})],
+)
+def test_state_that_memory_cannot_hold_is_refused(forward, parts):
+    with pytest.raises(BridgeError, match="memory cannot hold"):
+        read_source(module(forward, **parts), Spec.load(AGENT))
+
+
+def test_attention_on_a_torch_that_has_no_switch_for_its_fused_kernels(tmp_path, monkeypatch):
+    actor = torch_policies.Attention()
+    wanted = torch_policies.episode(actor)
+    monkeypatch.setattr(isolation, "getattr", lambda *of: None if of[1] == "mha" else getattr(*of), raising=False)
+    assert_plays(adapted(actor, tmp_path, torch_policies.SIZED)[0], [torch_policies.X], wanted)

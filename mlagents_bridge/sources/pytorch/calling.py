@@ -17,12 +17,15 @@ from ...errors import ModelError, SpecError
 from ...spec.model import Continuous, Discrete, Selection, Spec
 from ...text import listed, quoted
 from ..source import Notes, TrainedActions
+from .program import Program
 
 _NO_DEFAULT = inspect.Parameter.empty
 
 
 def parameters(module: Any) -> dict[str, Any]:
     """The named parameters of `forward`, with their defaults."""
+    if isinstance(module, Program):
+        return module.defaults
     if isinstance(module, torch.jit.ScriptModule):
         arguments = module.forward.schema.arguments[1:]
         return {one.name: one.default_value if one.has_default_value() else _NO_DEFAULT for one in arguments}
@@ -90,7 +93,7 @@ class ForwardCall:
 
 
 def _keyword_only(module: Any, key: str) -> bool:
-    if isinstance(module, torch.jit.ScriptModule):
+    if isinstance(module, (torch.jit.ScriptModule, Program)):
         return False
     return inspect.signature(module.forward).parameters[key].kind is inspect.Parameter.KEYWORD_ONLY
 

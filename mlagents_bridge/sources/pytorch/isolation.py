@@ -42,12 +42,25 @@ def undisturbed() -> Iterator[None]:
 def _set_export_switches(restore: contextlib.ExitStack) -> None:
     """Neither a distribution's argument checks nor the fused attention kernels can be exported."""
     _replace(torch.distributions.Distribution, "_validate_args", False, restore)
-    if attention := getattr(torch.backends, "mha", None):  # older versions of torch have no such switch
+    if attention := getattr(torch.backends, "mha", None):
         restore.callback(attention.set_fastpath_enabled, attention.get_fastpath_enabled())
         attention.set_fastpath_enabled(False)
+    else:
+        restore.enter_context(_PlainAttention())
     if hasattr(torch._C, "_jit_onnx_log"):  # the exporter turns this log on for good, and it prints from C++
         restore.callback(torch._C._jit_set_onnx_log_enabled, torch._C._jit_is_onnx_log_enabled())
         _replace(torch._C, "_jit_onnx_log", lambda *_: None, restore)
+
+
+class _PlainAttention(torch.overrides.TorchFunctionMode):
+    """torch 2.1 has no switch for the fused kernels, but avoids them in any mode. Its exporter fails on `scale`."""
+
+    def __torch_function__(self, function: Callable, types: Any, args: tuple = (), kwargs: dict | None = None) -> Any:
+        kwargs = dict(kwargs or {})
+        is_attention = getattr(function, "__name__", "").startswith("scaled_dot_product_attention")
+        if is_attention and args and (scale := kwargs.pop("scale", None)) is not None:
+            args = (args[0] * (scale * int(args[0].shape[-1]) ** 0.5), *args[1:])
+        return function(*args, **kwargs)
 
 
 def _mute_this_thread(restore: contextlib.ExitStack) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import PurePath
@@ -16,7 +17,7 @@ from ...graph.runtime import RunError, Session
 from ...report import Finding, warning
 from ...text import plain, quoted
 
-_READS = {"__bool__", "__float__", "__int__", "__index__", "__array__", "item", "tolist", "numpy"}
+READS = {"__bool__", "__float__", "__int__", "__index__", "__array__", "item", "tolist", "numpy"}
 _LIBRARIES = {"torch", "stable_baselines3", "sb3_contrib", "mlagents_bridge"}
 _TRIALS = 12
 
@@ -38,7 +39,7 @@ class _Watch(torch.overrides.TorchFunctionMode):
         self.places: list[str] = []
 
     def __torch_function__(self, function: Callable, types: Any, args: tuple = (), kwargs: dict | None = None) -> Any:
-        if getattr(function, "__name__", "") in _READS:
+        if getattr(function, "__name__", "") in READS:
             caller = sys._getframe(1)
             if caller.f_globals.get("__name__", "").partition(".")[0] not in _LIBRARIES:
                 self.places.append(f"{PurePath(caller.f_code.co_filename).name}:{caller.f_lineno}")
@@ -51,13 +52,16 @@ def run(module: Any, inputs: Mapping[str, Any], seed: int = 0) -> list[np.ndarra
 
 
 def refuse_hidden_state(module: Any, examples: Mapping[str, Any], name: str) -> None:
-    first, second = run(module, examples), run(module, examples)
+    first = run(module, examples)
+    with contextlib.suppress(Exception):  # a short history of the same input would look like none
+        run(module, {key: example / 2 for key, example in examples.items()})
+    second = run(module, examples)
     if not all(np.array_equal(a, b, equal_nan=True) for a, b in zip(first, second, strict=True)):
         raise ModelError(
-            f"{name} answers the same input differently the second time. So it keeps state in itself, or it draws "
-            "random numbers outside torch.",
+            f"{name} answers the same input differently the second time. So it keeps state in something other "
+            "than a tensor attribute, or it draws random numbers outside torch.",
             place=name,
-            fix="Pass the state in and out of forward, and name it under `memory` in the spec.",
+            fix="Keep its state in tensors, with register_buffer, and draw random numbers with torch.",
         )
 
 
@@ -80,7 +84,7 @@ def compare(module: Any, model: Model, examples: Mapping[str, Any], varied: Sequ
         except Exception:  # not an input that the module accepts, such as a negative index
             continue
         for (key, value), want, again in zip(got.items(), wanted, redrawn, strict=True):
-            if np.array_equal(want, again) and not _is_random(model, key) and not _close(value, want):
+            if np.array_equal(want, again) and not _is_random(model, key) and not close(value, want):
                 raise ProofError(
                     f"torch's export of {name} differs from the module itself in the output {quoted(key)}. The usual "
                     "cause is an `if`, `.item()` or numpy call on a value that depends on the input.",
@@ -98,7 +102,7 @@ def _is_random(model: Model, output: str) -> bool:
     return output in tainted
 
 
-def _close(got: np.ndarray, want: np.ndarray) -> bool:
+def close(got: np.ndarray, want: np.ndarray) -> bool:
     if got.shape != want.shape:
         return False
     scale = max(1.0, float(np.abs(want[np.isfinite(want)].astype(float)).max(initial=0)))

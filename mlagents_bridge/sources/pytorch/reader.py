@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -11,6 +12,7 @@ import torch
 
 from ...errors import BridgeError, ModelError, SpecError
 from ...graph.loading import prepare
+from ...graph.model import Model
 from ...spec import pairing
 from ...spec.model import PREVIOUS_ACTION, Checkpoint, Feed, Spec
 from ...spec.shapes import Shape, feed_shape
@@ -18,50 +20,86 @@ from ...text import plain, quoted, reason
 from ...unity import contract
 from ..source import ModuleExport, Notes, Opened, Source
 from . import probing
+from .attributes import Snapshot
 from .calling import FlatModule, ForwardCall, distribution_actions, output_names, parameters, required
 from .export import export
+from .input_size import own_sensors
 from .isolation import private_copy, undisturbed
+from .program import Program
+from .script_program import ScriptProgram
+from .state import OWN, StatefulModule, keep_one_environment
 
 
 def read(given: Opened, spec: Spec) -> Source:
-    if spec.checkpoint != Checkpoint():
-        raise SpecError("`checkpoint` has no effect on a torch module.", place=spec.checkpoint.place, fix="Remove it.")
     if any(map(torch.nn.parameter.is_lazy, given.content.parameters())):
         raise ModelError("The module has a lazy layer that has no weights yet.", fix="Load its trained weights first.")
-    notes = Notes()
     with undisturbed():
         module = private_copy(given.content)
         name = plain(type(module).__name__)
-        sensors = spec.agent.sensors or _own_sensors(module, spec, name, notes)
-        paired = _paired(module, spec, sensors, name, notes)
-        feeds = {**spec.inputs, **paired}
+        if isinstance(module, torch.jit.ScriptModule):
+            with contextlib.suppress(ModelError):  # torch's exporter may know the part that is unknown here
+                module = ScriptProgram(module, name)
+        return convert(module, spec, name, Notes())
+
+
+def convert(module: Any, spec: Spec, name: str, notes: Notes) -> Source:
+    """`module` is a private copy or a `Program`. Call this inside `undisturbed`."""
+    if spec.checkpoint != Checkpoint():
+        raise SpecError(f"`checkpoint` has no effect on {name}.", place=spec.checkpoint.place, fix="Remove it.")
+    spec = replace(spec, memory={key: part for key, part in spec.memory.items() if not key.startswith(OWN)})
+    saved = Snapshot(module)
+    sensors = spec.agent.sensors or own_sensors(saved, spec, name, notes)
+    paired = _paired(module, spec, sensors, name, notes)
+    feeds = {**spec.inputs, **paired}
+    fed = {key: _example(feed, spec, sensors) for key, feed in feeds.items()}
+    call = ForwardCall.plan(module, list(fed), list(spec.memory), name)
+    if not spec.memory:
+        saved = keep_one_environment(FlatModule(module, call, list(fed)), fed, saved)
+    flat, examples = _first_that_runs(saved, call, spec, feeds, fed, name)
+    returned = flat.labelled(*(example.clone() for example in examples.values()))
+    outputs = output_names(returned, examples, spec, name, notes)
+    varied = [key for key in examples if key in spec.memory or feeds[key].constant is None]
+    stateful = StatefulModule(flat, examples, varied, saved)
+    stateful.settle(name, notes)
+    if not stateful.names:
         _check_memory(module, spec, feeds, name, notes)
-        fed = {key: _example(feed, spec, sensors) for key, feed in feeds.items()}
-        flat, examples = _first_that_runs(module, spec, feeds, fed, name)
-        returned = flat.labelled(*examples.values())
-        outputs = output_names(returned, examples, spec, name, notes)
-        probing.refuse_hidden_state(flat, examples, name)
-        notes.findings += probing.python_reads(flat, examples, name)
-        model = prepare(export(flat, examples, outputs, name), name)
-        varied = [key for key in examples if key in spec.memory or feeds[key].constant is None]
-        probing.compare(flat, model, examples, varied, name)
+    model = _exported(stateful, examples, outputs, varied, name, notes)
     # An image that the user did not wire is left open: the graph may show that it wants pixels in 0..255.
     settled = {key: feed for key, feed in paired.items() if spec.gym_wrapper or examples[key].ndim != 4}
     exported = ModuleExport(sensors, settled, distribution_actions(returned, outputs))
-    return Source(name, f"torch {torch.__version__}, {name}", model, notes, module=exported, depends_on_agent=True)
+    description = f"torch {torch.__version__}, {name}"
+    return Source(name, description, model, notes, memory=stateful.names, module=exported, depends_on_agent=True)
+
+
+def _exported(
+    stateful: StatefulModule, examples: dict[str, Any], outputs: list[str], varied: list[str], name: str, notes: Notes
+) -> Model:
+    flat, memory = stateful.flat, stateful.names
+    if stateful.branches_on_values and isinstance(flat.module, Program):
+        if memory or not isinstance(flat.module, ScriptProgram):
+            problem = f"{name} takes a value out of a tensor, as in an `if` or `.item()`, which cannot be exported."
+            raise ModelError(problem, "cannot-export", place=name, fix="Use torch.where and other tensor operations.")
+        flat = FlatModule(flat.module.script.float().eval(), flat.call, flat.input_names)  # torch keeps both branches
+    module, examples = (stateful if memory else flat).eval(), {**examples, **stateful.zeros()}
+    probing.refuse_hidden_state(module, examples, name)
+    notes.findings += probing.python_reads(module, examples, name)
+    model = prepare(export(module, examples, [*outputs, *memory.values()], name), name)
+    probing.compare(module, model, examples, [*varied, *memory], name)
+    return model
 
 
 def _first_that_runs(
-    module: Any, spec: Spec, feeds: Mapping[str, Feed], fed: dict[str, Any], name: str
+    saved: Snapshot, call: ForwardCall, spec: Spec, feeds: Mapping[str, Feed], fed: dict[str, Any], name: str
 ) -> tuple[FlatModule, dict[str, Any]]:
     """The spec does not give a state's shape, or say what is a boolean or a dictionary, so likely forms are tried."""
-    call = ForwardCall.plan(module, list(fed), list(spec.memory), name)
+    module = saved.module
     masks = {key for key, feed in feeds.items() if list(map(str, feed.selections())) == [contract.ACTION_MASKS]}
     failures = []
     calls = [call, replace(call, switches=frozenset(masks))] if masks else [call]
     for attempt in itertools.chain(calls, *(one.with_one_key(module, fed) for one in calls)):
         for state in _state_guesses(module, attempt, fed, spec):
             flat, examples = FlatModule(module, attempt, [*fed, *state]).eval(), {**fed, **state}
+            saved.rebind()
             try:
                 flat(*(example.clone() for example in examples.values()))
             except BridgeError:
@@ -72,10 +110,15 @@ def _first_that_runs(
                 return flat, examples
     examples, cause = failures[0]
     shapes = ", ".join(f"{plain(key)} {list(example.shape)}" for key, example in examples.items())
+    fix = "Check `agent.sensors` and `inputs`, or wrap it in a module whose forward takes these inputs."
+    if isinstance(module, Program):
+        fix = (
+            "Check `agent.sensors` and `inputs`. If it was traced or exported for a batch, do that again for one agent."
+        )
     raise SpecError(
         f"{name} fails on float32 inputs for one agent ({shapes}): {reason(cause)}.",
         place=name,
-        fix="Check `agent.sensors` and `inputs`, or wrap it in a module whose forward takes these inputs.",
+        fix=fix,
     ) from cause
 
 
@@ -90,19 +133,6 @@ def _paired(module: Any, spec: Spec, sensors: tuple[Shape, ...], name: str, note
     feeds = pairing.by_position(spec, sensors, free or ["obs"], f"{name}.forward")
     notes.note("assumed", f"{pairing.describe_feeds(feeds)}.", place=f"{name}.forward", fix=pairing.SAY_WHAT_FEEDS)
     return feeds
-
-
-def _own_sensors(module: Any, spec: Spec, name: str, notes: Notes) -> tuple[Shape, ...]:
-    """Only a plain stack of layers is sure to hand its input to its first."""
-    first = module
-    while type(first) is torch.nn.Sequential and len(first):
-        first = first[0]
-    if type(first) is not torch.nn.Linear or spec.inputs or spec.gym_wrapper:
-        fix = 'Give the agent\'s sensors, as in spec={"agent": {"sensors": [[8]]}}, or pass agent= with its prefab.'
-        raise SpecError(f"{name} does not say what it takes.", place=name, fix=fix)
-    problem = f"the first layer takes {first.in_features} values, so the agent is assumed to have one such sensor."
-    notes.note("assumed", problem, place=name, fix="If it has several sensors, give them in `agent.sensors`.")
-    return ((first.in_features,),)
 
 
 def _example(feed: Feed, spec: Spec, sensors: tuple[Shape, ...]) -> Any:
@@ -127,7 +157,7 @@ def _layers(module: Any) -> list[Any]:
 
 def _check_memory(module: Any, spec: Spec, feeds: Mapping[str, Feed], name: str, notes: Notes) -> None:
     """A state that defaults to None would start afresh at every decision, and nothing would fail."""
-    if spec.memory or not _layers(module):
+    if spec.memory or not (module.is_recurrent if isinstance(module, Program) else _layers(module)):
         return
     if idle := [key for key, default in parameters(module).items() if default is None and key not in feeds]:
         raise SpecError(
@@ -156,12 +186,24 @@ def _state_guesses(module: Any, call: ForwardCall, fed: Mapping[str, Any], spec:
     else:
         yield own
     by_layer = [shape for layer in _layers(module) for shape in _state_shapes(layer)]
+    widths = [part.out_features for part in module.modules() if isinstance(part, torch.nn.Linear)]
+    if isinstance(module, Program):
+        by_layer = _saved_state_shapes(module, fed)
+        widths = [size for tensor in module.tensors() if tensor.ndim == 2 for size in tensor.shape]
     if len(by_layer) >= len(spec.memory):
         yield {key: torch.zeros(shape) for key, shape in zip(spec.memory, by_layer, strict=False)}
-    widths = [part.out_features for part in module.modules() if isinstance(part, torch.nn.Linear)]
     sizes = [shape[-1] for shape in by_layer] + [2 * shape[-1] for shape in by_layer] + widths + [1]
     for shape in dict.fromkeys([*by_layer, *((1, size) for size in sizes)]):
         yield {key: torch.zeros(shape) for key in spec.memory}
+
+
+def _saved_state_shapes(program: Program, fed: Mapping[str, Any]) -> list[tuple[int, ...]]:
+    """As the file records them, or else as its recurrent weights suggest, with one layer or several."""
+    if recorded := [shape for key, shapes in program.input_shapes.items() if key not in fed for shape in shapes]:
+        return [(*shape[:-2], 1, shape[-1]) if shape[1:] else shape for shape in recorded]
+    weights = [one.shape for one in program.tensors() if one.ndim == 2 and len(one) / (one.shape[1] or 1) in (1, 3, 4)]
+    sizes = dict.fromkeys(shape[1] for shape in weights) if program.is_recurrent else ()
+    return [(layers, 1, size) for size in sizes for layers in (1, 2, 3, 4) for _ in "hc"]
 
 
 def _state_shapes(layer: Any) -> list[tuple[int, ...]]:
