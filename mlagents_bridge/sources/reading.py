@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import importlib
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -24,21 +25,27 @@ READERS = {
     "zip": [  # the open Archive
         "pytorch.files",
         "sb3.reader",
+        "other_trainers",
     ],
     "torch file": [  # what torch.save was given, with arrays for tensors
         "checkpoints.rl_games",
         "checkpoints.rsl_rl",
         "checkpoints.mlagents.reader",
+        "other_trainers",
         "checkpoints.skrl.reader",
         "checkpoints.state_dict",  # last, since it takes any weights
     ],
     "pickle": [  # the file's bytes
+        "other_trainers",
         "checkpoints.skrl.reader",
         "checkpoints.brax",
     ],
     "folder": [  # None
+        "other_trainers",
         "checkpoints.brax",
     ],
+    "hdf5": ["other_trainers"],  # the file's first bytes
+    "saved model": ["other_trainers"],  # the same
     "sb3 model": ["sb3.reader"],  # the algorithm or its policy
     "torch module": ["pytorch.reader"],  # the module
 }
@@ -48,6 +55,8 @@ _LIVE_FORMS = (
     ("torch.nn", "Module", "torch module"),
 )
 _ZIP, _PICKLES = b"PK", (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")  # no ONNX file starts like these
+_HDF5 = b"\x89HDF\r\n\x1a\n"
+_SAVED_MODEL = re.compile(rb"\x08\x01\x12[\x80-\xff]{1,4}[\x01-\x7f]\n")  # version 1, a long graph, its first field
 
 
 def read_source(given: object, spec: Spec) -> Source:
@@ -95,6 +104,8 @@ def _open_file(path: Path, held: contextlib.ExitStack) -> Opened:
     if os.path.isdir(path):
         return Opened("folder", None, path)
     start = read_file(path, FileKind("a policy"), start=512)
+    if start.startswith(_HDF5) or _SAVED_MODEL.match(start):
+        return Opened("hdf5" if start.startswith(_HDF5) else "saved model", start, path)
     if not start.startswith((_ZIP, *_PICKLES)):
         return Opened("onnx", None, path)  # that reader also explains every file that is no policy at all
     from ..files.archive import Archive
@@ -115,9 +126,9 @@ def _unknown_zip(given: Opened) -> ModelError:
     if "data" in members:
         return ModelError(
             f"{name} has the settings of a Stable-Baselines3 model, but not its weights (policy.pth). It is damaged, "
-            "saving it was cut short, or another library such as SBX saved it.",
+            "or saving it was cut short.",
             place=name,
-            fix="Save the model again or use another checkpoint. Export another library's policy to ONNX.",
+            fix="Save the model again or use another checkpoint.",
         )
     if any(member.endswith("/policy.pth") for member in members):
         problem = f"{name} holds a Stable-Baselines3 model inside a folder, as if it was unpacked and packed again."

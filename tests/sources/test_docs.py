@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import textwrap
 import warnings
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from mlagents_bridge.cli import main
 from tests.sources import saving, skrl_runs, trainers
 from tests.sources.mlagents_runs import Run
 from tests.sources.test_gym_wrapper import linear_policy
+from tests.sources.test_other_trainers import save_cleanrl_dqn, save_stable_baselines_2
 from tests.sources.test_state_dict import mlp
 
 PAGES = Path(__file__).parents[2] / "docs" / "frameworks"
@@ -52,6 +54,18 @@ def unity_gym_wrapper(folder):
     (folder / "wrapped.onnx").write_bytes(linear_policy({"obs": (7,)}, 6, "logits")[0].SerializeToString())
 
 
+def other_trainers(folder):
+    save_cleanrl_dqn(folder / "dqn.cleanrl_model")
+    save_stable_baselines_2(folder / "model.zip")
+    pytest.importorskip("stable_baselines3")
+    from gymnasium import spaces
+    from stable_baselines3.common.vec_env import VecNormalize
+
+    from tests.sources.environments import environment
+
+    VecNormalize(environment(spaces.Box(-9, 9, (8,)))).save(folder / "vecnormalize.pkl")
+
+
 def pytorch(folder):
     torch = pytest.importorskip("torch")
     with warnings.catch_warnings():
@@ -87,13 +101,17 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
         if language == "yaml":
             Path(text.splitlines()[0].removeprefix("# ")).write_text(text)
             continue
+        if language == "py":  # it needs a library that the tests do not install
+            compile(textwrap.dedent(text), page.name, "exec")
+            continue
         before = set(tmp_path.rglob("*.onnx"))
         if language == "python":
             exec(text, {"__name__": "example"})
         else:
             assert main(shlex.split(text)[1:]) == 0
         written = set(tmp_path.rglob("*.onnx")) - before
-        assert len(written) >= len(set(re.findall(r"[A-Z][\w{}-]*\.onnx", text))) > 0
+        assert len(written) >= len(set(re.findall(r"[A-Z][\w{}-]*\.onnx", text)))
+        assert written or "torch.save(" in text
         for path in written:
             assert mlagents_bridge.check(path).ok
             path.unlink()
