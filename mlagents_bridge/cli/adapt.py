@@ -21,7 +21,7 @@ from . import add_agent_options, console
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "source", metavar="IN", help="an ONNX file, or a Stable-Baselines3, rl_games, rsl_rl or Brax checkpoint"
+        "source", metavar="IN", help="an ONNX file, a TorchScript file, a trainer's checkpoint, or a run's folder"
     )
     parser.add_argument("out", metavar="OUT", help="the .onnx file to write")
     add_agent_options(parser)

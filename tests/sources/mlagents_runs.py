@@ -152,5 +152,5 @@ class Run:
         twins = {key.replace(ENCODER, "network_body"): x for key, x in self.weights.items() if ".processors." in key}
         policy = {"version_number": np.array([3], "f4"), **self.weights, **twins}
         # torch keeps this list as an attribute of the state dict, which `saving` cannot write around arrays.
-        modules = {f"{ENCODER}.processors.{i}": {"version": 1} for i in range(len(self.sensors) * lists_modules)}
-        return saving.save_torch(folder / name, {"Policy": policy, "_metadata": modules, **entries})
+        modules = [f"{ENCODER}.processors.{i}" for i in range(len(self.sensors) * lists_modules)]
+        return saving.save_torch(folder / name, {"Policy": saving.with_modules(policy, *modules), **entries})

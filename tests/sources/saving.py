@@ -53,6 +53,12 @@ def instructions(value, array=None):
     return pickle.dumps(value, 3)[2:-1]
 
 
+def with_modules(weights, *names):
+    """As state_dict() returns it, with the names of the modules that have no weights."""
+    state = instructions({"_metadata": {name: {} for name in names}})
+    return Tagged(called("collections.OrderedDict").code, weights, state + b"b")
+
+
 def save_pickle(path, content):
     path.write_bytes(b"\x80\x03" + instructions(content) + b".")
     return path

@@ -13,6 +13,7 @@ from mlagents_bridge import BridgeError, Spec
 from mlagents_bridge.sources.reading import read_source
 from tests.sources import saving
 from tests.sources.playing import adapted, assert_plays, said
+from tests.sources.saving import with_modules
 from tests.sources.test_formats import mutated
 
 SEEN = np.random.default_rng(0).normal(size=(60, 3)).astype("f4")
@@ -41,12 +42,6 @@ def forward(weights, *names):
     for i, name in enumerate(names):
         x = (np.tanh(x) if i else x) @ weights[f"{name}.weight"].T + weights.get(f"{name}.bias", 0)
     return x
-
-
-def with_modules(weights, *names):
-    """As state_dict() returns it, with the names of the modules that have no weights."""
-    state = saving.instructions({"_metadata": {name: {} for name in names}})
-    return saving.Tagged(saving.called("collections.OrderedDict").code, weights, state + b"b")
 
 
 def run(folder, content, then=(), save=saving.save_torch, inputs=None, **checkpoint):

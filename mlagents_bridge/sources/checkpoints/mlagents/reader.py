@@ -36,7 +36,7 @@ def read(given: Opened, spec: Spec) -> Source | None:
     _refuse_unused(spec)
     weights, notes, net = _weights(policy, path.name), Notes(files=[path]), Network()
     hidden, is_sac = HiddenLayers(weights), _is_sac(weights, content)
-    sensors = TrainedSensors(weights, hidden.joined, recorded_count(path), spec.agent, notes)
+    sensors = TrainedSensors(weights, hidden.joined, recorded_count(policy), spec.agent, notes)
     shown = _shown_settings(weights, hidden, sensors.each, is_sac)
     if not check_configuration(path, spec.checkpoint.config, shown, notes):
         problem = "No training settings were found, so the trainer is taken to be ML-Agents' own PPO, POCA or SAC."

@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-import pickletools
 import re
-import zipfile
-from pathlib import Path
 from typing import NamedTuple
 
 from ....errors import SpecError
-from ....files.archive import Archive
 from ....spec.model import Agent
 from ....spec.shapes import Shape
 from ....text import counted
 from ....unity import contract
 from ...source import Notes
-from ..torch_file import pickle_member
+from ..submodules import module_names
 from ..weights import Weights
 from .images import VisualEncoder, find_encoder
 
@@ -64,14 +60,10 @@ class TrainedSensor(NamedTuple):
         return f"[{self.size or 'SIZE'}]" if self.is_vector else f"[MAX_NUM_OBSERVABLES, {self.entity}]"
 
 
-def recorded_count(path: Path) -> int:
+def recorded_count(policy: object) -> int:
     """The number of sensors, or 0. A state dict lists its modules beside the weights, even those that have none."""
-    if not zipfile.is_zipfile(path):
-        return 0
-    with Archive(path) as archive:
-        texts = (text for _, text, _ in pickletools.genops(archive.read(pickle_member(archive) or "data.pkl")))
-        found = (_PROCESSOR.fullmatch(text) for text in texts if isinstance(text, str))
-        return len({match[1] for match in found if match and not match[2]})
+    found = map(_PROCESSOR.fullmatch, module_names(policy))
+    return len({match[1] for match in found if match and not match[2]})
 
 
 class TrainedSensors:
