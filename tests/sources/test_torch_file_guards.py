@@ -83,6 +83,7 @@ def test_the_unchanged_files_are_read(files, kind):
         "_0 = ops.prim.PythonOp(x)",
         "_0 = __torch__.torch.classes.profiler._RecordFunction()",
         "return x\n  def other(self: Tensor, x: Tensor=torch.from_file(PATH, True, 4)) -> Tensor:",
+        'return x\n  def other(self: Tensor, x: int=getattr(__torch__.torch, "classes").a.B()) -> Tensor:',
         "return x\n  def __setstate__(self: __torch__.torch.nn.modules.linear.Linear, x: Tensor) -> Tensor:",
     ],
 )

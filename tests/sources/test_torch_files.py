@@ -77,6 +77,7 @@ def test_an_episode_starts_as_the_reset_method_says(tmp_path, environments):
     assert not doubts(report)
 
 
+@slow
 def test_state_that_tracing_left_behind_gets_a_warning(tmp_path):
     path = saved(policies.History(), "traced", tmp_path)
     out, report = adapted(path, tmp_path, TWO_ACTIONS | {"memory": {"self.frames": "next.frames"}})
@@ -95,11 +96,13 @@ def test_a_python_counter_is_refused_only_if_it_matters(tmp_path):
         read_source(saved(policies.Counting(1000), "scripted", tmp_path), Spec())
 
 
+@slow
 def test_both_branches_of_a_scripted_if_are_kept(tmp_path):
     actor = policies.Branching()
     assert_plays(adapted(saved(actor, "scripted", tmp_path), tmp_path, TWO_ACTIONS)[0], [X], episode(actor))
 
 
+@slow
 def test_an_if_on_a_value_is_refused_together_with_state(tmp_path):
     with pytest.raises(BridgeError, match=r"torch\.where"):
         read_source(
@@ -107,14 +110,16 @@ def test_an_if_on_a_value_is_refused_together_with_state(tmp_path):
         )
 
 
-@pytest.mark.parametrize("how", ["traced", pytest.param("scripted", marks=slow), pytest.param("pt2", marks=slow)])
-@pytest.mark.parametrize("norm_first", [False, pytest.param(True, marks=slow)])
+@pytest.mark.parametrize("how", ["traced", "scripted", "pt2"])
+@pytest.mark.parametrize("norm_first", [False, True])
+@slow
 def test_attention(tmp_path, how, norm_first):
     actor = policies.Attention(norm_first).eval()
     assert_plays(adapted(saved(actor, how, tmp_path), tmp_path, SIZED)[0], [X], episode(actor))
 
 
 @pytest.mark.parametrize("how", ["scripted", "pt2"])
+@slow
 def test_dictionaries_in_and_out(tmp_path, how):
     actor = policies.Keyed()
     path = saved(actor, how, tmp_path, {"policy": X[:1]})
@@ -122,6 +127,7 @@ def test_dictionaries_in_and_out(tmp_path, how):
 
 
 @pytest.mark.parametrize("how", ["traced", "pt2"])
+@slow
 def test_state_as_a_parameter(tmp_path, how):
     actor = policies.Passing()
     path = saved(actor, how, tmp_path, X[:1], (torch.zeros(2, 1, 4), torch.zeros(2, 1, 4)))
@@ -142,6 +148,7 @@ def test_a_pt2_file_refuses_other_sizes_than_its_own(tmp_path):
         read_source(saved(policies.Sliced(), "pt2", tmp_path), Spec.load({"agent": {"sensors": [[6]]}}))
 
 
+@slow
 def test_an_image_is_asked_for(tmp_path):
     actor, images = nn.Sequential(nn.Conv2d(3, 2, 4), nn.Flatten()), torch.rand(6, 3, 4, 4)
     path = saved(actor, "pt2", tmp_path, images[:1])
@@ -163,6 +170,7 @@ def test_a_batch_that_is_built_into_the_file_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize("how", ["scripted", "pt2"])
+@slow
 def test_half_precision_on_a_gpu(tmp_path, how):
     actor = mlp().half()
     path = saved(actor, how, tmp_path, X[:1].half())
@@ -193,6 +201,7 @@ def test_older_pt2_layouts(tmp_path, graph, weights):
         read_source(saving.save_zip(path, members), Spec())
 
 
+@slow
 def test_what_inspect_prints_works_as_a_spec(tmp_path, capsys):
     actor = policies.Gru()
     path = saved(actor, "scripted", tmp_path)
@@ -200,3 +209,37 @@ def test_what_inspect_prints_works_as_a_spec(tmp_path, capsys):
     assert main(["inspect", str(path), "--spec", str(tmp_path / "spec.yaml")]) == 0
     (tmp_path / "spec.yaml").write_text(capsys.readouterr().out)
     assert_plays(adapted(path, tmp_path, tmp_path / "spec.yaml")[0], [X], episode(actor))
+
+
+def test_state_in_a_branch_that_no_trial_takes_is_refused(tmp_path):
+    with pytest.raises(BridgeError, match=r"torch\.where"):
+        read_source(saved(policies.Latching(), "scripted", tmp_path), Spec())
+
+
+@slow
+def test_a_recurrent_layer_without_state_gets_a_warning(tmp_path):
+    source = read_source(saved(policies.Forgetful(), "traced", tmp_path), Spec())
+    assert source.model.inputs[0].shape == (1, 5) and "tracing lost it" in said(source, "warning", "no-memory")
+
+
+class Counted(nn.Module):
+    def forward(self, x):
+        return x[:, :2] * x[x > 100].size(0)
+
+
+@slow
+def test_a_size_that_depends_on_values_is_not_fixed(tmp_path):
+    model = read_source(saved(Counted(), "scripted", tmp_path), Spec.load(SIZED)).model
+    assert "Greater" in {node.op_type for node in model.proto.graph.node}
+
+
+class Unusual(policies.History):
+    def forward(self, x):
+        return super().forward(x).cosh()  # TorchScript's exporter has no cosh
+
+
+@slow
+def test_the_newer_exporter_keeps_the_state(tmp_path):
+    pytest.importorskip("onnxscript")
+    source = read_source(saved(Unusual(), "pt2", tmp_path), Spec())
+    assert list(source.memory) == ["self.frames"] and "Cosh" in {one.op_type for one in source.model.proto.graph.node}

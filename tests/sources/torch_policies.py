@@ -137,3 +137,22 @@ class Passing(nn.Module):
     def forward(self, x, state: tuple[torch.Tensor, torch.Tensor]):
         y, state = self.rnn(x[None], state)
         return self.head(y[0]), state
+
+
+class Latching(nn.Module):
+    """No trial input is large enough to set the latch."""
+
+    def __init__(self):
+        super().__init__()
+        self.head = mlp()
+        self.register_buffer("latch", torch.zeros(1, 5))
+
+    def forward(self, x):
+        if x.sum() > 1000:
+            self.latch[:] = x
+        return self.head(x + self.latch)
+
+
+class Forgetful(Gru):
+    def forward(self, x):
+        return self.head(self.rnn(x.unsqueeze(0))[0][0])

@@ -10,16 +10,33 @@ import torch
 from .program import Program
 
 Place = tuple[Any, ...]  # an attribute's dotted name, then the indices into any lists and dictionaries in it
-Layout = list[tuple[str, dict, dict]]  # for each dictionary of attributes: the start of their names, itself, and a copy
 _OF_EVERY_MODULE = frozenset(vars(torch.nn.Module()))
 
 
-class Snapshot:
-    """The module's attributes as they are now."""
+class Attributes:
+    """The module's attributes, with copies of the lists and dictionaries in them as they are now."""
 
     def __init__(self, module: Any) -> None:
+        self._held = [
+            (prefix, holder, {key: _rebuilt(value, (key,), {}) for key, value in _own(holder)})
+            for prefix, holder in _holders(module)
+        ]
+
+    def put(self, values: Mapping[Place, Any]) -> None:
+        """Set the attributes that hold these places."""
+        names = {place[0] for place in values}
+        for prefix, holder, attributes in self._held:
+            for key, value in attributes.items():
+                if prefix + key in names:
+                    holder[key] = _rebuilt(value, (prefix + key,), values)
+
+
+class Snapshot(Attributes):
+    """Also keeps the values of the tensors."""
+
+    def __init__(self, module: Any) -> None:
+        super().__init__(module)
         self.module = module
-        self._held = layout(module)
         self.leaves = self.now()
         self.tensors = {place: leaf.clone() for place, leaf in self.leaves.items() if isinstance(leaf, torch.Tensor)}
 
@@ -50,22 +67,6 @@ class Snapshot:
         for place, saved in self.tensors.items():
             if not same_values(self.leaves[place], saved):
                 self.leaves[place].data = saved.clone()
-
-
-def layout(module: Any) -> Layout:
-    return [
-        (prefix, holder, {key: _rebuilt(value, (key,), {}) for key, value in _own(holder)})
-        for prefix, holder in _holders(module)
-    ]
-
-
-def put(held: Layout, values: Mapping[Place, Any]) -> None:
-    """Set the attributes that hold these places. Their lists and dictionaries are laid out as in `held`."""
-    names = {place[0] for place in values}
-    for prefix, holder, attributes in held:
-        for key, value in attributes.items():
-            if prefix + key in names:
-                holder[key] = _rebuilt(value, (prefix + key,), values)
 
 
 def same_values(first: Any, second: Any) -> bool:

@@ -75,7 +75,7 @@ class ForwardCall:
         """The calls that put one input in a dictionary: under its own name, or under the key that the module reads."""
         for parameter, name in self.arguments.items():
             if isinstance(name, str) and name in fed:
-                asked = defaultdict(fed[name].clone)
+                asked: dict[Any, Any] = defaultdict(fed[name].clone)
                 with contextlib.suppress(Exception):  # it may yet lack its state
                     self(module, {**{key: value.clone() for key, value in fed.items()}, name: asked})
                 for key in dict.fromkeys([name, *list(asked)[:1]]):

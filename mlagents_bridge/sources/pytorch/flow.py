@@ -10,12 +10,13 @@ import torch
 from .probing import READS
 
 _SHAPE_ONLY = {"zeros_like", "ones_like", "empty_like", "full_like", "new_zeros", "new_ones", "new_full", "new_empty"}
+_READS = {*READS, "equal", "allclose", "_local_scalar_dense", "nonzero", "masked_select"}  # the last two, by their size
 
 
 class Flow(torch.overrides.TorchFunctionMode):
     """Marks go with a tensor's storage, so that writing into a view marks the whole."""
 
-    def __init__(self, marked: Mapping[Hashable, Any]) -> None:
+    def __init__(self, marked: Mapping[Any, Any]) -> None:
         super().__init__()
         self.read: set[Hashable] = set()  # the marks of values that were taken out into Python
         self._marks: dict[int, set[Hashable]] = {}
@@ -34,9 +35,9 @@ class Flow(torch.overrides.TorchFunctionMode):
     def __torch_function__(self, function: Callable, types: Any, args: tuple = (), kwargs: dict | None = None) -> Any:
         result = function(*args, **(kwargs or {}))
         name, marks = getattr(function, "__name__", "").partition(".")[0], self.sources([args, kwargs])
-        if name in READS or name in ("equal", "allclose", "_local_scalar_dense"):
+        if name in _READS or (name == "index" and any(one.dtype == torch.bool for one in _tensors(args[1:]))):
             self.read |= marks
-        elif marks and name not in _SHAPE_ONLY:
+        if marks and name not in _SHAPE_ONLY:
             self._mark(args[0] if name in ("__setitem__", "__set__") else result, marks)
         return result
 

@@ -23,12 +23,16 @@ _IN_EVALUATION = {"train": False, "dropout_p": 0.0}
 _RECURRENT = {"lstm", "gru", "rnn_tanh", "rnn_relu", "lstm_cell", "gru_cell", "rnn_tanh_cell", "rnn_relu_cell"}
 
 
+class _Kept(dict):
+    """torch's newer exporter would replace a plain dictionary with a copy."""
+
+
 class Program(torch.nn.Module):
     def __init__(self, name: str) -> None:
         super().__init__()
         self.name = name
         self.defaults: dict[str, Any] = {}  # as `calling.parameters` gives them
-        self.attributes: dict[str, Any] = {}  # weights, buffers and the like, by their dotted names
+        self.attributes: dict[str, Any] = _Kept()  # weights, buffers and the like, by their dotted names
         self.constants: list[Any] = []  # tensors that have no name
         self.input_shapes: dict[str, list[Shape]] = {}  # of the tensors in each parameter, if the file records them
         self.takes_dictionary = False  # as its first parameter

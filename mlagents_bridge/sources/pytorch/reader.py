@@ -76,8 +76,8 @@ def _exported(
 ) -> Model:
     flat, memory = stateful.flat, stateful.names
     if stateful.branches_on_values and isinstance(flat.module, Program):
-        if memory or not isinstance(flat.module, ScriptProgram):
-            problem = f"{name} takes a value out of a tensor, as in an `if` or `.item()`, which cannot be exported."
+        if not isinstance(flat.module, ScriptProgram) or flat.module.may_keep_state or memory:
+            problem = f"{name} has an `if`, an `.item()` or a selection by mask on a tensor, which cannot be exported."
             raise ModelError(problem, "cannot-export", place=name, fix="Use torch.where and other tensor operations.")
         flat = FlatModule(flat.module.script.float().eval(), flat.call, flat.input_names)  # torch keeps both branches
     module, examples = (stateful if memory else flat).eval(), {**examples, **stateful.zeros()}
@@ -169,6 +169,8 @@ def _check_memory(module: Any, spec: Spec, feeds: Mapping[str, Feed], name: str,
         )
     problem = f"{name} has a recurrent layer but the spec has no memory, so it starts afresh at every decision."
     fix = "To keep its state, pass the state in and out of forward, and name it under `memory`."
+    if isinstance(module, Program):
+        fix = "If the module kept its state in an attribute, tracing lost it. Save it with torch.jit.script instead."
     notes.warn("no-memory", problem, place=name, fix=fix)
 
 

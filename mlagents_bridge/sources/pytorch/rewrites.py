@@ -35,11 +35,11 @@ def _encoder_layer(x: Any, width: int, heads: int, *rest: Any) -> Any:
     def feed_forward(y: Any) -> Any:
         return functional.linear(activation(functional.linear(y, *inner)), *outer)
 
-    for block, norm in ((attend, first_norm), (feed_forward, second_norm)):
+    for block, (weight, bias) in ((attend, first_norm), (feed_forward, second_norm)):
         if norm_first:
-            x = x + block(functional.layer_norm(x, [width], *norm, eps))
+            x = x + block(functional.layer_norm(x, [width], weight, bias, eps))
         else:
-            x = functional.layer_norm(x + block(x), [width], *norm, eps)
+            x = functional.layer_norm(x + block(x), [width], weight, bias, eps)
     return x
 
 
@@ -73,6 +73,7 @@ REWRITES: dict[str, Callable[..., Any]] = {
     "_safe_softmax": lambda x, axis, _: x.softmax(axis).nan_to_num(),
     "_log_softmax": lambda x, axis, _: x.log_softmax(axis),
     "_to_copy": lambda x, dtype, *_: x.to(dtype or x.dtype, copy=True),
+    "expm1": lambda x: x.exp() - 1,
     "_unsafe_view": torch.reshape,
     "copy": lambda x, new, *_: new.to(x.dtype).expand_as(x).clone(),
     "tensor": _new_tensor,

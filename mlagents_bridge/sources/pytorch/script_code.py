@@ -65,8 +65,19 @@ def _statements_beyond(tree: ast.Module) -> Iterator[str]:
     for node in ast.walk(tree):
         if isinstance(node, ast.FunctionDef) and node.name == "__setstate__":  # torch would run it while loading
             yield node.name
+        for call in _calls_while_loading(node):
+            if _dotted(call.func) not in ("torch.device", "annotate", "float"):
+                yield f"{ast.unparse(call.func)} outside a function"
         if isinstance(node, ast.stmt) and not isinstance(node, _STATEMENTS + _BLOCKS):
             yield ast.unparse(node)
+
+
+def _calls_while_loading(node: ast.AST) -> list[ast.Call]:
+    """The calls in a function's default arguments, and in the lines of a file or a class that are not functions."""
+    if not isinstance(node, (ast.Module, ast.ClassDef, ast.arguments)):
+        return []
+    parts = [part for part in ast.iter_child_nodes(node) if not isinstance(part, (ast.FunctionDef, ast.ClassDef))]
+    return [inner for part in parts for inner in ast.walk(part) if isinstance(inner, ast.Call)]
 
 
 def _may_call(target: ast.expr, functions: dict[str, bool]) -> bool:

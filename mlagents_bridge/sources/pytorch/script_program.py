@@ -99,10 +99,11 @@ class ScriptProgram(Program):
             found = "a hook on forward" if "forward" in methods else f"no forward method, only {listed(methods)}"
             fix = "Save a module whose forward method alone computes the action."
             raise ModelError(f"{name} has {found}.", "unknown-architecture", place=name, fix=fix)
-        vars(self)["script"] = script  # not as a submodule, which the exporter would enter
+        self.__dict__["script"] = script  # not as a submodule, which the exporter would enter
         self._converted: dict[int, tuple[Any, Any]] = {}
         self._methods: dict[str, tuple[_Block, dict[str, Any]]] = {}
         self._steps_left = 0
+        self.may_keep_state = _writes_attributes(script.inlined_graph, set())
         for key in ("forward", *(key for key in RESETS if key in methods)):
             method = script._c._get_method(key)
             graph = method.inlined_graph
@@ -218,6 +219,22 @@ class ScriptProgram(Program):
         else:
             result = self.call_operator(step.detail, given)
         return result if len(step.outputs) > 1 or step.kind.endswith("Unpack") else [result]
+
+
+def _writes_attributes(block: Any, views: set[int]) -> bool:
+    """Whether any branch sets an attribute or writes into one. `views` gathers the attributes and their views."""
+    for node in block.nodes():
+        kind, first = node.kind(), next(node.inputs(), None)
+        is_view = first is not None and first.unique() in views
+        if kind == "prim::SetAttr" and not _is_grad_mode(first):
+            return True
+        if is_view and "(a!)" in node.schema():  # how a schema marks an argument that is written to
+            return True
+        if kind == "prim::GetAttr" or (is_view and (kind.startswith("prim::") or "(a" in node.schema())):
+            views.update(_ids(node.outputs()))
+        if any(_writes_attributes(inner, views) for inner in node.blocks()):
+            return True
+    return False
 
 
 def _is_grad_mode(value: Any) -> bool:

@@ -14,7 +14,7 @@ from ...errors import BridgeError, ModelError
 from ...text import listed, plain, quoted
 from ..source import Notes
 from . import probing
-from .attributes import Place, Snapshot, dotted, layout, put, same_values
+from .attributes import Attributes, Place, Snapshot, dotted, same_values
 from .flow import Flow
 from .program import RESETS
 
@@ -35,7 +35,7 @@ class StatefulModule(torch.nn.Module):
         self._episode = self._drawn(varied)
         saved.restore()
         changes = [(probing.run(flat, inputs), saved.changed())[1] for inputs in self._episode]
-        self._layout = layout(saved.module)
+        self._after = Attributes(saved.module)  # a state that starts as None has its tensors only now
         changed = {place: leaf for change in changes for place, leaf in change.items() if place in changes[-1]}
         self._written = {place: leaf.clone() for place, leaf in changed.items() if torch.is_tensor(leaf)}
         self._numbers = {
@@ -56,7 +56,7 @@ class StatefulModule(torch.nn.Module):
             moved = memory.reshape(start.shape) + start.float()
             state[place] = moved > 0.5 if start.dtype == torch.bool else moved.to(start.dtype)
         self._saved.rebind()
-        put(self._layout, state)
+        self._after.put(state)
         outputs, now = self.flat(*values[:count]), self._saved.now()
         self._saved.rebind()
         return *outputs, *((now[place].float() - start.float()).reshape(1, -1) for place, start in self.starts.items())
@@ -74,7 +74,7 @@ class StatefulModule(torch.nn.Module):
         """The tensors that a later decision depends on, and whether the module chooses by the values in tensors."""
         state = {place: leaf.clone() for place, leaf in self._written.items()}
         inputs = {key: example.clone() for key, example in self._examples.items()}
-        put(self._layout, state)
+        self._after.put(state)
         with Flow({**state, **inputs}) as flow:
             outputs = self.flat(*inputs.values())
         now, needed = self._saved.now(), flow.sources(outputs) | flow.read
@@ -109,7 +109,7 @@ class StatefulModule(torch.nn.Module):
             results = []
             for value in dict.fromkeys([self._saved.leaves.get(place) or 0, last, *map(type(last), _LATER)]):
                 self._saved.restore()
-                put(self._layout, {place: value, **{one: leaf.clone() for one, leaf in self._written.items()}})
+                self._after.put({place: value, **{one: leaf.clone() for one, leaf in self._written.items()}})
                 with contextlib.suppress(IndexError, RuntimeError):  # it is an index, and this one is out of range
                     outputs, now = probing.run(self.flat, self._examples), self._saved.now()
                     results.append([*map(torch.tensor, outputs), *(now[one].clone() for one in self.starts)])
@@ -128,7 +128,7 @@ class StatefulModule(torch.nn.Module):
             after = []
             with contextlib.suppress(Exception):  # it takes arguments, or is for something else
                 for shift in (0, 1):
-                    put(self._layout, {place: (leaf + shift).to(leaf.dtype) for place, leaf in self._written.items()})
+                    self._after.put({place: (leaf + shift).to(leaf.dtype) for place, leaf in self._written.items()})
                     reset()
                     after.append(self._saved.now())
             for place in list(uncleared) if len(after) == 2 else ():
@@ -142,9 +142,7 @@ class StatefulModule(torch.nn.Module):
 
     def _check_episode(self, name: str) -> None:
         """A state that starts as None or grows may be no fixed set of tensors that starts at zero."""
-        put(
-            self._layout, {place: start.clone() for place, start in self.starts.items() if place in self._saved.tensors}
-        )
+        self._after.put({place: start.clone() for place, start in self.starts.items() if place in self._saved.tensors})
         wanted = [probing.run(self.flat, inputs) for inputs in self._episode]
         self._saved.restore()
         memory = self.zeros()
@@ -187,7 +185,7 @@ def _cut(flat: Any, examples: Mapping[str, Any], saved: Snapshot, count: int, ma
     for choice in itertools.islice(itertools.product(*axes.values()), 16 if axes else 0):
         saved.restore()
         cut = {place: state[place].narrow(axis, 0, 1).clone() for place, axis in zip(axes, choice, strict=True)}
-        put(layout(saved.module), cut)
+        saved.put(cut)
         trial = Snapshot(saved.module)
         one = _outputs(flat, examples, trial)
         if one and all(probing.close(a, b[:1] if b.ndim else b) for a, b in zip(one, many, strict=True)):
