@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterable
 
 SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}  # as YAML 1.1 has them
@@ -30,6 +31,11 @@ def plain(text: object) -> str:
 def quoted(name: object) -> str:
     """A name from a user's file, as messages show it."""
     return f'"{plain(name)}"'
+
+
+def as_argument(value: object) -> str:
+    """A word of a command that a message tells the user to run."""
+    return str(value) if re.fullmatch(r"[\w./\\:-]+", str(value)) else quoted(str(value).replace('"', '\\"'))
 
 
 def listed(names: Iterable[object], most: int = 12) -> str:

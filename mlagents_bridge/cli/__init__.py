@@ -51,7 +51,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def add_agent_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--spec", help="a spec file, or the name of a shipped spec, such as discrete.yaml")
-    parser.add_argument("--agent", metavar="FILE", help="the agent's prefab, scene, .demo recording or working model")
+    parser.add_argument("--agent", metavar="FILE", help="the agent's prefab, scene, .demo, working model or project")
     parser.add_argument("--behavior", metavar="NAME", help="the behavior to use, if the --agent file has several")
 
 

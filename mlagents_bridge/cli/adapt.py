@@ -6,7 +6,7 @@ A Stable-Baselines3 .zip that has classes of its own runs their code, so open on
 other commands (each has its own --help):
   mla-adapt inspect IN     describe a policy, as a spec that you can save and edit
   mla-adapt check MODEL    find out whether Unity can play a model, without opening Unity
-  mla-adapt agent FILE     show a Unity agent's sensors and actions
+  mla-adapt agent FILE     show the sensors and actions of a Unity agent, or of all in a project
   mla-adapt play MODEL     play a model in Gymnasium, a Unity build or the Editor
 """
 

@@ -8,7 +8,6 @@ Give the folder of a Unity project instead to list all its behaviors.
 from __future__ import annotations
 
 import argparse
-import re
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -20,7 +19,7 @@ from ..agents.reading import labels, read_behaviors, select_behaviors
 from ..errors import BridgeError
 from ..report import Finding, Report
 from ..spec.model import Spec
-from ..text import counted, plain, quoted
+from ..text import as_argument, counted, plain, quoted
 from ..unity.contract import sensor_name
 from . import console, number
 
@@ -75,21 +74,17 @@ def _show_folder(folder: Path, shown: Sequence[tuple[str, Behavior]], skipped: l
         _show_all(shown)
         choice = _choice(shown[0][0]) if len(shown) == 1 else "--behavior NAME"
         console.say("\n# To adapt a policy for it:")  # as comments, so that they can be pasted along with the block
-        console.say(f"#   mla-adapt POLICY OUT.onnx --agent {_argument(folder)} {choice}")
+        console.say(f"#   mla-adapt POLICY OUT.onnx --agent {as_argument(folder)} {choice}")
         return
     for label, each in shown:
         console.say(f"Behavior {quoted(label)}: {each.summary()}{'' if each.complete else ', incomplete'}")
         console.say(f"  {_files(each)}")
-        console.say(f"  mla-adapt agent {_argument(folder)} {_choice(label)}\n")
+        console.say(f"  mla-adapt agent {as_argument(folder)} {_choice(label)}\n")
     console.say("Run one of these commands to see the sensors of that behavior.")
 
 
 def _choice(label: str) -> str:
-    return f"--behavior{'=' if label.startswith('-') else ' '}{_argument(label)}"
-
-
-def _argument(value: object) -> str:
-    return str(value) if re.fullmatch(r"[\w./\\:-]+", str(value)) else quoted(str(value).replace('"', '\\"'))
+    return f"--behavior{'=' if label.startswith('-') else ' '}{as_argument(label)}"
 
 
 def _files(behavior: Behavior) -> str:

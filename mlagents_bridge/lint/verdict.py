@@ -16,7 +16,7 @@ from ..errors import LimitError, ModelError
 from ..graph.loading import read_proto
 from ..report import Finding, Level, Report
 from ..spec.model import Agent
-from ..text import plain, quoted
+from ..text import as_argument, plain
 from ..unity import contract
 from ..unity.engines import Engine, describe, engines_of, engines_of_release
 from ..unity.targets import RELEASES, Target, parse_target
@@ -99,21 +99,17 @@ class ModelFaults:
 
     def _commands(self, target: Target) -> dict[str, str]:
         """The sentences that {repair} and {inspect} stand for in a fault's fix."""
-        file = _argument(self._name)
+        file = as_argument(self._name)
         adapt = f"mla-adapt {file} {_free_name()}" + ("" if target == "any" else f" --target {target}")
         end = ""
         if target == "any" and self._ports.buffers:
             end = " Add --target barracuda for ML-Agents 2.x, or --target sentis for 3.0 and later."
         if self._is_plain:
-            adapt += "".join(f" {flag} {_argument(value)}" for flag, value in self._flags.items())
+            adapt += "".join(f" {flag} {as_argument(value)}" for flag, value in self._flags.items())
             run = f"Run `{adapt}`.{end} If the file does not show what the actions are, that command lists the choices."
             return {"inspect": run, "repair": run}
         inspect = f"Save the output of `mla-adapt inspect {file}` as a spec, and then run `{adapt} --spec SPEC`.{end}"
         return {"inspect": inspect, "repair": inspect if self._needs_spec else f"Run `{adapt}`.{end}"}
-
-
-def _argument(text: str) -> str:
-    return text if re.fullmatch(r"[\w./\\:-]+", text) else quoted(text)
 
 
 def _free_name() -> str:

@@ -69,7 +69,7 @@ def adapt(
 
     `source` is the path of an ONNX file or checkpoint, a ModelProto, a Stable-Baselines3 model or a torch module.
     `spec` is a path, the name of a shipped spec, a dictionary or a Spec; the other arguments win over it.
-    `agent` is the path of a prefab, scene, .demo or working model, or a BehaviorSpec of mlagents-envs.
+    `agent` is the path of a prefab, scene, .demo, working model or Unity project, or a BehaviorSpec of mlagents-envs.
     `against` is the path of a recording whose decisions the result must repeat. With `strict`, a warning is a refusal.
     `html` is the path of a web page to write the report to.
     A refusal raises BridgeError and leaves `out` as it was.

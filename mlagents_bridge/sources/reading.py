@@ -134,7 +134,7 @@ def _unknown_zip(given: Opened) -> ModelError:
         problem = f"{name} holds a Stable-Baselines3 model inside a folder, as if it was unpacked and packed again."
         return ModelError(problem, place=name, fix="Give the zip that model.save() wrote.")
     return ModelError(
-        f"{name} is a zip, but not a whole checkpoint of Stable-Baselines3, rl_games, rsl_rl or Brax. It holds "
+        f"{name} is a zip, but not a whole checkpoint of any trainer that mlagents_bridge knows. It holds "
         f"{_first_names(members)}.",
         place=name,
         fix="If the model is one of these files, unpack it first.",
