@@ -11,6 +11,7 @@ BAKED_IN = {
     "observations-clipped",
     "pixels",
     "frames",
+    "kept-state",
     "action-bounds",
     "switches",
     "gym-wrapper",

@@ -17,12 +17,15 @@ from ...errors import ModelError, SpecError
 from ...spec.model import Continuous, Discrete, Selection, Spec
 from ...text import listed, quoted
 from ..source import Notes, TrainedActions
+from .program import Program
 
 _NO_DEFAULT = inspect.Parameter.empty
 
 
 def parameters(module: Any) -> dict[str, Any]:
     """The named parameters of `forward`, with their defaults."""
+    if isinstance(module, Program):
+        return module.defaults
     if isinstance(module, torch.jit.ScriptModule):
         arguments = module.forward.schema.arguments[1:]
         return {one.name: one.default_value if one.has_default_value() else _NO_DEFAULT for one in arguments}
@@ -72,7 +75,7 @@ class ForwardCall:
         """The calls that put one input in a dictionary: under its own name, or under the key that the module reads."""
         for parameter, name in self.arguments.items():
             if isinstance(name, str) and name in fed:
-                asked = defaultdict(fed[name].clone)
+                asked: dict[Any, Any] = defaultdict(fed[name].clone)
                 with contextlib.suppress(Exception):  # it may yet lack its state
                     self(module, {**{key: value.clone() for key, value in fed.items()}, name: asked})
                 for key in dict.fromkeys([name, *list(asked)[:1]]):
@@ -90,7 +93,7 @@ class ForwardCall:
 
 
 def _keyword_only(module: Any, key: str) -> bool:
-    if isinstance(module, torch.jit.ScriptModule):
+    if isinstance(module, (torch.jit.ScriptModule, Program)):
         return False
     return inspect.signature(module.forward).parameters[key].kind is inspect.Parameter.KEYWORD_ONLY
 

@@ -36,10 +36,10 @@ def read(given: Opened, spec: Spec) -> Source | None:
     _refuse_unused(spec)
     weights, notes, net = _weights(policy, path.name), Notes(files=[path]), Network()
     hidden, is_sac = HiddenLayers(weights), _is_sac(weights, content)
-    sensors = TrainedSensors(weights, hidden.joined, recorded_count(path), spec.agent, notes)
+    sensors = TrainedSensors(weights, hidden.joined, recorded_count(policy), spec.agent, notes)
     shown = _shown_settings(weights, hidden, sensors.each, is_sac)
     if not check_configuration(path, spec.checkpoint.config, shown, notes):
-        problem = "No configuration.yaml was found, so the trainer is taken to be ML-Agents' own PPO, POCA or SAC."
+        problem = "No training settings were found, so the trainer is taken to be ML-Agents' own PPO, POCA or SAC."
         notes.note("assumed", problem)
     shapes = sensors.shapes(notes)
     choose_normalizers(weights, spec.checkpoint, notes)
