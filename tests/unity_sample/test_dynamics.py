@@ -1,45 +1,20 @@
 """The sample's C# dynamics against Gymnasium's. Needs the .NET SDK; `.ci/csharp` installs one."""
 
-import json
-import os
-import shutil
-import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
+
+from tests.csharp import compiled, dotnet
 
 gymnasium = pytest.importorskip("gymnasium")
 HERE = Path(__file__).parent
 SOURCES = [HERE / "Replay.cs", HERE.parents[1] / "unity_sample" / "Runtime" / "CartPoleDynamics.cs"]
 
 
-def dotnet(*words, feed=None):
-    quiet = {"DOTNET_CLI_TELEMETRY_OPTOUT": "1", "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT": "1"}
-    done = subprocess.run(
-        ["dotnet", *map(str, words)], input=feed, env=os.environ | quiet, capture_output=True, text=True, timeout=300
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout.splitlines()
-
-
-def folder_of(line):
-    """From a line such as `8.0.100 [/usr/share/dotnet/sdk]`."""
-    version, _, parent = line.partition(" [")
-    return Path(parent.rstrip("]")) / version.split()[-1]
-
-
 @pytest.fixture
 def replay(tmp_path):
-    """Calls the compiler itself, since `dotnet build` would want to reach a package server."""
-    if not shutil.which("dotnet") or not (sdks := dotnet("--list-sdks")):
-        pytest.skip("the .NET SDK is not installed")
-    runtime = folder_of([line for line in dotnet("--list-runtimes") if line.startswith("Microsoft.NETCore.App")][-1])
-    references = [f"-r:{runtime / f'System.{name}.dll'}" for name in ("Private.CoreLib", "Runtime", "Console")]
-    compiler, program = folder_of(sdks[-1]) / "Roslyn" / "bincore" / "csc.dll", tmp_path / "replay.dll"
-    dotnet(compiler, "-langversion:7.3", "-warnaserror", f"-out:{program}", *references, *SOURCES)  # as Unity 2019.4
-    options = {"runtimeOptions": {"framework": {"name": "Microsoft.NETCore.App", "version": runtime.name}}}
-    program.with_suffix(".runtimeconfig.json").write_text(json.dumps(options))
+    program = compiled(tmp_path, *SOURCES)
     return lambda lines: np.loadtxt(dotnet(program, feed="\n".join(lines)))
 
 
