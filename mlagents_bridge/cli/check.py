@@ -10,7 +10,10 @@ The exit status is 1 if there is an error.
 from __future__ import annotations
 
 import argparse
+from dataclasses import replace
+from pathlib import Path
 
+from ..report import Report
 from ..text import counted, plain
 from . import add_agent_options, console
 
@@ -22,6 +25,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--target", metavar="T", help="your ML-Agents version, such as 2.0.1 or 4.0; or any, barracuda or sentis"
     )
     parser.add_argument("--json", action="store_true", help="print the findings as one JSON object")
+    parser.add_argument(
+        "--decisions", action="store_true", help="as --json, with the decisions that the Unity package's test replays"
+    )
 
 
 def run(args: argparse.Namespace) -> int:
@@ -29,6 +35,8 @@ def run(args: argparse.Namespace) -> int:
     from ..lint.verdict import worth_showing
 
     verdict = check(args.model, args.spec, agent=args.agent, behavior=args.behavior, target=args.target)
+    if args.decisions:
+        return _say_decisions(Path(args.model), verdict)
     if args.json:
         console.say_json(verdict.to_dict())
     else:
@@ -39,4 +47,14 @@ def run(args: argparse.Namespace) -> int:
             counted(levels.count(each), each) if each in levels else f"no {each}s" for each in ("error", "warning")
         ]
         console.say(f"{plain(args.model)}: {', '.join(counts)}. Checked for {', '.join(verdict.engines)}.")
+    return 0 if verdict.ok else 1
+
+
+def _say_decisions(model: Path, verdict: Report) -> int:
+    """A model with errors gets its decisions too, since the user's engine has the last word."""
+    from ..playing.device_decisions import device_decisions
+
+    decisions, findings = device_decisions(model)
+    verdict = replace(verdict, findings=(*verdict.findings, *findings))
+    console.say_json({**verdict.to_dict(), "decisions": decisions})
     return 0 if verdict.ok else 1
