@@ -10,7 +10,7 @@ PACKAGE = Path(__file__).parents[1] / "mlagents_bridge"
 LAYERS = [
     "__main__",
     "cli",
-    "sb3",
+    "sb3 scripting",
     "__init__",
     "pipeline playing",
     "inference robots",

@@ -63,6 +63,9 @@ class Behavior:
     models: tuple[Path, ...] = field(default=(), compare=False)
     teams: tuple[int, ...] = field(default=(), compare=False)
     pace: Pace | None = field(default=None, compare=False)
+    # Each Inference Device that occurs, as its number, and the project's ML-Agents, which gives that number a meaning.
+    devices: tuple[int, ...] = field(default=(), compare=False)
+    release: str | None = field(default=None, compare=False)
     # Where it was found, if a whole folder was read.
     files: tuple[Path, ...] = field(default=(), compare=False)
     # A model or a bare BehaviorSpec does not know its behavior's name, so any name selects it.

@@ -25,10 +25,10 @@ _USE_PREFAB = "Read the agent from its prefab or scene instead."
 
 
 def read_model_behavior(path: Path) -> Behavior:
-    return _behavior_of(read_proto(path), path)
+    return behavior_of(read_proto(path), path)
 
 
-def _behavior_of(proto: onnx.ModelProto, path: Path) -> Behavior:
+def behavior_of(proto: onnx.ModelProto, path: Path) -> Behavior:
     place = plain(path)
     graph = proto.graph  # a constant counts even if it is not listed as an output
     tensors = [*(tensor.name for tensor in graph.initializer), *(name for node in graph.node for name in node.output)]
@@ -104,7 +104,7 @@ def cross_check(behavior: Behavior) -> Behavior:
     for path in behavior.models:
         try:
             proto = read_proto(path)
-            model = _behavior_of(proto, path)
+            model = behavior_of(proto, path)
         except BridgeError:
             continue  # often the very policy that is about to be adapted
         was_trained = proto.producer_name != contract.PRODUCER  # ours only repeats what it was told
@@ -119,7 +119,7 @@ def cross_check(behavior: Behavior) -> Behavior:
 def misfits(shown: Behavior, given: Path | onnx.ModelProto) -> list[Finding]:
     """Warn if a model lacks something that the agent's file shows. Code can add to an agent, but seldom takes away."""
     try:
-        model = read_model_behavior(given) if isinstance(given, Path) else _behavior_of(given, Path("MODEL"))
+        model = read_model_behavior(given) if isinstance(given, Path) else behavior_of(given, Path("MODEL"))
     except BridgeError:
         return []  # the check of the model itself says why
     return shown.misfits(model, plain(given) if isinstance(given, Path) else "") if model.complete else []

@@ -17,7 +17,7 @@ from ..text import quoted
 from ..version import __version__
 from . import console
 
-COMMANDS = ("inspect", "check", "agent", "play")
+COMMANDS = ("inspect", "check", "agent", "play", "script")
 _INTERRUPTED = 130
 
 

@@ -8,6 +8,8 @@ other commands (each has its own --help):
   mla-adapt check MODEL    find out whether Unity can play a model, without opening Unity
   mla-adapt agent FILE     show the sensors and actions of a Unity agent, or of all in a project
   mla-adapt play MODEL     play a model in Gymnasium, a Unity build or the Editor
+  mla-adapt script MODEL FILE.cs
+                           write the C# script of a Unity agent for a model
 """
 
 from __future__ import annotations

@@ -33,6 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from .. import check
     from ..lint.verdict import worth_showing
+    from ..unity.engines import played_versions
 
     verdict = check(args.model, args.spec, agent=args.agent, behavior=args.behavior, target=args.target)
     if args.decisions:
@@ -47,6 +48,8 @@ def run(args: argparse.Namespace) -> int:
             counted(levels.count(each), each) if each in levels else f"no {each}s" for each in ("error", "warning")
         ]
         console.say(f"{plain(args.model)}: {', '.join(counts)}. Checked for {', '.join(verdict.engines)}.")
+        if verdict.ok:
+            console.say(played_versions(verdict.target))
     return 0 if verdict.ok else 1
 
 

@@ -31,6 +31,7 @@ from .bounds import foresee_bounds, gather_evidence, judge_bounds
 from .decision_rate import compare_rates
 from .describing import make_description
 from .destination import check_out
+from .devices import judge_devices
 from .doubts import find_doubts
 from .earlier import changes_nothing
 from .html_file import check_page, write_page
@@ -138,6 +139,7 @@ def _build(
     findings += [*compiled.findings, *proof.findings, *(replayed.findings if replayed else ())]
     findings += filter(None, [judge_bounds(source, plan, evidence, proof.raw_actions)])
     findings += [*doubts, *compare_rates(description, options.behavior)]
+    findings += judge_devices(written.proto, options.behavior, options.release or target)
     return Adaptation(data, target, source, roles, plan, compiled, proof, replayed, findings, description)
 
 

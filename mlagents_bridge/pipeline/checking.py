@@ -12,8 +12,9 @@ from ..errors import BridgeError
 from ..graph.loading import read_proto
 from ..lint.verdict import Verdict, check_model
 from ..spec.model import Agent
-from ..unity.description import Description, read_description
+from ..unity.description import read_description
 from .decision_rate import compare_rates
+from .devices import judge_devices
 from .options import SpecLike, read_options
 
 
@@ -43,14 +44,15 @@ def check(
     report = check_model(given, None if sizes == Agent() else sizes, release, flags)
     doubts = misfits(options.behavior, given) if options.behavior and not options.behavior.complete else []
     if options.behavior and options.behavior.pace:
-        described = _description(given)
+        proto = _readable(given)
+        described = read_description({entry.key: entry.value for entry in proto.metadata_props})
         doubts += compare_rates(replace(described, rate=described.rate or options.spec.rate), options.behavior)
+        doubts += judge_devices(proto, options.behavior, release or report.target)
     return replace(report, findings=(*options.findings, *doubts, *report.findings))
 
 
-def _description(given: Path | onnx.ModelProto) -> Description:
+def _readable(given: Path | onnx.ModelProto) -> onnx.ModelProto:
     try:
-        proto = read_proto(given) if isinstance(given, Path) else given
+        return read_proto(given) if isinstance(given, Path) else given
     except BridgeError:
-        return Description()  # the check of the model itself says why
-    return read_description({entry.key: entry.value for entry in proto.metadata_props})
+        return onnx.ModelProto()  # the check of the model itself says why

@@ -27,6 +27,7 @@ class Options(NamedTuple):
     behavior: Behavior | None = None
     files: tuple[Path, ...] = ()  # what was read, which must not be overwritten
     findings: tuple[Finding, ...] = ()
+    release: str | None = None  # the target as it was typed, which may be a version of ML-Agents
 
     def attempts(self) -> list[Spec]:
         """The specs to try in turn. If code may add to what the agent's file shows, the later ones leave sizes out."""
@@ -60,11 +61,11 @@ def read_options(
             raise SpecError(
                 "--behavior chooses among the behaviors of a prefab or scene.", fix="Give that file with --agent."
             )
-        return Options(spec, files=files)
+        return Options(spec, files=files, release=target)
     from ..agents.reading import choose_behavior, read_behaviors
 
     found = choose_behavior(read_behaviors(agent), behavior)  # type: ignore[arg-type]
-    return Options(spec, found, files, tuple(agent_findings(spec.agent, found)))
+    return Options(spec, found, files, tuple(agent_findings(spec.agent, found)), target)
 
 
 def choose_target(spec: Spec, out: Path) -> tuple[Target, list[Finding]]:

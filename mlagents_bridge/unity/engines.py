@@ -38,8 +38,17 @@ def _read() -> Iterator[Engine]:
 ENGINES = tuple(_read())
 BARRACUDA_2_0, BARRACUDA_3_0, SENTIS_1_2, SENTIS_2_1, INFERENCE_2_2, INFERENCE_2_4 = ENGINES
 
+# The versions of ML-Agents whose engines have played adapted models, and those whose engines have not.
+_PLAYED: dict[Target, tuple[str, str]] = {
+    "any": ("2.0.1, 2.1 to 2.3, 3.0, 4.0.0 and 4.0.1", "2.0.2 or anything after 4.0.1"),
+    "barracuda": ("2.0.1 and 2.1 to 2.3", "2.0.2"),
+    "sentis": ("3.0, 4.0.0 and 4.0.1", "anything later"),
+}
+_AFTER_4_0_1 = r"4\.0\.([2-9]|[1-9][0-9]+)(-.*)?|4\.[1-9].*|([5-9]|[1-9][0-9])([.-].*)?"
+
 # A release that is not here, such as 2.1 or a bare 3, stands for its whole family.
 _RELEASES = (
+    (r"2\.0\.2", (BARRACUDA_2_0, BARRACUDA_3_0)),  # its engine is not known
     (r"2\.0([.-].*)?", (BARRACUDA_2_0,)),
     (r"2\.3([.-].*)?", (BARRACUDA_3_0,)),
     (r"3\.0(\.0)?-exp.*", (SENTIS_1_2,)),
@@ -73,3 +82,12 @@ def engines_of_release(text: str) -> tuple[Engine, ...]:
         if re.fullmatch(pattern, release):
             return engines
     return engines_of(target)
+
+
+def played_versions(target: Target) -> str:
+    played, others = _PLAYED[target]
+    return f"mla-adapt was tested outside Unity on ML-Agents {played}, but not on {others}."
+
+
+def is_newer_than_played(release: str) -> bool:
+    return bool(re.fullmatch(_AFTER_4_0_1, release.strip().lower()))

@@ -11,7 +11,7 @@ from ..text import listed
 DEFAULT_TIMESTEP = 0.02
 LONGEST_PERIOD = 20  # the end of the Inspector's slider
 _ROBOT_TIMESTEP = 0.005  # walking robots fall at Unity's default
-_TOLERANCE = 0.005  # people write 1/60 as 0.0167
+TOLERANCE = 0.005  # people write 1/60 as 0.0167
 
 
 class Timing(NamedTuple):
@@ -23,7 +23,7 @@ class Timing(NamedTuple):
         return 1 / (self.timestep * self.period)
 
     def gives(self, rate: float) -> bool:
-        return math.isclose(self.rate, rate, rel_tol=_TOLERANCE)
+        return math.isclose(self.rate, rate, rel_tol=TOLERANCE)
 
     def settings(self) -> str:
         return f"Fixed Timestep {self.timestep:.6g} and Decision Period {self.period}"
@@ -63,7 +63,7 @@ def per_second(rate: float) -> str:
 def timing_for(rate: float, timestep: float = DEFAULT_TIMESTEP, is_robot: bool = False) -> Timing:
     """Keep `timestep` if some period gives `rate` with it. Otherwise take the next shorter one that does."""
     longest = min(timestep, _ROBOT_TIMESTEP) if is_robot else timestep
-    period = math.ceil((1 - _TOLERANCE) / (rate * longest))
+    period = math.ceil((1 - TOLERANCE) / (rate * longest))
     if is_robot and period > LONGEST_PERIOD and timestep < _ROBOT_TIMESTEP:
         return timing_for(rate, _ROBOT_TIMESTEP, is_robot)
     kept = Timing(longest, period)

@@ -20,7 +20,10 @@ def folder(tmp_path, monkeypatch):
 
 def test_a_good_model_passes(capsys):
     assert main(["check", "good.onnx", "--target", "barracuda"]) == 0
-    assert capsys.readouterr().out == "good.onnx: no errors, no warnings. Checked for Barracuda 2.0, Barracuda 3.0.\n"
+    assert capsys.readouterr().out.splitlines() == [
+        "good.onnx: no errors, no warnings. Checked for Barracuda 2.0, Barracuda 3.0.",
+        "mla-adapt was tested outside Unity on ML-Agents 2.0.1 and 2.1 to 2.3, but not on 2.0.2.",
+    ]
 
 
 @pytest.mark.parametrize(

@@ -29,3 +29,12 @@ def test_the_assemblies_need_no_inference_engine_by_name():
     assemblies = [json.loads(path.read_text()) for path in IMPORTED if path.suffix == ".asmdef"]
     referenced = {name for assembly in assemblies for name in assembly["references"]}
     assert referenced - {assembly["name"] for assembly in assemblies} == {"Unity.ML-Agents"}
+
+
+def test_the_sample_pulls_in_no_engine_and_waits_for_ml_agents():
+    """ML-Agents 2.0.1 depends on Barracuda, and Unity imports no ONNX file if Sentis is there too."""
+    needed = json.loads((SAMPLE / "package.json").read_text())["dependencies"]
+    assert all(name.startswith("com.unity.modules.") for name in needed)
+    for assembly in (json.loads(path.read_text()) for path in IMPORTED if path.suffix == ".asmdef"):
+        (condition,) = assembly["versionDefines"]
+        assert (condition["name"], [condition["define"]]) == ("com.unity.ml-agents", assembly["defineConstraints"])

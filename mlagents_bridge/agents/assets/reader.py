@@ -11,9 +11,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ... import limits
-from ...errors import AgentError, LimitError
+from ...errors import AgentError, BridgeError, LimitError
 from ...report import note, warning
 from ...text import plain, quoted
+from ...unity.project import project_release
 from ...unity.timing import joined_pace
 from ..behavior import ASK_THE_GAME, READ_PREFAB, RESTORE, Behavior
 from .guids import AssetIndex
@@ -58,7 +59,15 @@ def read_asset_behaviors(path: Path, assets: AssetIndex) -> tuple[Behavior, ...]
         behavior = replace(behavior, objects=(node.name,), agents=count, active_agents=active, pace=pace)
         groups.setdefault(behavior, []).append(behavior)
     merged = [_merge(group, loader.hidden_parts, plain(path.name)) for group in groups.values()]
-    return tuple(sorted(merged, key=lambda each: each.name))
+    release = _release(path) if any(any(each.devices) for each in merged) else None
+    return tuple(sorted((replace(each, release=release) for each in merged), key=lambda each: each.name))
+
+
+def _release(asset: Path) -> str | None:
+    try:
+        return project_release(asset)
+    except BridgeError:  # an agent can be read without it
+        return None
 
 
 def _outside_scripts(root: GameObject, scripts: ScriptJudge) -> dict[JudgedScript, GameObject]:
@@ -126,6 +135,7 @@ def _merge(group: list[Behavior], hidden_parts: list[HiddenPart], place: str) ->
         causes, fix = _causes(others)
         problem = f"{place} uses prefabs that could not be read, so any agents in them are left out.\n{causes}"
         findings.append(note(others[0].code, problem, place=place, fix=fix))
+    playing = [each for each in group if each.active_agents] or group
     return replace(
         group[0],
         findings=tuple(findings),
@@ -135,7 +145,8 @@ def _merge(group: list[Behavior], hidden_parts: list[HiddenPart], place: str) ->
         shows_all_actions=all(each.shows_all_actions for each in group),
         resized=any(each.resized for each in group),
         models=tuple(dict.fromkeys(model for each in group for model in each.models)),
-        pace=joined_pace(each.pace for each in [each for each in group if each.active_agents] or group),
+        pace=joined_pace(each.pace for each in playing),
+        devices=tuple(sorted({device for each in playing for device in each.devices})),
         teams=tuple(sorted({team for each in group for team in each.teams})),
     )
 
@@ -191,6 +202,7 @@ def _describe(inventory: AgentInventory, parameters: Component, scripts: ScriptJ
         findings=tuple(dict.fromkeys([*doubts, *inventory.findings])),
         models=(model,) if model else (),
         teams=(fields.number("TeamId", least=-(2**31)),),
+        devices=(fields.number("m_InferenceDevice"),),
         shows_all_actions=shows_actions and not inventory.may_have_other_actions,
         resized=inventory.resized,
     )

@@ -1,0 +1,1 @@
+"""Write the C# agent for a model."""
