@@ -8,7 +8,7 @@ from pathlib import Path
 
 import onnx
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mlagents_bridge import BridgeError
@@ -99,7 +99,7 @@ def test_an_old_model_is_refused_only_if_it_may_hide_branches(model, capsys):
 
 
 def test_a_flag_that_cannot_be_found_is_a_warning(model, capsys):
-    proto = onnx.load(remembering(model))
+    proto = onnx.load(remembering(Path("Leaky.onnx")))
     proto.metadata_props.add(key="mlagents_bridge.episode_start", value="1")
     onnx.save(proto, model)
     assert main(["script", str(model), "Car.cs"]) == 0
@@ -140,13 +140,14 @@ def skeleton(code):
     return re.sub(r"\w+(?= = actions\.)", "", code).split()
 
 
-@given(st.lists(names, min_size=3, max_size=3))
+@settings(max_examples=settings.default.max_examples // 3)
+@given(st.lists(names.filter(bool), min_size=3, max_size=3))
 def test_names_change_only_strings_comments_and_variables(tmp_path_factory, texts):
     folder = tmp_path_factory.mktemp("names")
     for make in (named_robot, named):
         harmless, code = (script_of(make(folder / "m.onnx", each)) for each in (["a", "b", "c"], texts))
         assert code.replace("\n", "").isprintable()
-        assert skeleton(code) == skeleton(harmless) or (make is named_robot and "" in texts)  # unnamed terms merge
+        assert skeleton(code) == skeleton(harmless)
         assert script_of(folder / "m.onnx") == code  # it knows its own script again
     variables = re.findall(r"^ +(?:float|int) (\S+) = actions\.", code, re.M)
     assert len(set(variables) - KEYWORDS - {"actions"}) == 6

@@ -48,7 +48,7 @@ def play(tmp_path_factory, with_core):
         "Released": (sample, "7, 8"),
         "Flag": (remembering(folder / "flag.onnx", "obs_0[2:3]"), "7, 8"),
         "Clock": (remembering(folder / "time.onnx", {"time": "obs_0[2:3]"}), "7, 8"),
-        "Leaky": (remembering(folder / "leaky.onnx"), "7, 8", "9"),
+        "Leaky": (remembering(folder / "leaky.onnx"), "7, 8, 9"),
         "Names": (named(folder / "names.onnx", TEXTS),),
         "NamesRobot": (named_robot(folder / "robot.onnx", TEXTS),),
         "Slider": (named_robot(folder / "slider.onnx", ["lift"], **joint), "new[] { 5f }"),
