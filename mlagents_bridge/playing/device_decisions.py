@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import math
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,6 +22,7 @@ from .unity_noise import unity_noise
 FORMAT = 1
 SEED = 0
 _NUDGE = TOLERANCE / 25  # of each observation; far more than its rounding error, as in the proof
+_HALVINGS = (0, 4, 7, 10)  # of the way between two observations; more would end so near a tie that rounding decides
 _LOOSEST = 100  # times the usual tolerance; a decision that needs more says nothing about the engine
 
 
@@ -43,6 +45,7 @@ def device_decisions(path: Path) -> tuple[dict[str, Any], list[Finding]]:
         model.refuse(fault, "Adapt it, and test the result.", "not-adapted")
     for positive in (False, True):  # some policies give NaN for negative observations
         decisions = _seeded(model, positive)
+        _play(players.get("deterministic", model), decisions, sharpen=True)
         modes = {name: _expected(player, decisions) for name, player in players.items()}
         if modes := {name: rows for name, rows in modes.items() if rows.firm.mean() > 0.75}:
             break
@@ -94,15 +97,52 @@ def _expected(model: AgentModel, decisions: Decisions) -> ExpectedRows:
     return ExpectedRows(actions, allowed, (allowed <= _LOOSEST * usual).all(1))
 
 
-def _play(model: AgentModel, decisions: Decisions) -> np.ndarray:
+def _play(model: AgentModel, decisions: Decisions, sharpen: bool = False) -> np.ndarray:
+    """With `sharpen`, the observations in `decisions` are changed on the way."""
     memory, rows = np.zeros((decisions.agents, model.memory_size), np.float32), []
     for step in range(decisions.steps):
         who = _deciding(step, decisions.agents)
         seen = [sensor[step, who] for sensor in decisions.sensors]
         batch = DecisionBatch(seen, decisions.masks[step, who], memory[who], decisions.epsilon[step, who])
-        actions, memory[who] = model.run(batch)
-        rows.append(np.hstack([actions.continuous, actions.discrete]))
+        if sharpen:
+            batch = _sharpened(model, batch, SeededRandom(step))
+            for sensor, values in zip(decisions.sensors, batch.observations, strict=True):
+                sensor[step, who] = values
+        actions, memory[who] = _decide(model, batch)
+        rows.append(actions)
     return np.vstack(rows)
+
+
+def _decide(model: AgentModel, batch: DecisionBatch) -> tuple[np.ndarray, np.ndarray]:
+    actions, memory = model.run(batch)
+    return np.hstack([actions.continuous, actions.discrete]), memory
+
+
+def _sharpened(model: AgentModel, batch: DecisionBatch, random: SeededRandom) -> DecisionBatch:
+    """Move most observations towards those of an agent that acts differently, to about where the action changes.
+
+    A model does not say what it usually observes. Random values often drive an action to its bound, or make one choice
+    win by far, and a wrong network would then give the right action.
+    """
+    own = _decide(model, batch)[0]
+    partners = _distance(own[:, None], own).argmax(1)
+
+    def moved(shares: np.ndarray) -> DecisionBatch:
+        seen = [x + ((x[partners] - x).T * shares).T.astype(np.float32) for x in batch.observations]
+        return replace(batch, observations=seen)
+
+    shares, halvings = np.zeros(len(own)), np.take(_HALVINGS, random.whole(len(_HALVINGS), [len(own)]))
+    other = _decide(model, moved(shares + 1))[0]
+    for done in range(max(_HALVINGS)):
+        tried = shares + 0.5 ** (done + 1)
+        actions = _decide(model, moved(tried))[0]
+        shares = np.where((_distance(actions, own) < _distance(actions, other)) & (done < halvings), tried, shares)
+    return moved(shares)
+
+
+def _distance(actions: np.ndarray, others: np.ndarray) -> np.ndarray:
+    with np.errstate(invalid="ignore"):
+        return np.abs(actions - others).sum(-1)
 
 
 def _steps(decisions: Decisions, modes: dict[str, ExpectedRows]) -> list[list[dict[str, Any]]]:

@@ -3,6 +3,7 @@
 import base64
 import itertools
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -101,6 +102,18 @@ def test_an_engine_that_ignores_masks_fails(path, printed, verdict):
     assert "the choice in branch" in verdict(
         data, played(path, data, spoil=lambda _: {"action_masks": np.ones((1, 5))})
     )
+
+
+def test_a_small_fault_shows_in_choices(path, printed, verdict):
+    adapt(mlp(outputs=3), path, {"version": 1, "actions": {"discrete": {}}})
+    data = printed()["decisions"]
+    assert verdict(data, played(path, data, spoil=lambda feeds: {"obs_0": feeds["obs_0"] + 2e-3})).startswith("Failed")
+
+
+def test_a_steep_policy_is_also_tested_between_its_bounds(path, printed):
+    adapt(Path(__file__).parents[2] / "examples" / "ppo.onnx", path, "continuous.yaml")
+    decisions = itertools.chain(*printed()["decisions"]["steps"])
+    assert sum(abs(floats(each["plain"]["actions"])[0]) < 1 for each in decisions if "plain" in each) > 20
 
 
 def test_a_sampling_model_is_compared_with_and_without_noise(path, printed, verdict):
