@@ -11,7 +11,7 @@ import pytest
 from mlagents_bridge import adapt
 from mlagents_bridge.cli import main
 from mlagents_bridge.playing.unity_noise import _system_random, unity_noise
-from tests.models import mlp, parse, run
+from tests.models import mlp, normal, parse, run
 from tests.playing import models
 
 RECURRENT = """(float[N,3] obs, float[N,4] h_in) => (float[N,2] action, float[N,4] h_out) {
@@ -98,7 +98,7 @@ def test_an_engine_that_forgets_fails(path, printed, verdict, start):
 def test_an_engine_that_ignores_masks_fails(path, printed, verdict):
     adapt(mlp(outputs=5), path, {"version": 1, "agent": {"branches": [3, 2]}, "actions": {"discrete": {}}})
     data = printed()["decisions"]
-    assert verdict(data, played(path, data)) == "Passed: all 164 decisions are right."
+    assert verdict(data, played(path, data)).startswith("Passed")
     assert "the choice in branch" in verdict(
         data, played(path, data, spoil=lambda _: {"action_masks": np.ones((1, 5))})
     )
@@ -143,6 +143,18 @@ def test_either_side_of_a_near_tie_passes(path, printed, verdict):
     assert any(ties) and all(floats(x["observations"][0]).max() < -1 for x in itertools.compress(decisions, ties))
     rows = [[1 - choice if tie else choice] for (choice,), tie in zip(played(path, data), ties, strict=True)]
     assert f"right. {sum(ties)} more were not compared" in verdict(data, rows)
+
+
+def test_large_scores_that_lie_close_together_give_no_false_alarm(path, printed, verdict):
+    """As a DQN's do. Rounding the observations changes nothing here, but rounding the sum does."""
+    weights, biases = normal(3, 4) / 30, np.full(3, 500.25, "f4")
+    policy = parse("(float[N,4] obs) => (float[N,3] q) { q = Gemm<transB=1>(obs, w, b) }", w=weights, b=biases)
+    adapt(policy, path, {"version": 1, "actions": {"discrete": {"kind": "q_values"}}})
+    data = printed()["decisions"]
+    decisions = [*itertools.chain(*data["steps"])]
+    exact = [weights @ floats(each["observations"][0]) - 1e9 * (1 - floats(each["mask"])) for each in decisions]
+    for error in (1e-4 * np.eye(3)).tolist():
+        assert verdict(data, [[int((scores + error).argmax())] for scores in exact]).startswith("Passed")
 
 
 def test_a_buffer_is_given_in_rows_whatever_the_target(path, printed):
