@@ -90,20 +90,23 @@ def _decide(model: AgentModel, batch: DecisionBatch) -> tuple[np.ndarray, np.nda
 
 
 def _sharpened(model: AgentModel, batch: DecisionBatch, random: SeededRandom) -> DecisionBatch:
-    """Move most observations towards those of an agent that acts differently, to about where the action changes.
+    """Move most observations towards others that give another action, to about where the action changes.
 
     A model does not say what it usually observes. Random values often drive an action to its bound, or make one choice
     win by far, and a wrong network would then give the right action.
     """
-    own = _decide(model, batch)[0]
-    partners = _distance(own[:, None], own).argmax(1)
+    rows = np.arange(len(batch.allowed))
+    # Each agent tries everyone's observations, with its own mask and memory.
+    swapped = [replace(batch, observations=[x[rows - shift] for x in batch.observations]) for shift in rows]
+    options = np.stack([_decide(model, each)[0] for each in swapped])
+    shifts = _distance(options, options[0]).argmax(0)
+    own, other, partners = options[0], options[shifts, rows], rows - shifts
 
     def moved(shares: np.ndarray) -> DecisionBatch:
         seen = [x + ((x[partners] - x).T * shares).T.astype(np.float32) for x in batch.observations]
         return replace(batch, observations=seen)
 
     shares, halvings = np.zeros(len(own)), np.take(_HALVINGS, random.whole(len(_HALVINGS), [len(own)]))
-    other = _decide(model, moved(shares + 1))[0]
     for done in range(max(_HALVINGS)):
         tried = shares + 0.5 ** (done + 1)
         actions = _decide(model, moved(tried))[0]
