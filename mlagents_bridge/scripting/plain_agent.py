@@ -72,6 +72,8 @@ def _observations(sensor: SensorSetup, index: int, needs: Needs) -> Iterator[str
         if sensor.name:
             yield f"var {variable} = FindVector({literal(sensor.name)});"
         for slot in (slot for slot in needs.description.slots if slot.tensor == sensor.tensor):
+            if slot == needs.description.episode_start and not needs.signal:
+                yield comment("The next value is the episode_start of your spec: a flag, or the episode's time.")
             yield f"Observe({variable}, {literal(slot_label(slot))}, {slot.size}, {_value(slot, needs)}"
 
 

@@ -34,7 +34,7 @@ def robot_script(needs: Needs, name: str) -> str:
         "rate": _number(rate),
         "joints": [_joint(joint) for joint in joints],
         "supplies": [f"if (term == {literal(x)}) return Unfilled; {comment(f'size {n}')}" for x, n in terms.items()],
-        "terms": ", ".join(f"new SuppliedTerm({literal(term)}, {count})" for term, count in terms.items()),
+        "terms": "".join(f",\n        new SuppliedTerm({literal(term)}, {count})" for term, count in terms.items()),
     }
     return fill("robot.cs.in", values)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from itertools import zip_longest
 from typing import NamedTuple
 
 from ..pipeline.slots import telling
@@ -31,13 +30,14 @@ def plan_sensors(shapes: Sequence[tuple[int, ...]], known_names: Sequence[str]) 
     stacks = list(_stacks(shapes))
     last_stacked = max((i for i, count in enumerate(stacks) if count > 1), default=len(shapes))
     sensors, prefix = [], ""
-    for i, (shape, known) in enumerate(zip_longest(shapes, known_names[: len(shapes)], fillvalue="")):
+    for i, shape in enumerate(shapes):
+        known = known_names[i] if i < len(known_names) else ""
         name = f"Obs_{i:0{len(str(len(shapes) - 1))}}_{pascal_case(telling(known))}".rstrip("_")
         if stacks[i] > 1:  # ML-Agents puts a prefix before this name, so the later names need one too
             prefix = _stacking_prefix(stacks[i])
         else:
             name = ("Then_" if i > last_stacked else prefix) + name
-        sensors.append(SensorSetup(contract.sensor_name(i), name, tuple(shape), stacks[i]))
+        sensors.append(SensorSetup(contract.sensor_name(i), name, shape, stacks[i]))
     return sensors
 
 
