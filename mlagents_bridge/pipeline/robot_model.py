@@ -11,6 +11,7 @@ from ..report import Finding, warning
 from ..sources.reading import read_source
 from ..sources.source import Notes, Source
 from ..spec.model import Agent, Spec
+from ..spec.pairing import SAY_WHAT_FEEDS
 from ..spec.plan import Range
 
 _GRAVITY_UP = 8  # the column of a robot's sensor
@@ -69,7 +70,8 @@ def _stated_input_size(spec: Spec) -> int:
 
 
 def _is_about_the_sensor(finding: Finding) -> bool:
-    return finding.code == "environment"
+    """A reader takes the policy's input to be the sensor, and leaves the environment's steps to the user."""
+    return finding.code == "environment" or finding.fix == SAY_WHAT_FEEDS or "`agent.sensors`" in finding.fix
 
 
 def _note_side_files(names: list[str], notes: Notes) -> None:

@@ -79,6 +79,11 @@ def described_joints(robot: Robot, order: Sequence[str], file: RobotFile, notes:
             if min(columns[key].values()) < 0:
                 raise SpecError(f"{key} cannot be below zero.", place=robot.place, fix="Correct its sign.")
     joints = tuple(replace(x, **{key: column[x.name] for key, column in columns.items()}) for x in file.joints)  # type: ignore[arg-type]
+    if file.damped_by_ratio and robot.damping is None:
+        problem = f"The damping of {listed(file.damped_by_ratio, 3)} is what MuJoCo 3 makes of `dampratio`."
+        notes.note(
+            "assumed", problem, fix="Later versions make less of it. To be exact, give `robot.damping` in a spec."
+        )
     if outside := [joint.name for joint in joints if not _can_reach_pose(joint)]:
         problem = f"The pose lies outside the limits of {listed(outside)} in {plain(file.path.name)}."
         fix = "Check that the pose is in radians, and that `robot.joints` gives the policy's order of joints."

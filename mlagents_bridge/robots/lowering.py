@@ -10,7 +10,7 @@ from ..errors import SpecError
 from ..graph.model import Port
 from ..sources.source import Notes, Source
 from ..spec import pairing
-from ..spec.model import Agent, Continuous, EpisodeTime, Feed, Spec
+from ..spec.model import Agent, Continuous, EpisodeTime, Feed, Selection, Spec
 from ..spec.robot import Robot, Term
 from ..spec.steps import Clip, History, Offset, Reorder, Scale, Step
 from ..text import counted, listed, plain, quoted
@@ -39,10 +39,10 @@ def lowered(spec: Spec, source: Source, file: RobotFile, notes: Notes) -> Spec:
     order = policy_joints(robot, file, notes)
     acted = robot.action_joints or order
     require_joints([*acted, *file.names], file.names, "action_joints", plain(file.path.name), robot.place)
-    _check_actions(spec, source, acted, file)
+    head = _head(spec, source, acted, file)
     _refuse_open_keys(robot, file)
     joints, sensor = described_joints(robot, order, file, notes), RobotSensor(file.names, order, len(acted))
-    pose, head = {joint.name: joint.pose for joint in joints}, spec.continuous or Continuous()
+    pose = {joint.name: joint.pose for joint in joints}
     to_action = (*head.then, *([robot.action_clip] if robot.action_clip else []))
     port, frames = _observation_input(spec, source, sensor.total(robot.observe or ())), robot.history or 1
     terms = sensor.fitted(
@@ -73,6 +73,8 @@ def _refuse_other_wiring(spec: Spec, source: Source) -> None:
         problem = f"{source.name} is a model for ML-Agents already, so a robot cannot be put around it."
         raise SpecError(problem, place=source.name, fix="Give the trainer's own policy, or leave out the robot.")
     steps = spec.continuous.then if spec.continuous else ()
+    if steps[:1] == (Clip((-1.0,), (1.0,)),) and isinstance(steps[-1], Scale) and len(steps) == 2:
+        steps = ()  # rl_games does this to the network's output, and its export leaves that out
     clashes = {
         "inputs": pairing.fed_sensors(spec.inputs.values()),
         "the scale, offset or reorder under actions": any(isinstance(x, (Scale, Offset, Reorder)) for x in steps),
@@ -95,7 +97,8 @@ def _merged(found: Robot, stated: Robot, name: str) -> Robot:
     given = {key.name: value for key in fields(Robot) if (value := getattr(stated, key.name)) is not None}
     says_more = given.keys() - {"file", "settings", "place"}
     places = ([found.place] if found != Robot() else []) + ([stated.place] if says_more else [])
-    return replace(found, **given | {"place": " with ".join(places) or name})
+    given["place"] = " with ".join(places) or name
+    return replace(found, **given)
 
 
 def _refuse_open_keys(robot: Robot, file: RobotFile) -> None:
@@ -117,13 +120,16 @@ def _size(port: Port) -> int:
     return math.prod(size or 0 for size in shape[1:] or shape)
 
 
-def _check_actions(spec: Spec, source: Source, acted: Sequence[str], file: RobotFile) -> None:
-    """An output may hold a spread after the means."""
+def _head(spec: Spec, source: Source, acted: Sequence[str], file: RobotFile) -> Continuous:
+    """The spec's continuous actions, if the policy has one for each joint. An output may hold a spread after those."""
+    head = spec.continuous or Continuous()
     outputs = [port for port in source.model.outputs if port.name not in source.memory.values()]
     sizes = [source.actions.size] if source.actions else list(map(_size, outputs))
     fitting = {len(acted)} if source.actions else {0, len(acted), 2 * len(acted)}
-    if (spec.continuous and spec.continuous.outputs) or fitting & set(sizes):
-        return
+    if len(acted) < len(file.joints) and sizes == [len(acted)] and not (head.outputs or source.actions):
+        return replace(head, outputs=(Selection(outputs[0].name),))  # the agent's size would not lead to it
+    if head.outputs or fitting & set(sizes):
+        return head
     raise SpecError(
         f"{source.name} gives {counted(sizes[0], 'continuous action')}, but {plain(file.path.name)} has "
         f"{counted(len(acted), 'joint')} to move: {listed((name[:80] for name in acted), 40)}.",

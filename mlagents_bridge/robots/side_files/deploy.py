@@ -179,6 +179,10 @@ class DeployFile(SideFile):
             )
             fix = "The robot may step on the spot when it should stand. If so, supply that term from your own code."
             self.notes.warn("doubtful-robot", problem, place=self.name, fix=fix)
+        else:
+            problem = "gait_phase kept running in training while the command was zero, as it does in unitree_rl_lab."
+            fix = "unitree_rl_mjlab may set it to 0 then. If yours did, supply that term from your own code."
+            self.notes.note("assumed", problem, place=self.name, fix=fix)
 
 
 def _clipped_first(term: Term) -> Term:
