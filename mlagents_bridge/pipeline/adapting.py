@@ -36,7 +36,7 @@ from .earlier import changes_nothing
 from .html_file import check_page, write_page
 from .note_kinds import SETTLED_BY_A_RECORDING
 from .options import Options, SpecLike, choose_target, read_options
-from .robot_model import doubt_terms, read_policy, with_robot
+from .robot_model import doubt_terms, read_policy, with_robot, with_robot_hint
 from .summary import Adaptation, summarize
 
 if TYPE_CHECKING:
@@ -159,7 +159,7 @@ def _refusal(report: AdaptReport, done: Adaptation, strict: bool) -> BridgeError
 
 def _resolve(given: object, options: Options, progress: Progress | None) -> tuple[Source, Resolver, Plan]:
     """With the first of the agent's possible sizes that fits the policy."""
-    source = None
+    source = noted = None
     for spec in options.attempts():
         try:
             if source is None or source.depends_on_agent:
@@ -169,7 +169,7 @@ def _resolve(given: object, options: Options, progress: Progress | None) -> tupl
             return noted, resolver, resolver.resolve()
         except SpecError as error:
             last = error
-    raise last
+    raise with_robot_hint(last, noted)
 
 
 def _to_bytes(source: Source, compiled: Compiled, plan: Plan, target: Target, description: Description) -> bytes:

@@ -47,6 +47,13 @@ def with_robot(source: Source, spec: Spec) -> tuple[Source, Spec]:
     return replace(source, notes=notes, module=module), spec
 
 
+def with_robot_hint(error: SpecError, source: Source | None) -> SpecError:
+    """For a robot's policy, --robot is usually the better answer to whatever was asked."""
+    hints = [x.message for x in (source.findings if source else ()) if x.code == "robot-not-applied"]
+    fix = "\n".join(filter(None, [error.fix, *hints]))
+    return SpecError(error.problem, error.code, place=error.place, fix=fix) if hints else error
+
+
 def doubt_terms(spec: Spec, ranges: Sequence[Range]) -> Iterator[Finding]:
     """A policy's normaliser shows what each value was on average in training, and gravity mostly pointed down."""
     if spec.joints and ranges[0].known[_GRAVITY_UP] and not -1.2 < (mean := ranges[0].centre[_GRAVITY_UP]) < -0.3:

@@ -189,6 +189,18 @@ def test_a_normaliser_shows_terms_in_the_wrong_order(tmp_path, first, is_right):
     assert bool(said(report, "warning", "doubtful-robot")) != is_right
 
 
+def test_without_a_robot_its_side_files_are_pointed_out_and_not_applied(tmp_path):
+    model = policy(9)
+    helper.set_model_props(
+        model, {"joint_names": "hip,knee,ankle", "observation_names": "a", "default_joint_pos": "1,1,1"}
+    )
+    with pytest.raises(BridgeError, match=r"no output fits(?s:.*)not applied.*--robot"):
+        adapted(model, tmp_path, {"agent": {"continuous": 5}})
+    path, report = adapted(model, tmp_path, {"agent": {"continuous": 3}})
+    assert any("--robot" in line for line in report.assumed)
+    assert_plays(path, [states()[:, :9]], [network(x) for x in states()[:, :9]])
+
+
 def test_the_command_line_and_the_shipped_spec(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     onnx.save(policy(9), "policy.onnx")
