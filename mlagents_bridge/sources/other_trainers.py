@@ -35,8 +35,8 @@ _RLLIB = _Route(
 _SAMPLE_FACTORY = _Route(
     "was saved by Sample Factory, whose checkpoints cannot be read directly.",
     'In Python, build the network with create_actor_critic and load the checkpoint\'s "model" into it. Then give '
-    "torch.onnx.export a module that calls its normalize_obs, forward_head, forward_core and forward_tail. Adapt the "
-    "exported file.",
+    "torch.onnx.export a module that calls its normalize_obs, forward_head, forward_core and forward_tail. Set the "
+    "environment variable PYTORCH_JIT=0 for that export, and adapt the exported file.",
 )
 _KERAS_EXPORT = (
     'Run the model once on an observation, call model.export("policy.onnx", format="onnx") in Keras 3, and adapt that '
