@@ -24,7 +24,8 @@ def with_source(spec: Spec, source: Source, findings: list[Finding]) -> Spec:
     if wrapper and flattens_branches(wrapper, spec.agent):
         spec = replace(spec, discrete=replace(spec.discrete or Discrete(place=wrapper.place), flattened=True))
     if source.module:
-        return _with_module(spec, source.module)
+        own = {name: Selection(output) for name, output in source.memory.items()}
+        return _with_module(replace(spec, memory={**spec.memory, **own}), source.module)
     if source.actions:
         spec = _with_checkpoint(spec, source, source.actions)
     if source.sensors:

@@ -70,8 +70,7 @@ def test_state_in_buffers_and_attributes_becomes_memory(tmp_path, kind, how):
 def test_an_episode_starts_as_the_reset_method_says(tmp_path, environments):
     actor = policies.Lstm(environments).eval()
     actor(X[:environments])
-    spec = SIZED | {"memory": {"self.h": "next.h", "self.c": "next.c"}}
-    out, report = adapted(saved(actor, "scripted", tmp_path), tmp_path, spec)
+    out, report = adapted(saved(actor, "scripted", tmp_path), tmp_path, SIZED)
     actor.reset()
     assert_plays(out, [X], episode(actor, environments))
     assert not doubts(report)
@@ -80,7 +79,7 @@ def test_an_episode_starts_as_the_reset_method_says(tmp_path, environments):
 @slow
 def test_state_that_tracing_left_behind_gets_a_warning(tmp_path):
     path = saved(policies.History(), "traced", tmp_path)
-    out, report = adapted(path, tmp_path, TWO_ACTIONS | {"memory": {"self.frames": "next.frames"}})
+    out, report = adapted(path, tmp_path, TWO_ACTIONS)
     assert_plays(out, [X], episode(torch.jit.load(path)))
     assert '"frames"' in doubts(report)
 

@@ -237,7 +237,7 @@ def counts(self, x):
 
 def test_a_counter_in_a_tensor_becomes_memory(tmp_path):
     actor = module(counts, steps=torch.tensor(0))
-    out, _ = adapted(actor, tmp_path, AGENT | {"memory": {"self.steps": "next.steps"}})
+    out, _ = adapted(actor, tmp_path, AGENT)
     assert_plays(out, [X], actor.head(X) * torch.arange(1, 7)[:, None])
 
 
