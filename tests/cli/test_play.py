@@ -64,7 +64,7 @@ def test_a_policy_that_is_not_adapted_is_refused_before_unity_starts(request, tm
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        ("", "one of the arguments --gym --build --editor is required"),
+        ("", "one of the arguments --gym --mjcf --build --editor is required"),
         ("--gym A --editor", "not allowed with"),
         ("--gym A --episodes 0", "not a whole number from 1 up"),
         ("--editor --timeout nan", "not a number from 0.1 up"),

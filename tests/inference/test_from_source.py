@@ -3,7 +3,7 @@ import pytest
 
 from mlagents_bridge import BridgeError, Spec
 from mlagents_bridge.agents.behavior import Behavior, Sensor
-from mlagents_bridge.pipeline import adapting
+from mlagents_bridge.pipeline import robot_model
 from mlagents_bridge.sources.reading import read_source
 from tests.sources import trainers
 from tests.sources.playing import adapted, assert_plays, joined, play, said
@@ -91,7 +91,7 @@ def test_the_previous_action_is_what_the_framework_gave_the_environment(tmp_path
 
 def test_a_checkpoint_is_read_once_though_several_sizes_are_tried(continuous, tmp_path, monkeypatch):
     reads = []
-    monkeypatch.setattr(adapting, "read_source", lambda *given: reads.append(given) or read_source(*given))
+    monkeypatch.setattr(robot_model, "read_source", lambda *given: reads.append(given) or read_source(*given))
     partly_known = Behavior("Ball", (Sensor("vector", (1,)),), 3, (), complete=False)
     assert said(adapted(continuous, tmp_path, agent=partly_known)[1], "warning", "agent-incomplete")
     assert len(reads) == 1
