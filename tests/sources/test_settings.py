@@ -4,7 +4,8 @@ import pytest
 
 from mlagents_bridge import BridgeError, limits
 from mlagents_bridge.errors import LimitError
-from mlagents_bridge.sources.settings import Settings, find_settings
+from mlagents_bridge.sources.settings import Settings
+from mlagents_bridge.sources.settings_search import find_settings
 
 TEXT = "# réglages\nbase: &base {activation: elu}\nactor:\n  <<: *base\n  dims: !!python/tuple [8, 6]\n  clip: 1e2\n"
 

@@ -10,7 +10,8 @@ from typing import Any
 from ...spec.model import Continuous, Discrete, Selection, Spec
 from ...spec.steps import Clip, Rescale, Scale, Step
 from ...text import plain
-from ..settings import WITHOUT_SETTINGS, Settings, find_settings, settings_missing
+from ..settings import Settings
+from ..settings_search import WITHOUT_SETTINGS, find_settings, settings_missing
 from ..source import Notes, Opened, Source, TrainedActions, refuse_unused
 from . import agreement, layers
 from .layers import Activation

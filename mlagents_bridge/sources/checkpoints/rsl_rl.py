@@ -12,7 +12,8 @@ import numpy as np
 from ...spec.model import Continuous, Selection, Spec
 from ...spec.steps import Clip, Rescale, Simple, Step
 from ...text import plain
-from ..settings import WITHOUT_SETTINGS, Settings, find_settings, settings_missing
+from ..settings import Settings
+from ..settings_search import WITHOUT_SETTINGS, find_settings, settings_missing
 from ..source import Notes, Opened, Source, TrainedActions, refuse_unused
 from . import agreement, layers
 from .layers import Activation

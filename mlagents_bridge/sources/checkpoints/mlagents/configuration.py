@@ -11,7 +11,8 @@ from typing import NamedTuple
 from ....errors import ModelError
 from ....spec.tree import shown
 from ....text import plain
-from ...settings import Settings, find_settings
+from ...settings import Settings
+from ...settings_search import find_settings
 from ...source import Notes
 from .. import agreement
 

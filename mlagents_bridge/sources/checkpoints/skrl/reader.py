@@ -8,7 +8,8 @@ from functools import partial
 from ....errors import SpecError
 from ....spec.model import Checkpoint, Discrete, Spec
 from ....text import plain
-from ...settings import Settings, find_settings, settings_missing
+from ...settings import Settings
+from ...settings_search import find_settings, settings_missing
 from ...source import Notes, Opened, Source, TrainedActions, refuse_unused
 from .. import agreement
 from ..chain import build_chain
