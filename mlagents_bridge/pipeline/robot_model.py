@@ -11,6 +11,7 @@ from ..report import Finding, warning
 from ..sources.reading import read_source
 from ..sources.source import Notes, Source
 from ..spec.model import Agent, Spec
+from ..spec.pairing import SAY_WHAT_FEEDS
 from ..spec.plan import Range
 
 _GRAVITY_UP = 8  # the column of a robot's sensor
@@ -46,6 +47,13 @@ def with_robot(source: Source, spec: Spec) -> tuple[Source, Spec]:
     return replace(source, notes=notes, module=module), spec
 
 
+def with_robot_hint(error: SpecError, source: Source | None) -> SpecError:
+    """For a robot's policy, --robot is usually the better answer to whatever was asked."""
+    hints = [x.message for x in (source.findings if source else ()) if x.code == "robot-not-applied"]
+    fix = "\n".join(filter(None, [error.fix, *hints]))
+    return SpecError(error.problem, error.code, place=error.place, fix=fix) if hints else error
+
+
 def doubt_terms(spec: Spec, ranges: Sequence[Range]) -> Iterator[Finding]:
     """A policy's normaliser shows what each value was on average in training, and gravity mostly pointed down."""
     if spec.joints and ranges[0].known[_GRAVITY_UP] and not -1.2 < (mean := ranges[0].centre[_GRAVITY_UP]) < -0.3:
@@ -69,7 +77,8 @@ def _stated_input_size(spec: Spec) -> int:
 
 
 def _is_about_the_sensor(finding: Finding) -> bool:
-    return finding.code == "environment"
+    """A reader takes the policy's input to be the sensor, and leaves the environment's steps to the user."""
+    return finding.code == "environment" or finding.fix == SAY_WHAT_FEEDS or "`agent.sensors`" in finding.fix
 
 
 def _note_side_files(names: list[str], notes: Notes) -> None:
