@@ -12,6 +12,7 @@ from ..sources.source import Source
 from ..spec.plan import Plan
 from ..unity import contract
 from ..unity.description import Description
+from ..unity.engines import played_versions
 from ..unity.targets import RELEASES, Target
 from ..verify.proof import Proof
 from .decision_rate import rate_setting
@@ -74,6 +75,7 @@ def summarize(out: Path, done: Adaptation, behavior: Behavior | None) -> AdaptRe
         _wiring=wiring_of(plan),
         _rate=rate_setting(done.description, behavior),
         _releases=RELEASES[done.target],
+        _played=played_versions(done.target),
     )
 
 

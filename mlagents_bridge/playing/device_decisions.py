@@ -14,7 +14,7 @@ from ..graph.loading import read_model
 from ..report import Finding, warning
 from ..spec.plan import Range
 from ..unity import contract
-from ..verify.decisions import Decisions, SeededRandom, _masks, _sensor
+from ..verify.decisions import Decisions, SeededRandom, random_masks, random_sensor
 from .device_actions import ExpectedRows, deciding, expected_rows, play_decisions
 from .model_runner import AgentModel
 from .unity_noise import unity_noise
@@ -60,11 +60,11 @@ def _seeded(model: AgentModel, positive: bool) -> Decisions:
     sensors = []
     for shape in model.sensors:
         zeros = np.zeros(math.prod(shape))
-        sensors.append(_sensor(random, (steps, agents, *shape), Range(zeros, zeros + 1, zeros, zeros), positive))
+        sensors.append(random_sensor(random, (steps, agents, *shape), Range(zeros, zeros + 1, zeros, zeros), positive))
     epsilon = np.zeros((steps, agents, model.noise_size), np.float32)
     for step, agent in _rows(steps, agents):
         epsilon[step, agent] = [next(noise) for _ in range(model.noise_size)]
-    return Decisions(tuple(sensors), _masks(random, steps, agents, model.branches), epsilon)
+    return Decisions(tuple(sensors), random_masks(random, steps, agents, model.branches), epsilon)
 
 
 def _rows(steps: int, agents: int) -> list[tuple[int, int]]:

@@ -87,6 +87,7 @@ class AdaptReport(Report):
     _wiring: Wiring = field(default=Wiring(), repr=False)
     _rate: str = field(default="", repr=False)
     _releases: str = field(default="", repr=False)
+    _played: str = field(default="", repr=False)  # the versions of ML-Agents that the tool was tested on
 
     def to_dict(self) -> dict[str, Any]:
         public = {key: value for key, value in asdict(self).items() if not key.startswith("_")}

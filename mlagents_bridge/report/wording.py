@@ -40,7 +40,7 @@ def overview(report: AdaptReport) -> list[tuple[str, Sequence[str]]]:
         "recording": "a recording",
     }[report.checked_against]
     return [
-        (f"Checked against {against}", _checks(report)),
+        (f"Checked against {against}", [*_checks(report), *filter(None, [report._played])]),
         ("Baked in", report.baked_in or ["Nothing was added to the network."]),
         ("Assumed", report.assumed or ["Only that the scene gives the observations of training, at the same rate."]),
     ]

@@ -89,7 +89,7 @@ def make_decisions(
     size = sum(math.prod(shape) for shape in plan.sensors)
     agents = _agents(size, steps)
     sensors = [
-        _sensor(random, (steps, agents, *shape), limits, positive)
+        random_sensor(random, (steps, agents, *shape), limits, positive)
         for shape, limits in zip(plan.sensors, hints.ranges, strict=True)
     ]
     for sensor, real in zip(sensors, recorded, strict=False):  # half the agents replay stretches of the recording
@@ -103,7 +103,7 @@ def make_decisions(
         sensors[contract.sensor_index(flag.name) or 0].reshape(steps, agents, -1)[..., flag.start : flag.stop] = starts
     width = max((columns.stop for columns in hints.noise.values()), default=0)
     epsilon = random.normal((steps, agents, width)).astype(np.float32)
-    return Decisions(tuple(sensors), _masks(random, steps, agents, plan.branches), epsilon, positive)
+    return Decisions(tuple(sensors), random_masks(random, steps, agents, plan.branches), epsilon, positive)
 
 
 def _agents(size: int, steps: int) -> int:
@@ -113,7 +113,7 @@ def _agents(size: int, steps: int) -> int:
     return 4 if size > 30_000 else 8 if size > 2000 else 32
 
 
-def _sensor(random: SeededRandom, shape: tuple[int, ...], limits: Range, positive: bool) -> np.ndarray:
+def random_sensor(random: SeededRandom, shape: tuple[int, ...], limits: Range, positive: bool) -> np.ndarray:
     if len(shape) == 5:
         return _images(random, shape)
     flat = (*shape[:2], len(limits.centre))
@@ -152,7 +152,7 @@ def _blocks(random: SeededRandom, shape: tuple[int, ...]) -> np.ndarray:
     return random.pixels((shape[0], 6, 6))[:, rows][:, :, columns]
 
 
-def _masks(random: SeededRandom, steps: int, agents: int, branches: Sequence[int]) -> np.ndarray:
+def random_masks(random: SeededRandom, steps: int, agents: int, branches: Sequence[int]) -> np.ndarray:
     """Every fourth agent may do anything. The others lose about half of each branch, and never all of it."""
     masks = (random.whole(2, (steps, agents, sum(branches)))).astype(np.float32)
     for start, size in zip(np.cumsum([0, *branches]), branches, strict=False):

@@ -122,6 +122,8 @@ def test_a_sampling_model_is_compared_with_and_without_noise(path, printed, verd
     sampled, greedy = (played(path, data, noise=1, prefix=prefix) for prefix in ("", "deterministic_"))
     assert verdict(data, sampled).startswith("Passed") and verdict(data, greedy, True).startswith("Passed")
     assert "This model samples" in verdict(data, greedy) and "samples" not in verdict(data, sampled, True)
+    one_wrong = verdict(data, [[value + 1 for value in sampled[0]], *sampled[1:]])
+    assert one_wrong.startswith("Failed: 1 of") and "samples" not in one_wrong
 
 
 def test_a_mode_that_the_model_lacks_does_not_pass(path, printed, verdict):

@@ -146,12 +146,16 @@ namespace MLAgentsBridge
         }
 
         const string Changed = "Nothing was tested, because the agent or its model has changed. Start the test again.";
+        const string UseDefault = "Set Inference Device to Default, and test again.";
 
         void Replay(string model)
         {
             AssetDatabase.ImportAsset(model); // The file may have changed since Unity last looked.
             var (passed, text) = DeviceReplay.Run(agent, report.Data["decisions"]);
-            Conclude((passed, $"{model}, on the device {agent.InferenceDevice}\n{text}"));
+            var advice = !passed ? agent.InferenceDevice == InferenceDevice.Default ? "" : UseDefault
+                : report.Ok ? "This tests the engine. It does not test your agent's sensors."
+                : "The engine computes the model rightly, but the errors below still stand.";
+            Conclude((passed && report.Ok, $"{model}, on the device {agent.InferenceDevice}\n{text}\n{advice}".Trim()));
         }
 
         // Changes that are made in Play mode are lost, and the test needs an Academy of its own.

@@ -50,7 +50,7 @@ namespace MLAgentsBridge
             if (compared.Count == 0)
             {
                 return (false, "Nothing was compared, because the model has no repeatable actions for this setting " +
-                    "of Deterministic Inference. Adapt the model, and test the result.");
+                    "of Deterministic Inference. Change that setting, or adapt the model and test the result.");
             }
             var missing = compared.Count(decision => decision.Received?.Length != decision.Expected.Length);
             if (missing > 0)
@@ -64,7 +64,8 @@ namespace MLAgentsBridge
             if (wrong.Count > 0)
             {
                 var count = $"Failed: {wrong.Count} of {compared.Count} decisions are wrong{largest}. ";
-                return (false, count + Describe(wrong[0]) + (usesNoise ? NoiseHint : ""));
+                var mayBeNoise = usesNoise && wrong.Count > compared.Count / 4; // other noise changes many decisions
+                return (false, count + Describe(wrong[0]) + (mayBeNoise ? NoiseHint : ""));
             }
             var ties = all.Count - compared.Count;
             return (true, $"Passed: all {compared.Count} decisions are right{largest}." +
