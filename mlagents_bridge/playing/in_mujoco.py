@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from .mujoco_robot import SimulatedRobot
 
 _AGENT = 0
-_BASE_VALUES = 13  # of the sensor: two velocities, gravity, the command and the time
 _ADAPT_AS_ROBOT = "Adapt the original policy with `mla-adapt POLICY OUT --robot FILE`, and play OUT."
 
 
@@ -77,8 +76,8 @@ def _checked_rate(model: AgentModel) -> float:
     joints, rate, sensor = model.description.joints, model.description.rate, model.sensors[0]
     if not joints:
         model.refuse("is not a robot model, so it does not say which joints it drives", _ADAPT_AS_ROBOT)
-    names = {joint.name for joint in joints}
-    if not model.continuous == len(joints) == len(names) or len(sensor) > 1 or sensor[0] < _sensed(model):
+    names, sensed = {joint.name for joint in joints}, model.description.robot_values
+    if not model.continuous == len(joints) == len(names) or len(sensor) > 1 or sensor[0] < sensed:
         model.refuse(f"does not have the sensor and the actions for its {len(joints)} joints", _ADAPT_AS_ROBOT)
     fix = "Add `{}` to the `robot` section of a spec, and adapt the original policy again with --spec."
     if rate is None:
@@ -89,15 +88,12 @@ def _checked_rate(model: AgentModel) -> float:
     return rate
 
 
-def _sensed(model: AgentModel) -> int:
-    return _BASE_VALUES + 2 * len(model.description.joints)
-
-
 def _zeros(model: AgentModel) -> list[Finding]:
-    if not (count := sum(int(np.prod(shape)) for shape in model.sensors) - _sensed(model)):
+    sensed = model.description.robot_values
+    if not (count := sum(int(np.prod(shape)) for shape in model.sensors) - sensed):
         return []
     slots = (slot for slot in model.description.slots if contract.sensor_index(slot.tensor) is not None)
-    names = [slot.name for slot in slots if slot.start >= _sensed(model) or contract.sensor_index(slot.tensor)]
+    names = [slot.name for slot in slots if slot.start >= sensed or contract.sensor_index(slot.tensor)]
     problem = f"The model got zeros for {counted(count, 'value')} that your own code must supply: {listed(names)}."
     return [warning("zeros-supplied", problem, fix="The robot may therefore walk worse here than it does in Unity.")]
 

@@ -12,13 +12,12 @@ from .csharp_text import comment, literal
 from .needs import Needs, slot_label
 from .templates import fill
 
-_BASE_VALUES = 13  # two velocities, gravity, the command and the time
 _LARGEST_FLOAT = float(np.finfo(np.float32).max)
 
 
 def robot_script(needs: Needs, name: str) -> str:
     behavior, joints, rate = needs.behavior, needs.description.joints, needs.description.rate
-    own = Slot(contract.sensor_name(0), 0, _BASE_VALUES + 2 * len(joints), "own")
+    own = Slot(contract.sensor_name(0), 0, needs.description.robot_values, "own")
     size = behavior.shapes[0][0] if [len(shape) for shape in behavior.shapes] == [1] else 0
     if rate is None or size < own.size or (behavior.continuous, behavior.branches) != (len(joints), ()):
         problem = "The robot's description in the model does not fit the model's sensor and actions."

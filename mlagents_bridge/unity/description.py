@@ -15,6 +15,7 @@ from . import contract
 CONTINUOUS, DISCRETE = "continuous", "discrete"  # the tensors of slots for actions; each branch counts as one value
 STEP_KINDS = ("bounds", "normaliser", "stacking")  # what training often does outside the network
 _MOST_SLOTS = 3 * limits.SLOTS  # those of a spec, and the ones that are named or left over around them
+_BASE_VALUES = 13  # of a robot's sensor: two velocities, gravity, the command and the time
 RATES = (0.001, 100_000)  # the fewest and the most decisions a second
 
 
@@ -59,6 +60,11 @@ class Description:
     sensor_names: tuple[str, ...] = ()  # of obs_0, obs_1 and so on, images too; "" where none is known
     episode_start: Slot | None = None  # the value that tells the model of an episode's first decision
     settled: tuple[str, ...] = ()  # those of STEP_KINDS that need no adding
+
+    @property
+    def robot_values(self) -> int:
+        """How many values of a robot's sensor come before the terms that the user's code supplies."""
+        return _BASE_VALUES + 2 * len(self.joints)
 
 
 def read_description(metadata: Mapping[str, str]) -> Description:
