@@ -1,4 +1,4 @@
-"""The only code that makes nodes. Each method makes one form that all of Unity's engines compute correctly.
+"""The only code that makes nodes. Each method makes one form that the target's engines compute correctly.
 
 Equal nodes are made once, so work that two heads have in common is shared.
 """
@@ -7,18 +7,22 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from .. import limits
 from ..errors import LimitError
+from ..unity.targets import Target
 from .nodes import COMMUTATIVE, Node
 
 NO_BOUND = 3e38  # Clip needs both bounds: Sentis 1.2 is wrong with only one
 MOST_COPIES = 128  # of one row, joined by a Concat in place of a Gather
 _SAMPLED, _COMPARED = 61, 8  # elements in the key of a constant; earlier constants with that key to compare it with
 _FLOAT = np.finfo(np.float32)
+
+# The forms that Barracuda lacks or gets wrong. All other forms serve every target.
+SentisForm = Literal["Erf", "grouped Conv", "unequal strides", "linear Upsample"]
 
 
 def check_size(shape: Sequence[int]) -> None:
@@ -37,9 +41,17 @@ def too_many_nodes() -> LimitError:
 
 
 class CoreBuilder:
-    def __init__(self) -> None:
+    def __init__(self, target: Target = "any") -> None:
+        self.target = target
+        self.missed: set[SentisForm] = set()  # what the target sentis would have used
         self._nodes: dict[tuple[Any, ...], Node] = {}
         self._constants: dict[tuple[Any, ...], list[np.ndarray]] = {}
+
+    def may_use(self, form: SentisForm) -> bool:
+        """Ask only when the form is the cheapest way, because a refusal is recorded in `missed`."""
+        if self.target != "sentis":
+            self.missed.add(form)
+        return self.target == "sentis"
 
     def node(self, op: str, inputs: Sequence[Node | np.ndarray], shape: Sequence[int], **attrs: Any) -> Node:
         shared = tuple(x if isinstance(x, Node) else self._shared(x) for x in inputs)

@@ -21,6 +21,7 @@ ELEMENTWISE: dict[str, Any] = {
     "Min": np.minimum, "Max": np.maximum, "Neg": np.negative, "Abs": np.abs, "Sign": np.sign,
     "Floor": np.floor, "Ceil": np.ceil, "Exp": np.exp, "Log": np.log, "Sqrt": np.sqrt, "Tanh": np.tanh,
     "Sin": np.sin, "Cos": np.cos, "Tan": np.tan, "Asin": np.arcsin, "Acos": np.arccos, "Atan": np.arctan,
+    "Erf": np.vectorize(math.erf, otypes=[float]),
     "Reciprocal": lambda x: 1 / x,
     "Relu": lambda x: np.maximum(x, 0),
     "Sigmoid": lambda x: 1 / (1 + np.exp(-x)),
@@ -32,7 +33,7 @@ ELEMENTWISE: dict[str, Any] = {
     "Greater": np.greater,
     "Where": np.where,
 }  # fmt: skip
-_BOUNDED = ("Clip", "Sigmoid", "Tanh", "Sign", "Greater", "Softmax")
+_BOUNDED = ("Clip", "Sigmoid", "Tanh", "Erf", "Sign", "Greater", "Softmax")
 _MAY_MAKE_NAN = ("Reciprocal", "Sqrt", "Pow", "Asin", "Acos")
 
 

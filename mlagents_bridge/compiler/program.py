@@ -34,6 +34,7 @@ class Compiled(NamedTuple):
     memory: list[tuple[str, int]]  # each slot's name and size, in order
     pixel_scales: dict[int, float]  # for each image sensor, the factor between it and the first layer
     findings: tuple[Finding, ...]
+    missed: tuple[str, ...] = ()  # the cheaper forms that the target sentis would have used
 
 
 def compile_policy(source: Model, plan: Plan, target: Target, progress: Progress | None = None) -> Compiled:
@@ -53,7 +54,7 @@ def compile_policy(source: Model, plan: Plan, target: Target, progress: Progress
 class _Compilation:
     def __init__(self, source: Model, plan: Plan, target: Target, progress: Progress | None) -> None:
         self._source, self._plan, self._progress = source, plan, progress
-        self._trace = Trace()
+        self._trace = Trace(target)
         self._memory = MemorySlots(self._trace)
         self._observations = PolicyInputs(self._trace, plan, self._memory, target)
         self._head: DiscreteHead | None = None
@@ -86,7 +87,8 @@ class _Compilation:
         model = export(optimized, self._observations.declared, self._plan)
         known_scales = {i: scale for i, scale in scales.items() if scale is not None}
         memory = self._memory.names(slots)
-        return Compiled(model, hints._replace(memory=tuple(name for name, _ in memory)), memory, known_scales, findings)
+        hints = hints._replace(memory=tuple(name for name, _ in memory))
+        return Compiled(model, hints, memory, known_scales, findings, tuple(sorted(self._trace.core.missed)))
 
     def _actions(self) -> dict[str, Node]:
         """The policy is walked once without noise, and again with it. What the walks have in common is shared."""

@@ -18,6 +18,11 @@ def _unary(graph: ResultGraph, node: ResultNode) -> TensorType:
     return graph.tensor(node.inputs[0], MATRIX, IMAGE)
 
 
+def _erf(graph: ResultGraph, node: ResultNode) -> TensorType:
+    graph.need_sentis("this operator")
+    return _unary(graph, node)
+
+
 def _leaky_relu(graph: ResultGraph, node: ResultNode) -> TensorType:
     need(0 <= node.attributes.get("alpha", 0) <= 1, "alpha must lie in 0..1")
     return _unary(graph, node)
@@ -210,6 +215,7 @@ FORMS = {
     **dict.fromkeys(("Add", "Sub", "Mul", "Div", "Min", "Pow"), CoreForm(_binary, 2)),
     **{f"Reduce{kind}": CoreForm(_reduce, 1, ("axes", "keepdims")) for kind in ("Sum", "Mean", "Max", "Min", "Prod")},
     "Max": CoreForm(_max, 2),
+    "Erf": CoreForm(_erf),
     "Elu": CoreForm(_unary, 1, ("alpha",)),
     "Selu": CoreForm(_unary, 1, ("alpha", "gamma")),
     "LeakyRelu": CoreForm(_leaky_relu, 1, ("alpha",)),

@@ -28,7 +28,7 @@ _AFFINE = ("Gemm", "Conv", "Add", "Sub", "Mul", "Div")
 
 def check_result(model: Model, agent: Agent, target: Target) -> list[Finding]:
     """An empty list means that the model keeps every rule. `agent` must be complete."""
-    graph = ResultGraph(model)
+    graph = ResultGraph(model, target)
     faults = {
         "result-file": _file_faults(model),
         "result-operator": _foreign_operators(graph, target),

@@ -9,6 +9,7 @@ from onnx import NodeProto, helper
 
 from ..graph.model import Model
 from ..text import plain, quoted
+from ..unity.targets import Target
 
 BrokenRule = tuple[object, str]  # the place, and the rest of a sentence that starts with it
 
@@ -48,7 +49,8 @@ class ResultNode:
 class ResultGraph:
     """A graph's wiring. `types` starts with the inputs, and gains each node's result once its form has passed."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, target: Target) -> None:
+        self.target = target
         self.constants = model.constants()
         self.nodes = [ResultNode(proto) for proto in model.proto.graph.node]
         self.outputs = {value.name for value in model.proto.graph.output}
@@ -62,6 +64,9 @@ class ResultGraph:
             for port in model.inputs
             if port.shape and all(port.shape[1:])
         }
+
+    def need_sentis(self, form: str) -> None:
+        need(self.target == "sentis", f"only the target sentis may have {form}")
 
     def made_by(self, name: str) -> str:
         """The operator that computes a tensor; "" for an input or a constant."""

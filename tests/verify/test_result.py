@@ -208,8 +208,9 @@ def test_a_fault_has_its_node_as_its_place():
     assert fault.place == 'Gemm node "y"' and fault.message.startswith(fault.place)
 
 
-def test_every_engine_imports_the_whole_core():
-    assert FORMS.keys() <= whitelist("any")
+def test_every_engine_imports_the_whole_core_except_erf():
+    assert FORMS.keys() <= whitelist("sentis")
+    assert FORMS.keys() - whitelist("any") == {"Erf"}
 
 
 def test_it_imports_none_of_the_check_command():

@@ -10,7 +10,7 @@ from ..core import CoreBuilder
 from ..nodes import Node, readers_of
 
 _JUMPS = ("Floor", "Ceil", "Sign", "Greater")  # where the last bit of an operand can change the result wholly
-_ROUNDS = ("Tanh", "Sigmoid", "Exp", "Log", "Softmax", "Elu", "Selu", "Softplus", "Sin", "Cos", "Conv")
+_ROUNDS = ("Tanh", "Erf", "Sigmoid", "Exp", "Log", "Softmax", "Elu", "Selu", "Softplus", "Sin", "Cos", "Conv")
 
 
 class Sweep:

@@ -81,6 +81,8 @@ def polynomial(x: Value, terms: Sequence[float]) -> Value:
 
 
 def erf(x: Value) -> Value:
+    if isinstance(x, Traced) and x.trace.core.may_use("Erf"):
+        return apply("Erf", x)
     x = clip(x, -4, 4)
     return tanh(x * polynomial(x * x, _ERF))
 

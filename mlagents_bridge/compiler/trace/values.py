@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ...unity.targets import Target
 from ..core import CoreBuilder, check_size
 from ..nodes import ELEMENTWISE, MOVES, Hazard, Hazards, Node
 
@@ -98,8 +99,8 @@ Value = Traced | np.ndarray
 class Trace:
     """The nodes made so far, and what is known about their elements."""
 
-    def __init__(self) -> None:
-        self.core = CoreBuilder()
+    def __init__(self, target: Target = "any") -> None:
+        self.core = CoreBuilder(target)
         self.owners: list[Node | np.ndarray] = []  # a computing node, or constants that sit among traced elements
         self.hazards = Hazards(self.owners)
         self.anchor: Node | None = None  # any observation, to count the agents by
