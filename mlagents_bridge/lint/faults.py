@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 
+from ..graph.nodes import OnnxNode
 from ..report import Level
 from ..unity import engines as known
 from ..unity.engines import Engine
 from .model_view.graph import Graph
-from .model_view.nodes import OnnxNode
 
 Engines = frozenset[Engine]
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
+from ..graph.nodes import OnnxNode
 from .faults import ALL, EXPORT_AGAIN, Fault, may
 from .interface import actions, constants, inputs, memory, trial_run
 from .model_view.graph import Graph
-from .model_view.nodes import OnnxNode
 from .model_view.ports import Ports
 from .traps import (
     attributes,

@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
+from ...graph.sizes import Shape
 from ...unity import contract
 from ..faults import ALL, BARRACUDA, INFERENCE_2_4, SENTIS, Fault, may, will
 from ..model_view.graph import Graph
 from ..model_view.ports import Ports, at_input, at_output, shown
-from ..model_view.sizes import Shape
 
 _UNKNOWN_INPUT = will('the first decision throws "Unknown tensorProxy expected as input".')
 _FILLED = (contract.ACTION_MASKS, contract.RECURRENT_IN, contract.EPSILON)

@@ -13,13 +13,13 @@ from onnx import helper
 
 from ... import limits
 from ...graph.model import Model
+from ...graph.nodes import OnnxNode
+from ...graph.sizes import InferredShapes
 from ...unity import contract
 from ...unity.engines import ENGINES
 from ..faults import ALL, BARRACUDA_2_0, Effect, Fault, may, will
 from ..model_view.graph import SEVERAL, Graph
-from ..model_view.nodes import OnnxNode
 from ..model_view.ports import Ports, at_input, at_output
-from ..model_view.sizes import InferredShapes
 
 _MASKED_ROWS = 24  # rows that are tried with one action left; wider branches are sampled evenly
 _FORBIDDEN = may(

@@ -11,8 +11,8 @@ import onnx
 from onnx import TensorProto, numpy_helper
 
 from ...graph.model import Port
-from .nodes import OnnxNode, in_order
-from .sizes import InferredShapes, Shape, TensorInfo, stored
+from ...graph.nodes import OnnxNode, in_order
+from ...graph.sizes import InferredShapes, Shape, TensorInfo, stored
 
 SEVERAL = 3  # agents, for what shows only with more than one
 FLOATS = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16, TensorProto.BFLOAT16)

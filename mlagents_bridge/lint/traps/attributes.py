@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from ...graph.nodes import POOLS, OnnxNode
 from ..faults import (
     ALL,
     BARRACUDA,
@@ -21,7 +22,6 @@ from ..faults import (
     NodeRules,
 )
 from ..model_view.graph import Graph
-from ..model_view.nodes import POOLS, OnnxNode
 
 rules = NodeRules()
 

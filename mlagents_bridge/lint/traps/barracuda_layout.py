@@ -6,9 +6,9 @@ import math
 from collections.abc import Iterator
 from itertools import pairwise
 
+from ...graph.nodes import OnnxNode
 from ..faults import BARRACUDA, BARRACUDA_2_0, MAY_BE_WRONG, MAY_FAIL, WRONG, Effect, Fault
 from ..model_view.graph import Graph
-from ..model_view.nodes import OnnxNode
 
 _CONVOLUTIONS = ("Conv", "ConvTranspose", "DepthToSpace", "SpaceToDepth")
 _RESHAPES = ("Reshape", "Squeeze", "Unsqueeze")

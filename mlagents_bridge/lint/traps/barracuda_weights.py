@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
+from ...graph.nodes import POOLS, OnnxNode
 from ..faults import (
     BARRACUDA,
     BARRACUDA_2_0,
@@ -21,7 +22,6 @@ from ..faults import (
     NodeRules,
 )
 from ..model_view.graph import Graph
-from ..model_view.nodes import POOLS, OnnxNode
 
 rules = NodeRules()
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from onnx import TensorProto
 
+from ...graph.nodes import OnnxNode
 from ...unity import contract
 from ..faults import (
     ALL,
@@ -21,7 +22,6 @@ from ..faults import (
     NodeRules,
 )
 from ..model_view.graph import FLOATS, RANDOM, Graph
-from ..model_view.nodes import OnnxNode
 
 rules = NodeRules()
 

@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Iterator
 
+from ...graph.nodes import OnnxNode
 from ..faults import (
     INFERENCE_2_2,
     INFERENCE_2_4,
@@ -26,7 +27,6 @@ from ..faults import (
     NodeRules,
 )
 from ..model_view.graph import Graph
-from ..model_view.nodes import OnnxNode
 
 rules = NodeRules()
 

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
+from ...graph.nodes import OnnxNode
 from ..faults import (
     INFERENCE_2_2,
     INFERENCE_2_4,
@@ -26,7 +27,6 @@ from ..faults import (
     Fault,
 )
 from ..model_view.graph import RANDOM, Graph
-from ..model_view.nodes import OnnxNode
 from .sentis_operators import FAR_FROM_ZERO
 
 _LARGE_OFFSET = 100  # beyond this, x*s + b loses digits that (x - a) * s keeps

@@ -8,6 +8,8 @@ import numpy as np
 import onnx
 from onnx import TensorProto
 
+from ...graph.nodes import OnnxNode
+from ...graph.sizes import array_of
 from ...text import quoted
 from ..faults import (
     ALL,
@@ -27,8 +29,6 @@ from ..faults import (
     will,
 )
 from ..model_view.graph import Graph
-from ..model_view.nodes import OnnxNode
-from ..model_view.sizes import array_of
 
 rules = NodeRules()
 

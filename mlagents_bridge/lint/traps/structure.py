@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
+from ...graph.nodes import OnnxNode
+from ...graph.sizes import InferredShapes
 from ...text import plain, quoted
 from ...unity.engines import ENGINES
 from ..faults import (
@@ -25,9 +27,7 @@ from ..faults import (
     will,
 )
 from ..model_view.graph import SEVERAL, Graph
-from ..model_view.nodes import OnnxNode
 from ..model_view.ports import at_input, at_output
-from ..model_view.sizes import InferredShapes
 
 # Attributes that became inputs before opset 15.
 _MOVED = {

@@ -7,8 +7,8 @@ from typing import Any
 
 from onnx import AttributeProto, NodeProto, helper
 
-from ...graph.loading import run_order
-from ...text import plain, quoted
+from ..text import plain, quoted
+from .loading import run_order
 
 REDUCTIONS = ("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "ReduceProd")
 POOLS = ("MaxPool", "AveragePool")
