@@ -16,6 +16,8 @@ from .. import limits
 from ..errors import CompileError, LimitError
 from ..graph.model import Model, all_nodes, subgraphs
 from ..graph.pruning import evaluate, needed_nodes, reads
+from ..graph.tensors import stored_elements
+from ..graph.work import Work, at_node, check_tensor_size, foresee_work, node_work
 from ..report import Progress
 from ..text import listed, plain, quoted
 from .core import check_size, too_many_nodes
@@ -28,6 +30,7 @@ _SHOWN = 5  # nodes named for each reason
 _MISFITS = (ValueError, IndexError, TypeError, KeyError, AttributeError, ArithmeticError)  # numpy, on a broken graph
 _NO_FIXED_SIZE = f"the size of its result depends on a boolean mask. {boolean_masks.WAY_OUT}"
 _SIZED_BY_VALUES = ("NonMaxSuppression", "Unique")
+_LOOK_AHEAD = 2**25  # values that are computed before the work to come is counted again
 _SMALL = 64  # an input that sets a size has no more elements than this
 
 
@@ -50,14 +53,19 @@ class Interpreter:
         self._source_node = partial(SourceNode, trace, opset=self._opset, rows=rows, noisy=noisy, expect=self._expect)
         self._steps = 0  # nodes walked so far
         self._repeats = 1  # how often the loops around the present node will come back to it
+        self.work = Work()  # of the nodes walked so far
 
     def run(self, inputs: Mapping[str, Value], outputs: Sequence[str]) -> dict[str, Any]:
         """The value of each of `outputs`, or RefusedTensor. Only the nodes that they need are looked at."""
         nodes = needed_nodes(self._model.proto.graph, outputs)
         scope: dict[str, Any] = {**self._model.constants(), **inputs}
         last_read = {name: i for i, node in enumerate(nodes) for name in reads(node)}
+        next_look = _LOOK_AHEAD
         with np.errstate(all="ignore"):
             for i, node in enumerate(nodes):
+                if self.work.values > next_look:  # more shapes are known now, such as those that a loop gave
+                    foresee_work(nodes[i:], scope, self._opset, self._stored, self.work)
+                    next_look = 2 * self.work.values
                 self._outer_step(node, scope, outputs)
                 for name in node.input:  # an image's ids are large, so let go of them
                     if last_read.get(name) == i and name not in outputs:
@@ -65,6 +73,11 @@ class Interpreter:
                 if self._progress:
                     self._progress("Compiling", i + 1, len(nodes))
         return {name: scope.get(name, RefusedTensor()) for name in outputs}
+
+    def foresee(self, inputs: Mapping[str, Value], outputs: Sequence[str]) -> Work:
+        """The work that `run` would count, as far as shapes show it. Too much is refused before any is done."""
+        nodes = needed_nodes(self._model.proto.graph, outputs)
+        return foresee_work(nodes, {**self._model.constants(), **inputs}, self._opset, self._stored, Work())
 
     def refuse_if_needed(self) -> None:
         if not self.refusals:
@@ -86,8 +99,7 @@ class Interpreter:
         except (LimitError, MemoryError) as error:
             if not isinstance(error, LimitError):
                 error = LimitError("its tensors do not fit in memory.", fix="Make this layer smaller.")
-            place = f"{plain(node.op_type)}, node {quoted(_label(node))}"
-            raise LimitError(error.problem, place=place, fix=error.fix) from None
+            raise at_node(error, node) from None
         for name in node.output:
             if isinstance(scope[name], boolean_masks.MaskedRows) and name in outputs:
                 masks = [each for each in needed_nodes(self._model.proto.graph, [name]) if each.op_type == "NonZero"]
@@ -99,6 +111,7 @@ class Interpreter:
         results: Sequence[Any] = []
         try:
             results = self._results(node, scope, inner)
+            self._count(node, scope, results)
             if any(name in self._names_read for name in node.output[len(results) :]):
                 raise Unsupported(f"only its first {len(results)} of {len(node.output)} outputs can be computed")
         except Unsupported as reason:
@@ -111,6 +124,18 @@ class Interpreter:
                     self._refuse(each, _why_unknown(each))
         for i, name in enumerate(node.output):
             scope[name] = results[i] if i < len(results) else RefusedTensor()
+
+    def _count(self, node: onnx.NodeProto, scope: Scope, results: Sequence[Any]) -> None:
+        shapes = [x.shape for x in results if isinstance(x, Value)]
+        for shape in shapes:
+            check_tensor_size(shape, self._stored)
+        inputs = [x.shape if isinstance(x := scope.get(name), Value) else () for name in node.input]
+        attributes = {a.name: _setting(a) for a in node.attribute if a.name in ("transA", "kernel_shape")}
+        self.work = self.work.plus(node_work(node.op_type, attributes, inputs, shapes))
+
+    @cached_property
+    def _stored(self) -> int:
+        return stored_elements(self._model.proto) + sum(array.size for array in self._model.weights.values())
 
     @cached_property
     def _names_read(self) -> set[str]:
@@ -158,12 +183,15 @@ class Interpreter:
         nodes = needed_nodes(graph, outputs)
         self._steps += 1  # a body may have no nodes at all
         self._repeats *= repeats
+        before = self.work
         try:
             self._expect(len(nodes) + 1)
             for node in nodes:
                 self._step(node, scope, inner=True)
         finally:
             self._repeats //= repeats
+        trip = Work(self.work.values - before.values, self.work.multiplications - before.multiplications)
+        self.work.plus(trip, times=repeats - 1)  # refuse now if the remaining trips would pass a limit
         results = [scope[name] for name in outputs]
         if any(isinstance(x, RefusedTensor) for x in results):
             raise _AlreadyRefusedError

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from ..errors import CompileError
+from ..errors import CompileError, LimitError
 from ..graph.model import Model
+from ..graph.work import Work, check_tensor_size, node_work
 from ..report import Finding, Progress, note, warning
 from ..spec.model import PREVIOUS_ACTION, EpisodeTime
 from ..spec.plan import Plan, ProofHints
@@ -84,6 +85,7 @@ class _Compilation:
         if slots and not _reads_memory(optimized):  # the passes can find that no value of it reaches an action
             del optimized[contract.RECURRENT_OUT]
             slots = {}
+        result_work(optimized.values())
         model = export(optimized, self._observations.declared, self._plan)
         known_scales = {i: scale for i, scale in scales.items() if scale is not None}
         memory = self._memory.names(slots)
@@ -143,6 +145,19 @@ class _Compilation:
             problem = "sampling treats the scores before the ArgMax as logits, but the graph does not confirm this."
             fix = "If the scores are Q-values, as in DQN, turn sampling off."
             yield note("scores-may-not-be-logits", problem, place=place, fix=fix)
+
+
+def result_work(roots: Iterable[Node]) -> Work:
+    """The result may need more work than its source, and must keep to the same limits."""
+    nodes, work = list(in_order(roots)), Work()
+    stored = sum({id(x): x.size for node in nodes for x in node.constants}.values())
+    try:
+        for node in nodes:
+            check_tensor_size(node.shape, stored)
+            work = work.plus(node_work(node.op, node.attrs, [x.shape for x in node.inputs], [node.shape]))
+    except LimitError as error:
+        raise LimitError(error.problem, place="The policy as it is written for Unity", fix=error.fix) from None
+    return work
 
 
 def _reads_memory(outputs: Mapping[str, Node]) -> bool:

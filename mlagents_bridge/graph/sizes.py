@@ -21,7 +21,7 @@ Shape = tuple[int, ...]
 _Operands = Sequence[Any]  # arrays, and None for an input that is left out
 
 
-_SMALL = 1024  # elements of a tensor whose value is followed
+FOLLOWED = 1024  # elements of a tensor whose value is followed
 _RANK = 16
 _POSITIVE = ("strides", "dilations", "kernel_shape", "blocksize", "group", "num_outputs", "hidden_size")
 _SHAPED_LIKE = {"GreaterOrEqual": "Greater", "LessOrEqual": "Less"}  # these have no inference before opset 16
@@ -48,9 +48,9 @@ def array_of(proto: TensorProto) -> np.ndarray | None:
     return array if array.dtype.kind in "biuf" else None
 
 
-def stored(proto: TensorProto) -> TensorInfo:
+def stored_info(proto: TensorProto) -> TensorInfo:
     shape = tuple(proto.dims)
-    return TensorInfo(proto.data_type, shape, array_of(proto) if math.prod(shape) <= _SMALL else None)
+    return TensorInfo(proto.data_type, shape, array_of(proto) if math.prod(shape) <= FOLLOWED else None)
 
 
 class InferredShapes:
@@ -111,7 +111,7 @@ class InferredShapes:
             results[node.output] = first._replace(value=np.array(math.prod(operands[node.inputs[0]].shape), np.int64))
         elif node.op == "Identity":
             results[node.output] = operands[node.inputs[0]]
-        elif 0 < math.prod(first.shape) <= _SMALL and all(tensor.value is not None for tensor in operands.values()):
+        elif 0 < math.prod(first.shape) <= FOLLOWED and all(tensor.value is not None for tensor in operands.values()):
             values = [self.value(name) for name in node.inputs]
             results[node.output] = first._replace(value=_fold(node, values, first.dtype, first.shape))
         return results

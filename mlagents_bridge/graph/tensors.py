@@ -211,3 +211,8 @@ def _extent(tensor: TensorProto, label: str, path: Path, files: dict[str, Path])
             fix="Copy both files again.",
         )
     return files[location], start, needed
+
+
+def stored_elements(proto: onnx.ModelProto) -> int:
+    """How many numbers the model's initializers and Constant nodes hold."""
+    return sum(math.prod(tensor.dims) for _, tensor in all_tensors(proto))

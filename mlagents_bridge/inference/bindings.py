@@ -8,6 +8,7 @@ from ..compiler.core import check_size
 from ..errors import LimitError, ModelError, SpecError
 from ..graph.model import Model, Port
 from ..graph.pruning import needed_tensors
+from ..graph.work import check_observed
 from ..spec.model import PREVIOUS_ACTION, Selection, Spec
 from ..spec.pairing import free_sensors, gets_sensors
 from ..spec.plan import Binding
@@ -65,6 +66,7 @@ def bind(model: Model, spec: Spec) -> tuple[dict[str, Binding], int]:
             raise LimitError(error.problem, place=_place(port.name), fix=error.fix) from None
         axis = _batch_axis(shape, rows, is_observation=port is first)
         bindings[port.name] = Binding(tuple(1 if i == axis else n for i, n in enumerate(shape)), port.dtype, axis)
+    check_observed(shapes.values(), "The policy's inputs")
     return bindings, rows
 
 

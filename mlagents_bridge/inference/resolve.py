@@ -11,6 +11,7 @@ from ..errors import CompileError, LimitError, ModelError, SpecError
 from ..graph.loading import nan_weights
 from ..graph.model import Port
 from ..graph.pruning import extract
+from ..graph.work import check_observed
 from ..report import Finding, Progress
 from ..sources.source import Source
 from ..spec.model import Spec
@@ -57,6 +58,7 @@ class Resolver:
         for stage in STAGES:
             self.run(stage)
         spec, agent = self.spec, self.spec.agent
+        check_observed(agent.sensors or (), "The agent's sensors")
         plan = Plan(
             sensors=agent.sensors or (),
             continuous=agent.continuous or 0,

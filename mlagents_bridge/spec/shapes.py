@@ -62,8 +62,8 @@ def after_steps(shape: Shape, steps: Sequence[Step], findings: list[Finding] | N
             if step.name == "channels_last":
                 sizes, columns = [*shape[1:], shape[0]], -1
         shape = tuple(sizes)
-        if math.prod(shape) > limits.TENSOR_ELEMENTS:
-            problem = f"this step gives the shape {list(shape)}, and the limit is {limits.TENSOR_ELEMENTS:,} values."
+        if math.prod(shape) > limits.OBSERVED_VALUES:
+            problem = f"this step gives the shape {list(shape)}, and the limit is {limits.OBSERVED_VALUES:,} values."
             raise LimitError(problem, place=step.place, fix="Check the step's numbers.")
     return shape
 

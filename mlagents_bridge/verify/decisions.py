@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .. import limits
+from ..errors import LimitError
 from ..spec.model import EpisodeTime
 from ..spec.plan import Plan, ProofHints, Range
 from ..spec.steps import History
@@ -88,6 +90,7 @@ def make_decisions(
     steps = min(max([4, *frames]) + 2, _LONGEST) if hints.memory else 1
     size = sum(math.prod(shape) for shape in plan.sensors)
     agents = _agents(size, steps)
+    _check_size(plan, size, steps * agents)
     sensors = [
         _sensor(random, (steps, agents, *shape), limits, positive)
         for shape, limits in zip(plan.sensors, hints.ranges, strict=True)
@@ -104,6 +107,18 @@ def make_decisions(
     width = max((columns.stop for columns in hints.noise.values()), default=0)
     epsilon = random.normal((steps, agents, width)).astype(np.float32)
     return Decisions(tuple(sensors), _masks(random, steps, agents, plan.branches), epsilon, positive)
+
+
+def _check_size(plan: Plan, observed: int, decisions: int) -> None:
+    """The proof keeps every decision's observations, inputs and actions."""
+    size = observed + sum(binding.size for binding in plan.bindings.values()) + plan.raw_actions + sum(plan.choices)
+    if size * decisions > limits.PROOF_VALUES:
+        raise LimitError(
+            f"it needs {decisions} decisions of {size:,} values each, which is past the limit of "
+            f"{limits.PROOF_VALUES:,} values.",
+            place="The comparison with the source",
+            fix="Check the sizes of the sensors and the actions, and the number of frames in `history`.",
+        )
 
 
 def _agents(size: int, steps: int) -> int:

@@ -12,7 +12,7 @@ from onnx import TensorProto, numpy_helper
 
 from ...graph.model import Port
 from ...graph.nodes import OnnxNode, in_order
-from ...graph.sizes import InferredShapes, Shape, TensorInfo, stored
+from ...graph.sizes import InferredShapes, Shape, TensorInfo, stored_info
 
 SEVERAL = 3  # agents, for what shows only with more than one
 FLOATS = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16, TensorProto.BFLOAT16)
@@ -47,7 +47,7 @@ class Graph:
 
     def sizes(self, agents: int, shapes_from: InferredShapes | None = None) -> InferredShapes:
         """Inputs are shaped as ML-Agents shapes them: agents on the first axis, and 1 for any other open size."""
-        given = {name: stored(tensor) for name, tensor in self.stored.items()}
+        given = {name: stored_info(tensor) for name, tensor in self.stored.items()}
         for name, port in self.inputs.items():
             if port.shape is not None and port.dtype is not None:
                 shape = tuple(size or 1 for size in port.shape)
