@@ -163,20 +163,37 @@ class CoreBuilder:
         """This makes the only integer tensor, so it can only be the last step of a discrete output."""
         return self.node("ArgMax", [x], (x.shape[0], 1), axis=1, keepdims=1)
 
-    def conv(self, x: Node, weights: np.ndarray, bias: np.ndarray, stride: int, pads: Sequence[int]) -> Node:
-        """Both axes have the same stride, since Barracuda swaps the two. See `conv_fits`."""
-        return self._window("Conv", [x, _floats(weights), _floats(bias)], x, weights.shape, stride, pads)
+    def lookup(self, indices: Node, table: np.ndarray) -> Node:
+        """A row of the table for each element of a matrix. The engines do not check an index, so a Clip does."""
+        inside = self.elementwise("Clip", [indices], min=0, max=len(table) - 1)
+        return self.node("Lookup", [inside, _floats(table)], (indices.size, table.shape[1]))
+
+    def conv(self, x: Node, weights: np.ndarray, bias: np.ndarray, **window: Sequence[int]) -> Node:
+        """`window` has strides, pads and dilations. Fewer channels in the kernel mean groups. See `conv_fits`."""
+        attrs: dict[str, Any] = {name: tuple(map(int, window[name])) for name in ("strides", "pads")}
+        dilations = tuple(window.get("dilations", (1, 1)))
+        spans = [(size - 1) * step + 1 for size, step in zip(weights.shape[2:], dilations, strict=True)]
+        shape = (x.shape[0], len(weights), *_result_size(x.shape[2:], spans, attrs["strides"], attrs["pads"]))
+        attrs |= {"dilations": dilations} if max(dilations) > 1 else {}
+        attrs |= {"group": x.shape[1] // weights.shape[1]} if x.shape[1] > weights.shape[1] else {}
+        return self.node("Conv", [x, _floats(weights), _floats(bias)], shape, kernel_shape=weights.shape[2:], **attrs)
 
     def pool(self, op: str, x: Node, kernel: int, stride: int, pads: Sequence[int]) -> Node:
         """See `pool_fits`."""
-        return self._window(op, [x], x, (x.shape[1], 1, kernel, kernel), stride, pads)
+        square, strides = (kernel, kernel), (stride, stride)
+        shape = (*x.shape[:2], *_result_size(x.shape[2:], square, strides, pads))
+        return self.node(op, [x], shape, kernel_shape=square, strides=strides, pads=tuple(map(int, pads)))
 
-    def _window(
-        self, op: str, inputs: list[Any], x: Node, weights: Sequence[int], stride: int, pads: Sequence[int]
-    ) -> Node:
-        kernel = tuple(weights[2:])
-        shape = (x.shape[0], weights[0], *_result_size(x.shape[2:], kernel, stride, pads))
-        return self.node(op, inputs, shape, kernel_shape=kernel, strides=(stride,) * 2, pads=tuple(map(int, pads)))
+    def upsample(self, x: Node, scales: Sequence[int], mode: str = "nearest") -> Node:
+        """See `upsample_fits`."""
+        shape = (*x.shape[:2], x.shape[2] * scales[0], x.shape[3] * scales[1])
+        return self.node("Upsample", [x, np.array([1, 1, *scales], np.float32)], shape, mode=mode)
+
+    def pad(self, x: Node, pads: Sequence[int], mode: str) -> Node:
+        """The constant is zero. In the modes edge and reflect, Sentis 1.2 needs a left or a right pad."""
+        top, left, bottom, right = pads
+        shape = (*x.shape[:2], top + x.shape[2] + bottom, left + x.shape[3] + right)
+        return self.node("Pad", [x], shape, mode=mode, pads=(0, 0, top, left, 0, 0, bottom, right))
 
     def guard(self, x: Node, op: str = "Max") -> Node:
         """Max(x, x) or Min(x, x): it changes no value, and no engine's optimiser looks through it."""
@@ -199,11 +216,18 @@ def _looks_like_a_transpose(old: Sequence[int], new: Sequence[int]) -> bool:
     return tuple(new[1:]) in ((c, a, b), (b, c, a))
 
 
-def conv_fits(size: Sequence[int], kernel: Sequence[int], stride: int, pads: Sequence[int]) -> bool:
-    """Barracuda throws if the kernel exceeds the unpadded input, or on a left pad when the result is 1 wide."""
-    within = all(k <= s for k, s in zip(kernel, size, strict=True))
-    overlaps = all(pad < k for pad, k in zip(pads, (*kernel, *kernel), strict=True))
-    return within and overlaps and not (pads[1] and _result_size(size, kernel, stride, pads)[1] == 1)
+def conv_fits(size: Sequence[int], spans: Sequence[int], strides: Sequence[int], pads: Sequence[int]) -> bool:
+    """Barracuda throws if the dilated kernel exceeds the unpadded input, or on a left pad in a very narrow image."""
+    within = all(k <= s for k, s in zip(spans, size, strict=True))
+    overlaps = all(pad < k for pad, k in zip(pads, (*spans, *spans), strict=True))
+    is_narrow = _result_size(size, spans, strides, pads)[1] == 1 or strides[1] > size[1] + 1
+    return within and overlaps and not (pads[1] and is_narrow)
+
+
+def upsample_fits(size: int, scale: int) -> bool:
+    """An engine may multiply by 1 / scale, which for some scales falls just short of the next pixel."""
+    pixels = np.arange(size, dtype=np.float32)
+    return bool((pixels * np.float32(scale) * np.float32(1 / scale) >= pixels).all())
 
 
 def pool_fits(size: Sequence[int], kernel: Sequence[int], strides: Sequence[int], pads: Sequence[int]) -> bool:
@@ -218,8 +242,8 @@ def _are_neighbours(left: Node, right: Node) -> bool:
     return of_one_matrix and left.attrs["ends"] == right.attrs["starts"]
 
 
-def _result_size(size: Sequence[int], kernel: Sequence[int], stride: int, pads: Sequence[int]) -> list[int]:
-    return [(size[i] + pads[i] + pads[i + 2] - kernel[i]) // stride + 1 for i in range(2)]
+def _result_size(size: Sequence[int], kernel: Sequence[int], strides: Sequence[int], pads: Sequence[int]) -> list[int]:
+    return [(size[i] + pads[i] + pads[i + 2] - kernel[i]) // strides[i] + 1 for i in range(2)]
 
 
 def _floats(array: np.ndarray) -> np.ndarray:

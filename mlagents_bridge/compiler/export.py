@@ -41,7 +41,12 @@ def export(outputs: Mapping[str, Node], declared: Sequence[Node], plan: Plan) ->
         return constants[key][0]
 
     for node in nodes:
-        if node.op != "Input":
+        if node.op == "Lookup":
+            indices, table, name = *map(name_of, node.inputs), name_of(node)
+            graph.node("Reshape", [indices, name_of(np.array([-1], np.int64))], f"{name}a", {})
+            graph.node("Cast", [f"{name}a"], f"{name}b", {"to": onnx.TensorProto.INT64})
+            graph.node("Gather", [table, f"{name}b"], name, {"axis": 0})
+        elif node.op != "Input":
             sizes = [np.array([-1, *node.shape[1:]], np.int64)] if node.op == "Reshape" else []
             graph.node(node.op, [name_of(x) for x in (*node.inputs, *sizes)], name_of(node), _attributes(node))
     for name, node in ends.items():

@@ -97,6 +97,12 @@ def _by_owner(value: Traced) -> list[tuple[Node, np.ndarray]]:
     return [(owner, places[number]) for number, owner in owners.items() if isinstance(owner, Node)]
 
 
+def _enlarged(node: Node, image: np.ndarray) -> np.ndarray:
+    if node.op == "Upsample":
+        return image.repeat(node.shape[2] // image.shape[2], 2).repeat(node.shape[3] // image.shape[3], 3)
+    return np.asarray(np.pad(image, np.reshape(node.attrs["pads"], (2, -1)).T, node.attrs["mode"]))
+
+
 def _follow(node: Node, origins: Mapping[Node, ElementOrigin], depth: int) -> ElementOrigin | None:
     if depth > _DEPTH:
         return None
@@ -108,6 +114,9 @@ def _follow(node: Node, origins: Mapping[Node, ElementOrigin], depth: int) -> El
         index, scale, offset = (node.move([getattr(x, key) for x in parts]) for key in ("index", "scale", "offset"))
         return ElementOrigin(index, scale, offset, depth)
     first = parts[0]
+    if node.op in ("Upsample", "Pad"):
+        index = _enlarged(node, first.index + 1) - 1
+        return ElementOrigin(index, _enlarged(node, first.scale), _enlarged(node, first.offset), depth)
     if affine := as_affine(node):
         scale, offset = affine
         return ElementOrigin(first.index, first.scale * scale, first.offset * scale + offset, depth)

@@ -12,7 +12,7 @@ import numpy as np
 
 ARITHMETIC = frozenset({"Add", "Sub", "Mul", "Div"})
 COMMUTATIVE = frozenset({"Add", "Mul", "Min", "Max"})
-LAYERS = frozenset({"Gemm", "Conv", "MatMul"})
+LAYERS = frozenset({"Gemm", "Conv", "MatMul", "Lookup"})  # a Lookup is exported as Reshape, Cast and Gather
 MOVES = frozenset({"Reshape", "Slice", "Gather", "Concat"})
 
 # What each elementwise core operator computes, for when all its operands are constants.
@@ -155,7 +155,7 @@ class Hazards:
 
     def _of_node(self, node: Node) -> Hazard:
         if node.op in LAYERS:  # if a layer is fed an infinity or a NaN, the source has no answer either
-            return self._of(node.constants[1]) if node.constants else Hazard.NONE
+            return self._of(node.constants[-1]) if node.constants else Hazard.NONE
         if node.op == "Log":
             return Hazard.NAN | Hazard.INFINITY
         hazard = Hazard.NONE

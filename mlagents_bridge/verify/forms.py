@@ -6,11 +6,24 @@ import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from onnx import TensorProto
+
 from ..text import quoted
 from ..unity import contract
-from .result_graph import BrokenRule, OutsideCoreError, ResultGraph, ResultNode, TensorType, need
+from . import image_forms
+from .result_graph import (
+    IMAGE,
+    LIST,
+    MATRIX,
+    STACK,
+    BrokenRule,
+    OutsideCoreError,
+    ResultGraph,
+    ResultNode,
+    TensorType,
+    need,
+)
 
-MATRIX, STACK, IMAGE = 2, 3, 4  # ranks
 _SOFTPLUS_SAFE = 85  # Barracuda's Softplus overflows a little above this
 
 
@@ -110,7 +123,26 @@ def _slice(graph: ResultGraph, node: ResultNode) -> TensorType:
     return TensorType(matrix.rows, (ends[0] - starts[0],))
 
 
+def _cast(graph: ResultGraph, node: ResultNode) -> TensorType:
+    """Barracuda ignores a Cast, which is right only for the indices of a table."""
+    is_index = all(reader.op == "Gather" for reader in graph.readers[node.output]) and node.output not in graph.outputs
+    need(is_index and node.attributes.get("to") == TensorProto.INT64, "it must make the int64 indices of a Gather")
+    return graph.tensor(node.inputs[0], LIST)._replace(dtype="int64")
+
+
+def _embedding(graph: ResultGraph, node: ResultNode) -> TensorType:
+    table, source = graph.constant(node.inputs[0]), node.inputs[1]
+    need(table.ndim == MATRIX and node.attributes.get("axis", 0) == 0, "it must take rows of a constant matrix")
+    for op in ("Cast", "Reshape", "Clip"):
+        need(graph.made_by(source) == op, "its indices must come through a Clip, a Reshape and a Cast")
+        bounds, source = graph.makers[source].attributes, graph.makers[source].inputs[0]
+    need(0 <= bounds["min"] <= bounds["max"] < len(table), "the Clip must keep its indices within the table")
+    return TensorType(graph.types[node.inputs[1]].rows, table.shape[1:])
+
+
 def _gather(graph: ResultGraph, node: ResultNode) -> TensorType:
+    if node.inputs[0] in graph.constants:
+        return _embedding(graph, node)
     matrix, indices = graph.tensor(node.inputs[0], MATRIX), graph.constant(node.inputs[1], "int64")
     need(node.attributes.get("axis") == 1, "axis must be 1")
     need(indices.ndim == 1 and indices.size, "its indices must be a non-empty list")
@@ -146,6 +178,8 @@ def _argmax(graph: ResultGraph, node: ResultNode) -> TensorType:
 
 def _reshape(graph: ResultGraph, node: ResultNode) -> TensorType:
     source, sizes = graph.tensor(node.inputs[0], MATRIX, STACK, IMAGE), graph.constant(node.inputs[1], "int64")
+    if sizes.tolist() == [-1] and {reader.op for reader in graph.readers[node.output]} == {"Cast"}:
+        return TensorType(graph.tensor(node.inputs[0], MATRIX).rows * source.shape[0], ())
     need(sizes.ndim == 1 and MATRIX <= len(sizes) <= IMAGE, "the result must have rank 2, 3 or 4")
     batch, *shape = sizes.tolist()
     need(batch == -1 and min(shape) > 0, "the shape must be -1, then literal sizes")
@@ -170,35 +204,6 @@ def _transpose(graph: ResultGraph, node: ResultNode) -> TensorType:
     is_sensor = contract.sensor_index(node.inputs[0]) is not None
     need(is_sensor and node.attributes.get("perm") == [0, 2, 1], "it must be [0, 2, 1], on a buffer sensor")
     return TensorType(1, graph.tensor(node.inputs[0], STACK).shape[::-1])
-
-
-def _window(node: ResultNode, image: TensorType, kernel: list[int]) -> tuple[int, int]:
-    """The height and width that a sliding window leaves."""
-    strides, pads = node.attributes.get("strides", [1, 1]), node.attributes.get("pads", [0] * 4)
-    need((len(kernel), len(strides), len(pads)) == (2, 2, 4), "its window must have two axes")
-    need(strides[0] == strides[1] > 0 and min(pads) >= 0, "its strides must be equal, and no pad negative")
-    need(kernel[0] <= image.shape[1] and kernel[1] <= image.shape[2], "its kernel must fit the unpadded input")
-    height, width = ((image.shape[1 + i] + pads[i] + pads[2 + i] - kernel[i]) // strides[i] + 1 for i in (0, 1))
-    return height, width
-
-
-def _conv(graph: ResultGraph, node: ResultNode) -> TensorType:
-    image = graph.tensor(node.inputs[0], IMAGE)
-    weight, bias = (graph.constant(name).shape for name in node.inputs[1:])
-    need(len(bias) == 1 and weight[:2] == (*bias, image.shape[0]), "the weight must be [M, C, h, w] and the bias [M]")
-    kernel = list(weight[2:])
-    need(node.attributes.get("kernel_shape", kernel) == kernel, "kernel_shape must be that of the weight")
-    height, width = _window(node, image, kernel)
-    need(width > 1 or not node.attributes.get("pads", [0, 0])[1], "a result 1 wide must have no left pad")
-    return TensorType(image.rows, (*bias, height, width))
-
-
-def _pool(graph: ResultGraph, node: ResultNode) -> TensorType:
-    image, kernel = graph.tensor(node.inputs[0], IMAGE), node.attributes.get("kernel_shape", [])
-    size = _window(node, image, kernel)
-    top, left = node.attributes.get("pads", [0, 0])[:2]
-    need(kernel[0] == kernel[1] and top == left, "its kernel must be square, and its top pad equal to its left pad")
-    return TensorType(image.rows, (image.shape[0], *size))
 
 
 class CoreForm(NamedTuple):
@@ -232,13 +237,16 @@ FORMS = {
     "ArgMax": CoreForm(_argmax, 1, ("axis", "keepdims")),
     "Reshape": CoreForm(_reshape, 2),
     "Transpose": CoreForm(_transpose, 1, ("perm",)),
-    "Conv": CoreForm(_conv, 3, _WINDOW),
-    "MaxPool": CoreForm(_pool, 1, _WINDOW),
-    "AveragePool": CoreForm(_pool, 1, _WINDOW),
+    "Conv": CoreForm(image_forms.conv, 3, (*_WINDOW, "dilations", "group")),
+    "MaxPool": CoreForm(image_forms.pool, 1, _WINDOW),
+    "AveragePool": CoreForm(image_forms.pool, 1, _WINDOW),
+    "Upsample": CoreForm(image_forms.upsample, 2, ("mode",)),
+    "Pad": CoreForm(image_forms.pad, 1, ("mode", "pads")),
+    "Cast": CoreForm(_cast, 1, ("to",)),
 }
 
 # Attributes that may be written out, as long as they change nothing.
-_IDLE = {"alpha": 1, "beta": 1, "transA": 0, "group": 1, "dilations": [1, 1], "count_include_pad": 0}
+_IDLE = {"alpha": 1, "beta": 1, "transA": 0, "dilations": [1, 1], "count_include_pad": 0}
 
 
 def _result(graph: ResultGraph, node: ResultNode) -> TensorType:

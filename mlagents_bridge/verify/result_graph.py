@@ -11,6 +11,7 @@ from ..graph.model import Model
 from ..text import plain, quoted
 from ..unity.targets import Target
 
+LIST, MATRIX, STACK, IMAGE = 1, 2, 3, 4  # ranks
 BrokenRule = tuple[object, str]  # the place, and the rest of a sentence that starts with it
 
 

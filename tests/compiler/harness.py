@@ -35,8 +35,8 @@ def source_result(model, x):
     return run(model, x=x)["out"]
 
 
-def assert_same(model, out, agents=3):
-    shape, sensor = adapt_graph(model, out)
+def assert_same(model, out, agents=3, **options):
+    shape, sensor = adapt_graph(model, out, **options)
     observations = normal(agents, *sensor, seed=7)
     want = np.stack([source_result(model, one.reshape(shape)).ravel() for one in observations])
     for count in (1, agents):

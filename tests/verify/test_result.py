@@ -30,6 +30,9 @@ def around(body):
         9,
         "mlagents_bridge",
         three=[3],
+        twice=[1, 1, 2, 2],
+        deeper=[1, 2, 1, 1],
+        uneven=[1, 1, 1, 1.5],
         memory_size=[0],
         continuous_action_output_shape=[4],
     )
@@ -39,7 +42,13 @@ def flat(size):
     return f" r = Reshape(t, im1_{size}) y = Gemm<transB=1>(r, w4x{size}, w4d)"
 
 
+EMBEDDING = "c = Clip<min=0.0, max=4.0>(obs_0) f = Reshape(c, im1) i = Cast<to=7>(f) t = Gather(w5x3, i)" + flat(12)
 GOOD = [
+    EMBEDDING,
+    "t = Conv<group=2, pads=[1,1,0,0]>(obs_1, w2x1x2x2, w2)" + flat(60),
+    "t = Conv<dilations=[2,2]>(obs_1, w1x2x2x2, w1)" + flat(12),
+    "t = Upsample(obs_1, twice)" + flat(240),
+    't = Pad<mode="reflect", pads=[0,0,1,0,0,0,0,1]>(obs_1)' + flat(84),
     "t = Gemm<transB=1>(obs_0, w600x4, w600) u = Elu<alpha=0.5>(t) y = Gemm<transB=1, alpha=1.0>(u, w4x600, w4)",
     "s = ReduceSum<axes=[1]>(obs_0) y = Sub(s, obs_0)",
     "s = ReduceMax<axes=[1], keepdims=1>(obs_0) y = Sub(s, w1x4)",
@@ -60,6 +69,22 @@ def test_core_forms_pass(body):
     proto = around(body)
     onnx.checker.check_model(proto, full_check=True)
     assert said(proto, SENSORS) == ""
+
+
+SENTIS_ONLY = [
+    "y = Erf(obs_0)",
+    "t = Conv<strides=[2,1]>(obs_1, w1x2x1x1, w1)" + flat(18),
+    "t = Conv<group=2>(obs_1, w4x1x1x1, w4)" + flat(120),
+    "t = Conv<group=2, pads=[1,0,0,1]>(obs_1, w2x1x2x2, w2)" + flat(60),
+    't = Upsample<mode="linear">(obs_1, twice)' + flat(240),
+]
+
+
+@pytest.mark.parametrize("body", SENTIS_ONLY)
+def test_a_form_for_sentis_is_refused_for_other_targets(body):
+    assert said(around(body), SENSORS, "sentis") == ""
+    for target in ("any", "barracuda"):
+        assert "only the target sentis may have" in said(around(body), SENSORS, target)
 
 
 BAD = [
@@ -104,11 +129,19 @@ BAD = [
     ("a = Reshape(obs_0, im1_4_1) t = MatMul(obs_2, a)" + flat(3), "from a Reshape"),
     ("a = Reshape(obs_0, im1_4_1) t = MatMul(a, a)" + flat(4), "[N, i, k]"),
     ("a = Reshape(obs_0, im1_2_2) t = Transpose<perm=[0,2,1]>(a)" + flat(4), "on a buffer sensor"),
-    ("t = Conv<strides=[2,1]>(obs_1, w1x2x1x1, w1)" + flat(18), "strides must be equal"),
-    ("t = Conv<group=2>(obs_1, w2x1x1x1, w2)" + flat(60), 'must not set "group"'),
-    ("t = Conv<dilations=[2,2]>(obs_1, w1x2x2x2, w1)" + flat(12), 'must not set "dilations"'),
+    ("t = MaxPool<kernel_shape=[1,1], strides=[2,1]>(obs_1)" + flat(36), "strides must be equal"),
+    ("t = Conv<dilations=[3,3], pads=[1,1,1,1]>(obs_1, w1x2x3x3, w1)" + flat(2), "unpadded input"),
+    ("t = Conv<pads=[0,2,0,2], strides=[8,8]>(obs_1, w1x2x1x1, w1)" + flat(2), "a stride past the input's width"),
+    ("t = Upsample(obs_1, deeper)" + flat(120), "only the height and the width"),
+    ("t = Upsample(obs_1, uneven)" + flat(90), "whole numbers"),
+    ("t = Pad<pads=[0,1,0,0,0,0,0,0]>(obs_1)" + flat(90), "only the height and the width"),
+    ('t = Pad<mode="edge", pads=[0,0,1,0,0,0,0,0]>(obs_1)' + flat(72), "a left or a right pad"),
+    ('t = Pad<mode="reflect", pads=[0,0,0,6,0,0,0,0]>(obs_1)' + flat(120), "smaller than the image"),
+    (EMBEDDING.replace("max=4.0", "max=5.0"), "within the table"),
+    (EMBEDDING.replace("Clip<min=0.0, max=4.0>", "Abs"), "through a Clip"),
+    ("t = Cast<to=7>(obs_0) y = Abs(t)", "indices of a Gather"),
     ('t = Conv<auto_pad="SAME_UPPER">(obs_1, w1x2x1x1, w1)' + flat(30), 'must not set "auto_pad"'),
-    ("t = Conv(obs_1, w1x3x1x1, w1)" + flat(30), "[M, C, h, w]"),
+    ("t = Conv(obs_1, w1x3x1x1, w1)" + flat(30), "[M, C / group, h, w]"),
     ("t = Conv<kernel_shape=[2,2]>(obs_1, w1x2x1x1, w1)" + flat(30), "that of the weight"),
     ("t = Conv<pads=[1,1,1,1]>(obs_1, w1x2x7x7, w1)" + flat(2), "unpadded input"),
     ("t = Conv<pads=[0,1,0,0], strides=[3,3]>(obs_1, w1x2x5x5, w1)" + flat(1), "no left pad"),

@@ -1,4 +1,4 @@
-"""Reading and writing by index. Constant indices only move elements. Computed indices become one-hot rows."""
+"""Reading and writing by index. Constant indices only move elements. Computed indices need nodes."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ import numpy as np
 from ..core import check_size
 from ..trace import rows
 from ..trace.formulas import cast, greater, maximum, minimum, one_hot, where
+from ..trace.placement import place
 from ..trace.values import Traced, Unsupported, Value, broadcast, combine, fixed, integers, move, moveaxis
 from .registry import SourceNode, operator
 
@@ -21,19 +22,26 @@ _COMBINE: dict[str, Callable[..., Value]] = {"add": add, "mul": mul, "max": maxi
 
 @operator("Gather")
 def gather(x: Value, indices: Value, *, axis: int = 0) -> Value:
-    """Constant indices cost no node. Computed indices become one-hot rows, which are multiplied by the table."""
+    """Constant indices cost no node. Computed indices read a constant table directly, and others by one-hot rows."""
     axis %= x.ndim
     shape = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
     check_size(shape)
     if not isinstance(indices, Traced):
         return move(x, lambda array: np.take(array, indices, axis))
-    flags = one_hot(indices.reshape(-1), x.shape[axis])
-    table = moveaxis(x, axis, -1).reshape(-1, x.shape[axis])
-    if isinstance(table, np.ndarray) and np.isfinite(table).all():
-        picked = rows.dense(flags, table)
+    table = moveaxis(x, axis, 0).reshape(x.shape[axis], -1)
+    if isinstance(table, np.ndarray) and table.size and np.isfinite(table).all():
+        picked = _look_up(table, indices.reshape(-1))
     else:
-        picked = rows.pick(table, flags[:, None])
+        picked = rows.pick(table.swapaxes(0, 1), one_hot(indices.reshape(-1), x.shape[axis])[:, None])
     return picked.reshape(indices.size, math.prod(x.shape[:axis]), -1).swapaxes(0, 1).reshape(shape)
+
+
+def _look_up(table: np.ndarray, indices: Traced) -> Value:
+    trace = indices.trace
+    trace.whole_numbers.append((indices, 0, len(table) - 1))
+    from_start = indices if indices.dtype.kind in "ub" else indices + greater(0, indices) * float(len(table))
+    distinct, which = np.unique(trace.ids(from_start), return_inverse=True)
+    return trace.value(trace.core.lookup(place(trace, distinct, (1, len(distinct))), table))[which]
 
 
 def _grid(indices: Value, axis: int) -> list[Any]:
@@ -53,14 +61,14 @@ def gather_elements(x: Value, indices: Value, *, axis: int = 0) -> Value:
 
 def _flat_places(indices: Value, sizes: Sequence[int]) -> Value:
     """Coordinates along the last axis of `indices`, as places in a flattened table of `sizes`."""
-    place: Value = np.zeros((), np.int64)
+    flat: Value = np.zeros((), np.int64)
     for axis, size in enumerate(sizes):
         index = indices[..., axis]
         if isinstance(index, Traced):
             index.trace.whole_numbers.append((index, 0, size - 1))
         from_start = index + greater(0, index) * size
-        place = place * size + from_start
-    return place.astype(np.int64)
+        flat = flat * size + from_start
+    return flat.astype(np.int64)
 
 
 @operator("GatherND")
@@ -70,6 +78,8 @@ def gather_nd(x: Value, indices: Value, *, batch_dims: int = 0) -> Value:
     check_size((*indices.shape[:-1], *rest))
     table = x.reshape(batches, math.prod(sizes), -1)
     places = _flat_places(indices, sizes).reshape(batches, -1, 1)
+    if batches == 1:
+        return gather(table[0], places).reshape((*indices.shape[:-1], *rest))
     places = broadcast(places, (*places.shape[:2], table.shape[2]))
     return gather_elements(table, places, axis=1).reshape((*indices.shape[:-1], *rest))
 

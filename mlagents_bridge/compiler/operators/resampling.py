@@ -7,13 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from ..core import check_size
+from ..core import check_size, is_one_line
 from ..trace import rows
 from ..trace.formulas import clip, floor, relu, round_half_even
-from ..trace.values import Unsupported, Value, fixed, integers
+from ..trace.images import enlarge_linearly
+from ..trace.values import Traced, Unsupported, Value, fixed, integers
 from .indexing import gather
 from .registry import operator
 
+_CENTRED = ("half_pixel", "pytorch_half_pixel", "half_pixel_symmetric")  # alike when the scale is whole
+_WHOLE_SCALES = range(1, 9)  # past these, the kernel that blends the pixels costs more than a matrix
 _ROUNDING: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "round_prefer_floor": lambda x: np.ceil(x - 0.5),
     "round_prefer_ceil": lambda x: np.floor(x + 0.5),
@@ -39,11 +42,14 @@ def resize(
     mode: str = "nearest",
     nearest_mode: str = "round_prefer_floor",
 ) -> Value:
-    """Resize one axis at a time. The nearest mode costs no node, and the others multiply by a constant matrix."""
+    """Resize one axis at a time. The nearest mode only moves values, and the others multiply by a constant matrix."""
     if mode != "nearest" and x.dtype.kind in "iu":
         raise Unsupported("it blends integers, whose rounding differs between runtimes. Cast the image to float first")
     axes = [axis % x.ndim for axis in axes] or range(x.ndim)
     factors, lengths = _sizes([x.shape[axis] for axis in axes], scales, sizes, keep_aspect_ratio_policy)
+    is_bilinear = mode == "linear" and coordinate_transformation_mode in (*_CENTRED, "asymmetric")
+    if is_bilinear and isinstance(x, Traced) and (whole := _whole_scales(x, dict(zip(axes, factors, strict=True)))):
+        return enlarge_linearly(x, whole, coordinate_transformation_mode in _CENTRED)
     for axis, factor, length in reversed(list(zip(axes, factors, lengths, strict=True))):
         size = x.shape[axis]
         if factor == 1:
@@ -67,6 +73,14 @@ def upsample(x: Value, scales: Any, *, mode: str = "nearest") -> Value:
     for rounding, part in (("ceil", np.minimum(factors, 1)), ("floor", np.maximum(factors, 1))):
         x = resize(x, None, part, mode=mode, coordinate_transformation_mode="asymmetric", nearest_mode=rounding)
     return x
+
+
+def _whole_scales(x: Value, factors: dict[int, float]) -> list[int] | None:
+    """The scales of an image's height and width, if they suit an Upsample and no other axis changes."""
+    scales = [factors.get(axis, 1) for axis in range(x.ndim)]
+    if x.ndim != 4 or scales[:2] != [1, 1] or scales[3] == 1 or is_one_line(x.shape):
+        return None
+    return [int(scale) for scale in scales[2:]] if all(scale in _WHOLE_SCALES for scale in scales) else None
 
 
 def _sizes(old: list[int], scales: Any, sizes: Value | None, policy: str) -> tuple[list[float], list[int]]:

@@ -49,7 +49,7 @@ def with_weights(core: CoreBuilder, layer: Node, x: Node, weights: np.ndarray, b
     """A Gemm or Conv like `layer`."""
     if layer.op == "Gemm":
         return core.gemm(x, weights, bias)
-    return core.conv(x, weights, bias, layer.attrs["strides"][0], layer.attrs["pads"])
+    return core.conv(x, weights, bias, **layer.attrs)
 
 
 def scaled_layer(core: CoreBuilder, layer: Node, scale: np.ndarray, offset: np.ndarray) -> Node:

@@ -36,7 +36,7 @@ class AffineTerm(NamedTuple):
 
 def fold_into_next_layer(node: Node, sweep: Sweep) -> Node | None:
     """W (x[order] * s + o) + b  ->  W' x + b', unless a large mean with a tiny std would lose precision."""
-    if node.op not in ("Gemm", "Conv") or sweep.exact:
+    if node.op not in ("Gemm", "Conv") or "group" in node.attrs or sweep.exact:
         return None
     x, (weights, bias) = node.operands[0], node.constants
     if (x.op not in MOVES and x.op != "Clip" and not foldable(x)) or not weights.any():

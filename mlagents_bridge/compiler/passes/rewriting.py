@@ -9,7 +9,7 @@ import numpy as np
 from ..core import CoreBuilder
 from ..nodes import Node, readers_of
 
-_JUMPS = ("Floor", "Ceil", "Sign", "Greater")  # where the last bit of an operand can change the result wholly
+_JUMPS = ("Floor", "Ceil", "Sign", "Greater", "Lookup")  # where the last bit of an operand can change the result wholly
 _ROUNDS = ("Tanh", "Erf", "Sigmoid", "Exp", "Log", "Softmax", "Elu", "Selu", "Softplus", "Sin", "Cos", "Conv")
 
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from ..core import check_size, conv_fits, image_fits, is_one_line, pool_fits
+from .enlarging import without_zero_border
 from .placement import distinct_rows, place
 from .rows import dense, reduce
 from .values import Traced, Value, move, moveaxis, pad
@@ -50,21 +51,21 @@ class Window:
 def convolve(x: Value, weights: np.ndarray, bias: np.ndarray, window: Window, groups: int = 1) -> Value:
     if x.ndim != weights.ndim or x.shape[1] != weights.shape[1] * groups:
         raise ValueError(f"an input of shape {list(x.shape)} does not fit a kernel of shape {list(weights.shape)}")
-    weights = _ungrouped(weights, groups)
+    if len(weights) % groups:
+        raise ValueError(f"its {len(weights)} output channels cannot be split into {groups} groups")
     if x.ndim > 4 or not isinstance(x, Traced):  # a dense layer on each patch
         patches = moveaxis(move(pad(x, window.widths, 0), window.patches), 1, -2)
         rows = patches.reshape(*patches.shape[:-2], -1)
-        return moveaxis(dense(rows, weights.reshape(len(weights), -1), bias), -1, 1)
-    if weights.shape[2:] != window.spans:  # dilation is zeros in a larger kernel
-        check_size((*weights.shape[:2], *window.spans))
-        spread = np.zeros((*weights.shape[:2], *window.spans), weights.dtype)
-        spread[last_axes(slice(None, None, step) for step in window.dilations)] = weights
-        weights = spread
+        return moveaxis(dense(rows, _ungrouped(weights, groups).reshape(len(weights), -1), bias), -1, 1)
+    is_depthwise = groups == x.shape[1] == len(weights)
+    if groups > 1 and not is_depthwise and not x.trace.core.may_use("grouped Conv"):
+        weights = _ungrouped(weights, groups)
     if x.ndim == 3:  # an image of height 1
-        pads = [0, window.before[0], 0, window.after[0]]
-        image = Traced(x.trace, x.ids[:, :, None])
-        return _convolve_2d(image, weights[:, :, None], bias, window.strides * 2, pads)[:, :, 0]
-    return _convolve_2d(x, weights, bias, window.strides, [*window.before, *window.after])
+        flat = Window(
+            (1, *window.kernel), window.strides * 2, (1, *window.dilations), (0, *window.before), (0, *window.after)
+        )
+        return _convolve_2d(Traced(x.trace, x.ids[:, :, None]), weights[:, :, None], bias, flat)[:, :, 0]
+    return _convolve_2d(x, weights, bias, window)
 
 
 def _ungrouped(weights: np.ndarray, groups: int) -> np.ndarray:
@@ -80,35 +81,44 @@ def _ungrouped(weights: np.ndarray, groups: int) -> np.ndarray:
     return full
 
 
-def _convolve_2d(x: Traced, weights: np.ndarray, bias: np.ndarray, strides: Sequence[int], pads: list[int]) -> Value:
-    trace, stride = x.trace, math.gcd(*strides)  # unequal strides: compute more positions, then pick
-    ids, pads = _without_zero_border(x, pads)
-    if any(ids.shape[2 + i] + pads[i] + pads[i + 2] < weights.shape[2 + i] for i in range(2)):
-        raise ValueError(f"a kernel of {list(weights.shape[2:])} is larger than its input, {list(x.shape[2:])}")
-    if not conv_fits(ids.shape[2:], weights.shape[2:], stride, pads):
+def _convolve_2d(x: Traced, weights: np.ndarray, bias: np.ndarray, window: Window) -> Value:
+    trace, strides, is_grouped = x.trace, window.strides, weights.shape[1] < x.shape[1]
+    if strides[0] != strides[1] and not trace.core.may_use("unequal strides"):
+        strides = (math.gcd(*strides),) * 2  # compute more positions, then pick
+    ids, border = without_zero_border(trace, x.ids)  # a zero Pad before a Conv joins the Conv's own pads
+    pads = [a + b for a, b in zip((*window.before, *window.after), border, strict=True)]
+    if any(ids.shape[2 + i] + pads[i] + pads[i + 2] < window.spans[i] for i in range(2)):
+        raise ValueError(f"a kernel of {list(window.spans)} is larger than its input, {list(x.shape[2:])}")
+    # Barracuda's depthwise Conv is silently wrong if the top pad differs from the left pad.
+    if not conv_fits(ids.shape[2:], window.spans, strides, pads) or (is_grouped and pads[0] != pads[1]):
         widths = [(0, 0), (0, 0), (pads[0], pads[2]), (pads[1], pads[3])]
         ids, pads = trace.ids(pad(Traced(trace, ids), widths, 0)), [0] * 4
     if not image_fits(ids.shape):  # one column becomes one row, with the same elements in the same order
-        turned, pads = Traced(trace, ids.swapaxes(2, 3)), [pads[1], pads[0], pads[3], pads[2]]
-        return _convolve_2d(turned, weights.swapaxes(2, 3), bias, strides[::-1], pads).swapaxes(2, 3)
+        turned = Window(
+            *(pair[::-1] for pair in astuple(replace(window, before=tuple(pads[:2]), after=tuple(pads[2:]))))
+        )
+        return _convolve_2d(Traced(trace, ids.swapaxes(2, 3)), weights.swapaxes(2, 3), bias, turned).swapaxes(2, 3)
     channels = np.argsort(ids[0, :, 0, 0], kind="stable")
-    if trace.only_owner(ids) and np.any(np.diff(channels) != 1):  # a permutation of channels goes into the weights
-        ids, weights = ids[:, channels], weights[:, channels]
+    if not is_grouped and trace.only_owner(ids) and np.any(np.diff(channels) != 1):
+        ids, weights = ids[:, channels], weights[:, channels]  # a permutation of channels goes into the weights
     images, which = distinct_rows(ids.reshape(len(ids), -1))
-    node = trace.core.conv(place(trace, images, (len(images), *ids.shape[1:])), weights, bias, stride, pads)
-    return trace.value(node)[which][:, :, :: strides[0] // stride, :: strides[1] // stride]
+    image = place(trace, images, (len(images), *ids.shape[1:]))
+    node = trace.core.conv(image, weights, bias, strides=strides, pads=pads, dilations=window.dilations)
+    return trace.value(node)[which][:, :, :: window.strides[0] // strides[0], :: window.strides[1] // strides[1]]
 
 
-def _without_zero_border(x: Traced, pads: list[int]) -> tuple[np.ndarray, list[int]]:
-    """A zero Pad before a Conv joins the Conv's own pads."""
-    if x.trace.only_owner(x.ids):
-        return x.ids, pads
-    is_constant, numbers = x.trace.constants(x.ids)
-    used = (~is_constant | (numbers != 0)).any((0, 1))
-    top, bottom = np.flatnonzero(used.any(1))[[0, -1]].tolist()
-    left, right = np.flatnonzero(used.any(0))[[0, -1]].tolist()
-    border = (top, left, used.shape[0] - 1 - bottom, used.shape[1] - 1 - right)
-    return x.ids[:, :, top : bottom + 1, left : right + 1], [a + b for a, b in zip(pads, border, strict=True)]
+def enlarge_linearly(x: Traced, scales: Sequence[int], centred: bool) -> Value:
+    """Bilinear resizing by whole scales: repeat each pixel, and then average over the width of one old pixel."""
+    if not centred and x.trace.core.may_use("linear Upsample"):
+        return x.trace.value(x.trace.core.upsample(place(x.trace, x.ids, x.shape), scales, "linear"))
+    # Around the centre of a new pixel, an even width covers half of the first and of the last pixel.
+    boxes = [np.convolve(np.ones(s) / s, [0.5, 0.5] if centred and s % 2 == 0 else [1]) for s in scales]
+    widths = [(0, 0), (0, 0), *((s // 2, s // 2) if centred else (0, s - 1) for s in scales)]
+    check_size([*x.shape, *scales])
+    repeated = move(x, lambda ids: np.pad(ids.repeat(scales[0], 2).repeat(scales[1], 3), widths, "edge"))
+    kernel, channels = np.outer(*boxes), x.shape[1]
+    window = Window(kernel.shape, (1, 1), (1, 1), (0, 0), (0, 0))
+    return convolve(repeated, np.tile(kernel, (channels, 1, 1, 1)), np.zeros(channels), window, channels)
 
 
 def max_pool(x: Value, window: Window) -> Value:

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..core import MOST_COPIES
 from ..nodes import Node
+from .enlarging import find_enlargement
 from .values import Trace, owner_number, owner_numbers, place_in_owner
 
 _FEW = 4  # more Slices than this for one tensor cost more than a Gather
@@ -17,7 +18,7 @@ _MOST_IMAGES = 64  # joined by one Concat
 def place(trace: Trace, ids: np.ndarray, shape: Sequence[int]) -> Node:
     """A node of `shape` that holds `ids` in order: their owner, a Reshape, Slices and a Concat, or a Gather."""
     flat = ids.ravel()
-    node = whole(trace, flat) or _stacked_images(trace, flat, shape)
+    node = whole(trace, flat) or (_image(trace, flat.reshape(shape)) if len(shape) == 4 else None)
     if node is None and shape[0] > 1:
         node = _row_by_row(trace, flat.reshape(shape[0], -1))
     return trace.core.reshape(node or _one_row(trace, flat), shape)
@@ -48,13 +49,21 @@ def distinct_rows(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return table[np.unique(which, return_index=True)[1]], which
 
 
-def _stacked_images(trace: Trace, flat: np.ndarray, shape: Sequence[int]) -> Node | None:
-    """A Concat, if the image is made of whole images of the same size, channel after channel."""
-    if len(shape) != 4 or shape[0] != 1 or len(starts := runs(flat)) > _MOST_IMAGES:
+def _image(trace: Trace, ids: np.ndarray) -> Node | None:
+    """An Upsample or a Pad of a smaller image, or a Concat of such images and of whole ones."""
+    if found := find_enlargement(trace, ids):
+        return found.applied(trace.core, place(trace, found.inner, found.inner.shape))
+    centres = ids[0, :, ids.shape[2] // 2, ids.shape[3] // 2]
+    starts = np.flatnonzero((np.diff(owner_number(centres)) != 0) | (np.diff(centres) <= 0)) + 1
+    if not 0 < len(starts) <= _MOST_IMAGES:
         return None
-    parts = [whole(trace, run) for run in np.split(flat, starts)]
-    images = [part for part in parts if part and part.shape[0] == 1 and part.shape[2:] == tuple(shape[2:])]
-    return trace.core.concat(images) if len(images) == len(parts) else None
+    images = []
+    for part in np.split(ids, starts, 1):
+        image = whole(trace, part.ravel())
+        if not (image := image if image and image.shape == part.shape else _image(trace, part)):
+            return None
+        images.append(image)
+    return trace.core.concat(images)
 
 
 def _row_by_row(trace: Trace, table: np.ndarray) -> Node | None:

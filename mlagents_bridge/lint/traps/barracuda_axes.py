@@ -114,7 +114,9 @@ def gathered(graph: Graph, node: OnnxNode) -> Iterator[Fault]:
     indices = node.input(1)
     if node.input(0) in graph.varying and min(graph.numbers(indices) or [0]) < 0:
         yield Fault("index", BARRACUDA, WRONG, "Barracuda does not count a negative index from the end.")
-    if indices in graph.varying and (graph.rank(indices) or 0) > 1:
+    is_table = graph.is_constant(node.input(0)) and graph.rank(node.input(0)) == 2 and not node.get("axis", 0)
+    is_reshaped = {reader.op for reader in graph.readers[node.output]} == {"Reshape"}
+    if indices in graph.varying and (graph.rank(indices) or 0) > (2 if is_table and is_reshaped else 1):
         yield _INDEX_AXES
 
 
@@ -182,6 +184,8 @@ def resize(graph: Graph, node: OnnxNode) -> Iterator[Fault]:
     before, after = graph.shape(node.input(0)) or (), graph.shape(node.output) or ()
     if not node.input(3) and any(new % max(old, 1) for old, new in zip(before, after, strict=False)):
         yield Fault("node-form", BARRACUDA, MAY_FAIL, "Barracuda scales only by whole factors.")
+    elif node.op == "Upsample" and node.get("mode") in ("linear", "bilinear"):
+        yield Fault("node-form", BARRACUDA, MAY_BE_WRONG, "Barracuda blends its pixels differently from ONNX.")
 
 
 def _upper_bound(graph: Graph, name: str) -> float:

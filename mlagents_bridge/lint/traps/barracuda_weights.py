@@ -126,9 +126,17 @@ def conv_window(graph: Graph, node: OnnxNode) -> Iterator[Fault]:
         return
     if node.get("group", 1) not in (1, image[1] if image[1] == result[1] else 1):
         yield Fault("window", BARRACUDA, THROWS, "Barracuda supports one group, or one group for each channel.")
-    if weight[2] > image[2] or weight[3] > image[3]:
+    top, left = node.get("pads", [0, 0])[:2]
+    stride = max(node.get("strides", [1]))
+    if 1 < node.get("group", 1) == image[1] == result[1] and top != left:
+        what = "it is depthwise and its top pad differs from its left pad, which Barracuda gets wrong."
+        yield Fault("window", BARRACUDA, WRONG_OR_FAILS, what)
+    spans = [(size - 1) * step + 1 for size, step in zip(weight[2:], node.get("dilations", [1, 1]), strict=True)]
+    if spans[0] > image[2] or spans[1] > image[3]:
         yield Fault("window", BARRACUDA, MAY_THROW, "its kernel is larger than its input without the padding.")
-    elif result[3] == 1 and node.get("pads", [0, 0])[1] and max(node.get("strides", [1])) > 1:
+    elif left and stride > image[3] + 1 and result[3] > 1:
+        yield Fault("window", BARRACUDA, MAY_THROW, "it has a left pad, and a stride past the width of its input.")
+    elif left and stride > 1 and result[3] == 1:
         yield Fault("window", BARRACUDA, MAY_THROW, "it has a left pad and a stride, and its result is 1 wide.")
 
 

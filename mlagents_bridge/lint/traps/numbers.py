@@ -54,6 +54,12 @@ def _known_values(graph: Graph) -> tuple[set[str], set[str]]:
     return flags, _made_of(graph, whole | flags, _MOVES | {"Add", "Sub", "Mul", "Min", "Max", "Neg", "Abs"})
 
 
+def _only_indexes_a_table(graph: Graph, node: OnnxNode) -> bool:
+    """Barracuda's Gather cuts off the fraction itself."""
+    is_read = [reader.op == "Gather" and graph.is_constant(reader.input(0)) for reader in graph.readers[node.output]]
+    return all(is_read) and node.output not in graph.outputs
+
+
 def casts(graph: Graph) -> Iterator[tuple[OnnxNode, Fault]]:
     """Barracuda's Cast does nothing. Sentis knows only float32 and int32, and treats bool as int32."""
     found = [node for node in graph.nodes if node.op == "Cast"]
@@ -64,7 +70,7 @@ def casts(graph: Graph) -> Iterator[tuple[OnnxNode, Fault]]:
             continue
         if to == TensorProto.BOOL:
             yield node, Fault("cast", ALL, MAY_BE_WRONG, "the engine does not turn nonzero values into 1.")
-        elif to not in FLOATS and source not in whole:
+        elif to not in FLOATS and source not in whole and not _only_indexes_a_table(graph, node):
             yield node, Fault("cast", BARRACUDA, MAY_BE_WRONG, "Barracuda does not cut off the fraction.")
         if to in (*_NARROW, TensorProto.FLOAT16, TensorProto.BFLOAT16):
             yield node, Fault("cast", ALL, MAY_BE_WRONG, "the engine ignores a cast to fewer than 32 bits.")

@@ -96,6 +96,14 @@ def pad_axes(graph: Graph, node: OnnxNode) -> Iterator[Fault]:
         yield Fault("node-form", SENTIS_1_2, WRONG_OR_FAILS, "the engine does not know its axes input.")
 
 
+@rules.on("Pad")
+def vertical_pad(graph: Graph, node: OnnxNode) -> Iterator[Fault]:
+    pads = graph.setting(node, "pads", 1) or []
+    if node.get("mode") in ("edge", "reflect") and len(pads) == 8 and any(pads) and not (pads[3] or pads[7]):
+        what = "it has no left or right pad, which the engine needs in the modes edge and reflect."
+        yield Fault("node-form", SENTIS_1_2, MAY_FAIL, what)
+
+
 @rules.on("Einsum")
 def einsum(graph: Graph, node: OnnxNode) -> Iterator[Fault]:
     equation = node.get("equation", "").replace(" ", "")
