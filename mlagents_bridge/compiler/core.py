@@ -44,6 +44,7 @@ class CoreBuilder:
     def __init__(self, target: Target = "any") -> None:
         self.target = target
         self.missed: set[SentisForm] = set()  # what the target sentis would have used
+        self.stored = 0  # elements of all the constants
         self._nodes: dict[tuple[Any, ...], Node] = {}
         self._constants: dict[tuple[Any, ...], list[np.ndarray]] = {}
 
@@ -72,6 +73,7 @@ class CoreBuilder:
             if other is array or np.array_equal(other, array):
                 return other
         alike.append(array)
+        self.stored += array.size
         return array
 
     def rebuilt(self, node: Node, inputs: Sequence[Node | np.ndarray]) -> Node:

@@ -10,17 +10,17 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper, shape_inference
+from onnx import numpy_helper
 
 from .. import limits
 from ..errors import CompileError, LimitError
 from ..graph.model import Model, all_nodes, subgraphs
 from ..graph.pruning import evaluate, needed_nodes, reads
-from ..graph.tensors import stored_elements
-from ..graph.work import Work, at_node, check_tensor_size, foresee_work, node_work
+from ..graph.work import at_node
 from ..report import Progress
 from ..text import listed, plain, quoted
-from .core import check_size, too_many_nodes
+from .budget import Budget
+from .core import too_many_nodes
 from .operators import boolean_masks
 from .operators.registry import Operator, SourceNode, find
 from .trace.values import Trace, Unsupported, Value
@@ -30,8 +30,6 @@ _SHOWN = 5  # nodes named for each reason
 _MISFITS = (ValueError, IndexError, TypeError, KeyError, AttributeError, ArithmeticError)  # numpy, on a broken graph
 _NO_FIXED_SIZE = f"the size of its result depends on a boolean mask. {boolean_masks.WAY_OUT}"
 _SIZED_BY_VALUES = ("NonMaxSuppression", "Unique")
-_LOOK_AHEAD = 2**25  # values that are computed before the work to come is counted again
-_SMALL = 64  # an input that sets a size has no more elements than this
 
 
 @dataclass(frozen=True)
@@ -50,22 +48,19 @@ class Interpreter:
         self.refusals: dict[tuple[str, str], dict[str, None]] = {}  # operator and reason: the nodes
         self._trace, self._model, self._progress = trace, model, progress
         self._opset = model.opset
-        self._source_node = partial(SourceNode, trace, opset=self._opset, rows=rows, noisy=noisy, expect=self._expect)
+        self._source_node = partial(SourceNode, trace, opset=self._opset, rows=rows, noisy=noisy)
+        self.budget = Budget(trace, model)
         self._steps = 0  # nodes walked so far
         self._repeats = 1  # how often the loops around the present node will come back to it
-        self.work = Work()  # of the nodes walked so far
 
     def run(self, inputs: Mapping[str, Value], outputs: Sequence[str]) -> dict[str, Any]:
         """The value of each of `outputs`, or RefusedTensor. Only the nodes that they need are looked at."""
         nodes = needed_nodes(self._model.proto.graph, outputs)
         scope: dict[str, Any] = {**self._model.constants(), **inputs}
         last_read = {name: i for i, node in enumerate(nodes) for name in reads(node)}
-        next_look = _LOOK_AHEAD
         with np.errstate(all="ignore"):
             for i, node in enumerate(nodes):
-                if self.work.values > next_look:  # more shapes are known now, such as those that a loop gave
-                    foresee_work(nodes[i:], scope, self._opset, self._stored, self.work)
-                    next_look = 2 * self.work.values
+                self.budget.look_ahead(nodes, i, scope)
                 self._outer_step(node, scope, outputs)
                 for name in node.input:  # an image's ids are large, so let go of them
                     if last_read.get(name) == i and name not in outputs:
@@ -73,11 +68,6 @@ class Interpreter:
                 if self._progress:
                     self._progress("Compiling", i + 1, len(nodes))
         return {name: scope.get(name, RefusedTensor()) for name in outputs}
-
-    def foresee(self, inputs: Mapping[str, Value], outputs: Sequence[str]) -> Work:
-        """The work that `run` would count, as far as shapes show it. Too much is refused before any is done."""
-        nodes = needed_nodes(self._model.proto.graph, outputs)
-        return foresee_work(nodes, {**self._model.constants(), **inputs}, self._opset, self._stored, Work())
 
     def refuse_if_needed(self) -> None:
         if not self.refusals:
@@ -110,8 +100,9 @@ class Interpreter:
         self._steps += 1
         results: Sequence[Any] = []
         try:
+            self.budget.before(node, scope)
             results = self._results(node, scope, inner)
-            self._count(node, scope, results)
+            self.budget.after(node, scope, results)
             if any(name in self._names_read for name in node.output[len(results) :]):
                 raise Unsupported(f"only its first {len(results)} of {len(node.output)} outputs can be computed")
         except Unsupported as reason:
@@ -124,18 +115,6 @@ class Interpreter:
                     self._refuse(each, _why_unknown(each))
         for i, name in enumerate(node.output):
             scope[name] = results[i] if i < len(results) else RefusedTensor()
-
-    def _count(self, node: onnx.NodeProto, scope: Scope, results: Sequence[Any]) -> None:
-        shapes = [x.shape for x in results if isinstance(x, Value)]
-        for shape in shapes:
-            check_tensor_size(shape, self._stored)
-        inputs = [x.shape if isinstance(x := scope.get(name), Value) else () for name in node.input]
-        attributes = {a.name: _setting(a) for a in node.attribute if a.name in ("transA", "kernel_shape")}
-        self.work = self.work.plus(node_work(node.op_type, attributes, inputs, shapes))
-
-    @cached_property
-    def _stored(self) -> int:
-        return stored_elements(self._model.proto) + sum(array.size for array in self._model.weights.values())
 
     @cached_property
     def _names_read(self) -> set[str]:
@@ -160,7 +139,8 @@ class Interpreter:
         settings = {attribute.name: _setting(attribute) for attribute in node.attribute}
         if "node" in operator.parameters:
             name = None if inner else node.output[0]
-            settings["node"] = self._source_node(name, list(node.output), run=partial(self._run_subgraph, scope))
+            run = partial(self._run_subgraph, scope)  # stored on `self`, it would make a cycle that keeps the trace
+            settings["node"] = self._source_node(name, list(node.output), run=run, expect=self._expect)
         while inputs and inputs[-1] is None and node.op_type != "Loop":
             inputs.pop()
         if boolean_masks.involves_mask(node.op_type, inputs, self._trace):
@@ -183,15 +163,15 @@ class Interpreter:
         nodes = needed_nodes(graph, outputs)
         self._steps += 1  # a body may have no nodes at all
         self._repeats *= repeats
-        before = self.work
+        spent = self.budget.spent
         try:
             self._expect(len(nodes) + 1)
-            for node in nodes:
+            for i, node in enumerate(nodes):
+                self.budget.look_ahead(nodes, i, scope)
                 self._step(node, scope, inner=True)
+            self.budget.repeat(spent, repeats - 1)
         finally:
             self._repeats //= repeats
-        trip = Work(self.work.values - before.values, self.work.multiplications - before.multiplications)
-        self.work.plus(trip, times=repeats - 1)  # refuse now if the remaining trips would pass a limit
         results = [scope[name] for name in outputs]
         if any(isinstance(x, RefusedTensor) for x in results):
             raise _AlreadyRefusedError
@@ -230,25 +210,7 @@ def _why_unknown(node: onnx.NodeProto) -> str:
 
 def _fold(node: onnx.NodeProto, inputs: Sequence[Any], opset: int) -> list[np.ndarray]:
     """An operator that has no function here can still be computed by onnxruntime, if its inputs are constants."""
-    if _is_standard(node) and inputs and all(x is None or isinstance(x, np.ndarray) for x in inputs):
-        for shape in _result_shapes(node, inputs, opset):
-            check_size(shape)
-        if (results := evaluate(node, inputs, opset)) is not None:
-            return results
+    is_constant = inputs and all(x is None or isinstance(x, np.ndarray) for x in inputs)
+    if _is_standard(node) and is_constant and (results := evaluate(node, inputs, opset)) is not None:
+        return results
     raise Unsupported(_why_unknown(node))
-
-
-def _result_shapes(node: onnx.NodeProto, inputs: Sequence[Any], opset: int) -> list[list[int]]:
-    """The shapes that onnx can infer without running the node. An unknown size is 0."""
-    given = {name: x for name, x in zip(node.input, inputs, strict=True) if x is not None}
-    types = {
-        name: helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
-        for name, x in given.items()
-    }
-    small = {name: numpy_helper.from_array(x, name) for name, x in given.items() if x.size <= _SMALL}
-    try:
-        schema = onnx.defs.get_schema(node.op_type, opset)
-        results = shape_inference.infer_node_outputs(schema, node, {"": onnx.TypeProto(), **types}, small)
-    except (onnx.defs.SchemaError, onnx.checker.ValidationError, shape_inference.InferenceError):
-        return []
-    return [[dim.dim_value for dim in result.tensor_type.shape.dim] for result in results.values()]

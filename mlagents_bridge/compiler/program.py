@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from ..errors import CompileError, LimitError
+from ..errors import CompileError
 from ..graph.model import Model
-from ..graph.work import Work, check_tensor_size, node_work
+from ..graph.work import Work
 from ..report import Finding, Progress, note, warning
 from ..spec.model import PREVIOUS_ACTION, EpisodeTime
 from ..spec.plan import Plan, ProofHints
 from ..unity import contract
 from ..unity.targets import Target
 from .actions import DiscreteHead, PolicyOutputs, continuous_draw
+from .budget import result_work
 from .export import export
 from .input_scaling import InputScaling
 from .interpreter import Interpreter
@@ -58,6 +59,7 @@ class _Compilation:
         self._trace = Trace(target)
         self._memory = MemorySlots(self._trace)
         self._observations = PolicyInputs(self._trace, plan, self._memory, target)
+        self._source_work = Work()
         self._head: DiscreteHead | None = None
         if plan.discrete_head:
             masks = self._observations.by_name[contract.ACTION_MASKS]
@@ -85,11 +87,11 @@ class _Compilation:
         if slots and not _reads_memory(optimized):  # the passes can find that no value of it reaches an action
             del optimized[contract.RECURRENT_OUT]
             slots = {}
-        result_work(optimized.values())
+        work = Work(*map(max, self._source_work, result_work(optimized.values())))
         model = export(optimized, self._observations.declared, self._plan)
         known_scales = {i: scale for i, scale in scales.items() if scale is not None}
         memory = self._memory.names(slots)
-        hints = hints._replace(memory=tuple(name for name, _ in memory))
+        hints = hints._replace(memory=tuple(name for name, _ in memory), **work._asdict())
         return Compiled(model, hints, memory, known_scales, findings, tuple(sorted(self._trace.core.missed)))
 
     def _actions(self) -> dict[str, Node]:
@@ -105,6 +107,7 @@ class _Compilation:
         interpreter = Interpreter(self._trace, self._source, self._plan.rows, noisy, self._progress)
         values = interpreter.run(self._observations.inputs(noisy), self._plan.outputs())
         interpreter.refuse_if_needed()
+        self._source_work = interpreter.budget.spent
         return PolicyOutputs(values, self._plan.rows)
 
     def _continuous(self, greedy: PolicyOutputs, noisy: PolicyOutputs) -> dict[str, Node]:
@@ -145,19 +148,6 @@ class _Compilation:
             problem = "sampling treats the scores before the ArgMax as logits, but the graph does not confirm this."
             fix = "If the scores are Q-values, as in DQN, turn sampling off."
             yield note("scores-may-not-be-logits", problem, place=place, fix=fix)
-
-
-def result_work(roots: Iterable[Node]) -> Work:
-    """The result may need more work than its source, and must keep to the same limits."""
-    nodes, work = list(in_order(roots)), Work()
-    stored = sum({id(x): x.size for node in nodes for x in node.constants}.values())
-    try:
-        for node in nodes:
-            check_tensor_size(node.shape, stored)
-            work = work.plus(node_work(node.op, node.attrs, [x.shape for x in node.inputs], [node.shape]))
-    except LimitError as error:
-        raise LimitError(error.problem, place="The policy as it is written for Unity", fix=error.fix) from None
-    return work
 
 
 def _reads_memory(outputs: Mapping[str, Node]) -> bool:

@@ -34,7 +34,9 @@ class Session:
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.log_severity_level = _FATAL
-        options.enable_cpu_mem_arena = False
+        # Each of these keeps tensors alive after their last reader, for a later node or run to reuse.
+        # The arena reuses freed tensors, which malloc often fails to do. These two would keep more beside it.
+        options.enable_mem_pattern = options.enable_mem_reuse = False
         self._describe(model)
         data = model.proto.SerializeToString()
         # Resize warns of this old mode through the whole process's logger, which is otherwise the host's to set.

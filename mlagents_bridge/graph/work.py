@@ -6,18 +6,16 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
 import onnx
-from onnx import helper
 
 from .. import limits
 from ..errors import LimitError
 from ..text import plain, quoted
 from .nodes import OnnxNode
-from .sizes import FOLLOWED, InferredShapes, Shape, TensorInfo, stored_info
+from .sizes import Shape
 
 _FREE = ("Constant", "Identity")
-_SMALLER = "Export the policy for one observation at a time, or make this layer smaller."
+SMALLER = "Use fewer or smaller layers. If the policy was exported for a fixed batch, export it for one observation."
 
 
 class Work(NamedTuple):
@@ -27,16 +25,17 @@ class Work(NamedTuple):
     def plus(self, other: Work, times: int = 1) -> Work:
         """Raises LimitError if the sum is too much."""
         total = Work(self.values + times * other.values, self.multiplications + times * other.multiplications)
-        for done, most, what in (
-            (total.values, limits.COMPUTED_VALUES, "computed values"),
-            (total.multiplications, limits.MULTIPLICATIONS, "multiplications"),
-        ):
-            if done > most:
-                raise LimitError(
-                    f"the policy is past the limit of {most:,} {what} for one decision.",
-                    fix="Export the policy for one observation at a time, or use fewer or smaller layers.",
-                )
+        if excess := total.excess():
+            raise LimitError(f"up to here, one decision needs {excess}.", fix=SMALLER)
         return total
+
+    def excess(self, decisions: int = 1) -> str:
+        """What is past the limits for so many decisions together, as words. Empty if nothing is."""
+        if self.values > (most := decisions * limits.COMPUTED_VALUES):
+            return f"{self.values:,} computed values, which is past the limit of {most:,}"
+        if self.multiplications > (most := decisions * limits.MULTIPLICATIONS):
+            return f"{self.multiplications:,} multiplications, which is past the limit of {most:,}"
+        return ""
 
 
 def node_work(op: str, attributes: Mapping[str, Any], inputs: Sequence[Shape], results: Sequence[Shape]) -> Work:
@@ -46,63 +45,71 @@ def node_work(op: str, attributes: Mapping[str, Any], inputs: Sequence[Shape], r
 
 
 def _multiplications(op: str, attributes: Mapping[str, Any], inputs: Sequence[Shape], result: int) -> int:
-    """Each value that a pool reads counts as one."""
-    first, second, third = (*(shape or (1,) for shape in inputs), (1,), (1,), (1,))[:3]
+    """Each value that a pool reads counts as one. A damaged node, which other code reports, must not raise here."""
+    first, second, third = (*(shape or (1,) for shape in inputs[:3]), (1,), (1,), (1,))[:3]
     if op in ("Gemm", "MatMul", "MatMulInteger", "QLinearMatMul"):
         return result * first[0 if attributes.get("transA") else -1]
     if op in ("Conv", "ConvInteger", "ConvTranspose"):
         return (math.prod(first) if op == "ConvTranspose" else result) * math.prod(second[1:])
     if op in ("LSTM", "GRU", "RNN"):
         return math.prod(first[:2]) * (math.prod(second) + math.prod(third))
-    kernel = np.ravel(attributes.get("kernel_shape", ()))
-    return result * math.prod(kernel.tolist()) if op.endswith("Pool") and kernel.dtype.kind == "i" else 0
+    if op == "Attention":
+        return (math.prod(first) + result) * math.prod(second[-2:-1])
+    if op == "Einsum":  # each result is a sum over the labels that are missing from it
+        return result * _einsum_terms(str(attributes.get("equation")), inputs)
+    kernel = attributes.get("kernel_shape")
+    is_pool = op.endswith("Pool") and isinstance(kernel, (list, tuple)) and all(isinstance(k, int) for k in kernel)
+    return result * math.prod(attributes["kernel_shape"]) if is_pool else 0
 
 
-def check_tensor_size(shape: Shape, stored: int = 0) -> None:
+def _einsum_terms(equation: str, inputs: Sequence[Shape]) -> int:
+    """The longest sum over the labels that two operands share."""
+    left, _, kept = equation.replace(" ", "").partition("->")
+    lengths = [1]
+    for term, shape in zip(left.split(","), inputs, strict=False):
+        labels = term.replace("...", "." * (len(shape) - len(term) + 3))
+        summed = (n for x, n in zip(labels, shape, strict=False) if x.isalpha() and x not in kept and left.count(x) > 1)
+        lengths.append(math.prod(summed))
+    return max(lengths)
+
+
+def check_tensor_size(shape: Shape, stored: int) -> None:
     """`stored` counts the policy's weights. Turning or joining them may give a tensor of their own size."""
     if math.prod(shape) > max(limits.LAYER_ELEMENTS, stored):
         problem = f"a tensor of shape {list(shape)} is past the limit of {limits.LAYER_ELEMENTS:,} elements."
-        raise LimitError(problem, fix=_SMALLER)
+        raise LimitError(problem, fix="Export the policy for one observation at a time, or make this layer smaller.")
 
 
 def check_observed(shapes: Iterable[Shape], place: str) -> None:
     if (total := sum(map(math.prod, shapes))) > limits.OBSERVED_VALUES:
         raise LimitError(
-            f"together they hold {total:,} values, which is past the limit of {limits.OBSERVED_VALUES:,}.",
+            f"they hold {total:,} values, which is past the limit of {limits.OBSERVED_VALUES:,}.",
             place=place,
-            fix="Check their sizes. If the policy takes a fixed batch, export it for one observation at a time.",
+            fix="Use smaller sensors. If the policy was exported for a fixed batch, export it for one observation.",
         )
 
 
-def count_work(nodes: Iterable[OnnxNode], shape_of: Callable[[str], Shape | None], stored: int, work: Work) -> Work:
+def count_work(nodes: Sequence[OnnxNode], shape_of: Callable[[str], Shape | None], stored: int, work: Work) -> Work:
     """Add the nodes whose shapes are known to `work`. A refusal names the node at which a limit is passed."""
+    last_reader = {name: node for node in nodes for name in node.inputs}
+    sizes: dict[str, int] = {}
+    held = 0  # values that have been computed, and are still to be read
     for node in nodes:
-        results = [shape for name in node.outputs if (shape := shape_of(name)) is not None]
+        results = {name: shape for name in node.outputs if (shape := shape_of(name)) is not None}
         try:
-            for shape in results:
-                check_tensor_size(shape, stored)
-            work = work.plus(node_work(node.op, node.attributes, [shape_of(x) or () for x in node.inputs], results))
+            if node.op not in _FREE:
+                for name, shape in results.items():
+                    check_tensor_size(shape, stored)
+                    held += sizes.setdefault(name, math.prod(shape))
+            if held > limits.HELD_VALUES + 2 * stored:
+                problem = f"{held:,} values are in use at once here, which is past the limit of {limits.HELD_VALUES:,}."
+                raise LimitError(problem, fix=SMALLER)
+            inputs = [shape_of(name) or () for name in node.inputs]
+            work = work.plus(node_work(node.op, node.attributes, inputs, list(results.values())))
         except LimitError as error:
             raise at_node(error, node.proto) from None
+        held -= sum(sizes.pop(name, 0) for name in (*node.inputs, *results) if last_reader.get(name, node) is node)
     return work
-
-
-def foresee_work(
-    protos: Sequence[onnx.NodeProto], known: Mapping[str, Any], opset: int, stored: int, work: Work
-) -> Work:
-    """Like `count_work`, for nodes that have yet to run. Whatever in `known` has a shape and a type is a tensor."""
-    nodes = [OnnxNode(proto) for proto in protos]
-    read = {name for node in nodes for name in node.inputs}
-    given = {name: _info(x) for name, x in known.items() if name in read and hasattr(x, "dtype")}
-    for node in nodes:
-        if node.op == "Constant" and isinstance(tensor := node.get("value"), onnx.TensorProto):
-            given[node.output] = stored_info(tensor)
-    return count_work(nodes, InferredShapes(nodes, given, opset).shape, stored, work)
-
-
-def _info(x: Any) -> TensorInfo:
-    is_followed = isinstance(x, np.ndarray) and x.size <= FOLLOWED and (x.dtype.kind in "biu" or x.size <= 8)
-    return TensorInfo(helper.np_dtype_to_tensor_dtype(x.dtype), x.shape, np.asarray(x) if is_followed else None)
 
 
 def at_node(error: LimitError, node: onnx.NodeProto) -> LimitError:

@@ -34,7 +34,6 @@ class TracedPolicy:
         self._inputs = {name: self._value_for(name, spec) for name in bindings}
         self._batch_axes = {part.name: bindings[name].axis for name, part in spec.memory.items()}
         self._outputs: dict[str, Output | None] = {}
-        self._interpreter(True).foresee(self._inputs, [port.name for port in model.outputs])
 
     def _value_for(self, name: str, spec: Spec) -> Value:
         """A constant that the spec feeds is traced as one, since it may decide an If or a shape."""

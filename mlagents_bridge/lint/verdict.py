@@ -74,9 +74,8 @@ class ModelFaults:
         self._name, self._flags = file.name, flags or {}
         graph = Graph(file.whole)
         check_observed((graph.shape(name) or () for name in graph.inputs), "The model's inputs")
-        count_work(
-            (node for node in graph.nodes if node in graph.live), graph.shape, stored_elements(file.whole), Work()
-        )
+        live = [node for node in graph.nodes if node in graph.live]
+        count_work(live, graph.shape, stored_elements(file.whole), Work())
         self._ports = Ports(graph, agent or Agent())
         self.interface = interface_faults(self._ports)
         needs_wiring = any(fault.code == "input-unknown" and fault.fix == "{inspect}" for fault in self.interface)

@@ -92,3 +92,5 @@ class ProofHints(NamedTuple):
     samples_discrete: bool
     # The slots of the memory, in order: "state INPUT", "history INPUT PLACE", "started" or "previous_action".
     memory: tuple[str, ...] = ()
+    values: int = 0  # that one decision computes, in the source or the result, whichever needs more
+    multiplications: int = 0  # the same

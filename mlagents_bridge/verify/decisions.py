@@ -11,6 +11,7 @@ import numpy as np
 
 from .. import limits
 from ..errors import LimitError
+from ..graph.work import Work
 from ..spec.model import EpisodeTime
 from ..spec.plan import Plan, ProofHints, Range
 from ..spec.steps import History
@@ -90,7 +91,7 @@ def make_decisions(
     steps = min(max([4, *frames]) + 2, _LONGEST) if hints.memory else 1
     size = sum(math.prod(shape) for shape in plan.sensors)
     agents = _agents(size, steps)
-    _check_size(plan, size, steps * agents)
+    _check_size(plan, hints, size, steps * agents)
     sensors = [
         _sensor(random, (steps, agents, *shape), limits, positive)
         for shape, limits in zip(plan.sensors, hints.ranges, strict=True)
@@ -109,15 +110,17 @@ def make_decisions(
     return Decisions(tuple(sensors), _masks(random, steps, agents, plan.branches), epsilon, positive)
 
 
-def _check_size(plan: Plan, observed: int, decisions: int) -> None:
-    """The proof keeps every decision's observations, inputs and actions."""
-    size = observed + sum(binding.size for binding in plan.bindings.values()) + plan.raw_actions + sum(plan.choices)
-    if size * decisions > limits.PROOF_VALUES:
+def _check_size(plan: Plan, hints: ProofHints, observed: int, decisions: int) -> None:
+    """The proof computes every decision, and keeps its observations, inputs and actions."""
+    excess = Work(decisions * hints.values, decisions * hints.multiplications).excess(limits.PROOF_DECISIONS)
+    each = observed + sum(binding.size for binding in plan.bindings.values()) + plan.raw_actions + sum(plan.choices)
+    if (kept := decisions * each) > limits.PROOF_VALUES:
+        excess = f"{kept:,} observed values and actions, which is past the limit of {limits.PROOF_VALUES:,}"
+    if excess:
         raise LimitError(
-            f"it needs {decisions} decisions of {size:,} values each, which is past the limit of "
-            f"{limits.PROOF_VALUES:,} values.",
+            f"its {decisions} decisions need {excess}.",
             place="The comparison with the source",
-            fix="Check the sizes of the sensors and the actions, and the number of frames in `history`.",
+            fix="Use smaller sensors or layers, fewer actions, or fewer frames in `history`.",
         )
 
 

@@ -24,6 +24,10 @@ from .whole_numbers import large_whole_numbers
 Predict = Callable[[Mapping[str, np.ndarray]], np.ndarray]
 LOOSEST_TOLERANCE = 1e-2  # a source that computes in float16 is itself only this exact
 _MARGIN = 8  # the largest rounding error of all decisions, as a multiple of a usual one
+_GROUP, _GROUP_VALUES = (
+    4,
+    2**26,
+)  # the fewest agents that are played together, and the computed values of a larger group
 _HALVES = (onnx.TensorProto.FLOAT16, onnx.TensorProto.BFLOAT16)
 _REPORT = "Please send the policy, the spec and this message to the project's issue tracker."
 _SENSITIVE = "a rounding error changes even the policy's own action there"
@@ -98,15 +102,18 @@ def _compare(comparison: Comparison, reference: ReferencePolicy, run: SourceRun)
 
 
 def _play(comparison: Comparison, run: SourceRun) -> Plays:
-    """The agents are played all together, and then one alone."""
-    first = min(run.series)
+    """The agents are played together, and then one alone. A large policy takes them in groups, to save memory."""
+    first, agents = min(run.series), range(run.decisions.agents)
+    size = _GROUP * max(_GROUP_VALUES // max(_GROUP * comparison.hints.values, 1), 1)
+    groups = [agents[start : start + size] for start in agents[::size]]
     try:
         player = ResultPlayer(comparison.result, comparison.plan, comparison.target)
-        together, alone = list(player.play(run.decisions)), list(player.play(run.decisions.of([first])))
+        together = [agent for group in groups for agent in zip(*player.play(run.decisions.of(group)), strict=True)]
+        alone = list(player.play(run.decisions.of([first])))
     except RunError as error:
         problem = f"The result does not run in onnxruntime: {error}. Nothing was written."
         raise ProofError(problem, fix=f"This is a fault in mlagents_bridge. {_REPORT}") from None
-    return [*((i, [agents[i] for agents in together]) for i in run.series), (first, [agents[0] for agents in alone])]
+    return [*((i, list(together[i])) for i in run.series), (first, [step[0] for step in alone])]
 
 
 def _judge_agents(judge: Judge, run: SourceRun, plays: Plays) -> tuple[dict[int, float], dict[int, Mismatch]]:

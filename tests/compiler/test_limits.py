@@ -76,7 +76,7 @@ CASES = {
     "DFT": ("u = Unsqueeze(x, I(2))  y = DFT(u, i(1e9))", ELEMENTS),
     "an operator left to onnxruntime": ("w = HannWindow(i(1e9))  y = Mul(x, w)", ELEMENTS),
     "doubling": (loop(1, "i(40)", "x", "y", "g1 = Concat<axis=0>(h1, h1)"), ELEMENTS),
-    "collecting": (loop(1, "i(4000)", "x", "l, y", "g1 = Identity(h1)  o1 = Tile(h1, I(1,1e5))", True), ELEMENTS),
+    "collecting": (loop(1, "i(4000)", "x", "l, y", "g1 = Identity(h1)  o1 = Tile(h1, I(1,1e4))", True), ELEMENTS),
     "Loop": (loop(1, "i(1e9)", "x", "y"), TRIPS),
     "LSTM": (lstm(5000), TRIPS),
     "two nested Loops": (nested(2, 4000), NODES),

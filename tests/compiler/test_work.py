@@ -1,0 +1,177 @@
+"""The limits on total work. Each tiny file here would stall the tool or exhaust its memory if it were not refused."""
+
+import json
+import re
+import subprocess
+import sys
+
+import onnx
+import pytest
+
+from mlagents_bridge import adapt, check, limits
+from mlagents_bridge.errors import LimitError
+from mlagents_bridge.graph.work import Work, node_work
+from mlagents_bridge.verify import proof
+from tests.compiler.harness import adapt_graph, assert_same, graph_of
+from tests.compiler.test_limits import loop
+
+CAPPED = """
+import os, resource, sys, time
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # each thread reserves address space
+resource.setrlimit(resource.RLIMIT_AS, (2 * 1024**3,) * 2)
+from mlagents_bridge.cli import main
+try:
+    sys.exit(main(sys.argv[1:]))
+finally:
+    print(f"{time.process_time():.1f} s", file=sys.stderr)
+"""
+TOTAL = "y = ReduceMean(z)"
+ROWS = "r = Tile(x, I(4000,1))  z0 = Gemm(r, W(6,4000))"  # 16 million values
+
+
+def chain(count, link):
+    """`link` makes z{j} from z{i}. The last is z."""
+    return "  ".join(link.format(i=i, j=i + 1) for i in range(count)) + f"  z = Identity(z{count})"
+
+
+def constants(side, count, link="z{j} = Add(z{i}, z0)"):
+    start = f"z0 = ConstantOfShape<value=float[1] {{0.001}}>(I({side},{side}))"
+    return f"{start}  {chain(count, link)}  m = ReduceMean(z)  y = Add(x, m)"
+
+
+def branches(count):
+    """All the branches are computed before the first is read."""
+    made = "  ".join(f"b{i} = Mul(z0, f({i + 2}))" for i in range(count))
+    return f"{ROWS}  {made}  z = Sum({', '.join(f'b{i}' for i in range(count))})  {TOTAL}"
+
+
+SHOWN_BY_SHAPES = {
+    "a Tile before a Tanh": (6, f"t = Tile(x, I(1,10666666))  z = Tanh(t)  {TOTAL}", "16,777,216 elements"),
+    "a huge constant": (6, constants(8000, 40), "16,777,216 elements"),
+    "a huge sensor": (60_000_000, "y = ReduceMean(x)", "60,000,000 values, which is past the limit of 8,388,608"),
+    "an outer product": (8000, f"t = Transpose(x)  z = Mul(x, t)  {TOTAL}", "16,777,216 elements"),
+    "many sums of constants": (6, constants(4000, 400), "computed values"),
+    "many products of constants": (6, constants(4000, 40, "z{j} = MatMul(z{i}, z0)"), "multiplications"),
+    "many Einsums": (6, constants(4000, 40, 'z{j} = Einsum<equation="ij,jk->ik">(z{i}, z0)'), "multiplications"),
+    "many layers": (6, f"{ROWS}  {chain(400, 'z{j} = Tanh(z{i})')}  {TOTAL}", "computed values"),
+    "many branches": (6, branches(40), "in use at once"),
+    "a wide pool": (
+        6,
+        f"t = Tile(x, I(1,1e6))  p = Reshape(t, I(1,1,2000,3000))  z = MaxPool<kernel_shape=[999,999]>(p)  {TOTAL}",
+        "multiplications",
+    ),
+}
+FRESH_CONSTANTS = "c0 = ConstantOfShape(I(1,6e6))  r = Range(f(0), f(6e6), f(1))  z0 = Tile(x, I(1,1e6))  " + chain(
+    40, "c{j} = Add(c{i}, r)  z{j} = Max(z{i}, c{j})"
+)
+SHOWN_BY_TRACING = {  # `check` does not run such a model, so it has no need to refuse it
+    "a long loop": (6, f"{ROWS}  {loop(1, 'i(4000)', 'z0', 'z')}  {TOTAL}", "all the trips of this loop"),
+    "an outer product after a loop": (
+        8000,
+        f"{loop(1, 'i(2)', 'x', 'l')}  t = Transpose(l)  z = Mul(l, t)  {TOTAL}",
+        "16,777,216 elements",
+    ),
+    "layers after a loop": (
+        6,
+        f"{loop(1, 'i(2)', 'x', 'l')}  {ROWS.replace('(x,', '(l,')}  {chain(400, 'z{j} = Tanh(z{i})')}  {TOTAL}",
+        "computed values",
+    ),
+    "many computed weights": (6, f"{FRESH_CONSTANTS}  {TOTAL}", "weights and indices"),
+}
+CASES = SHOWN_BY_SHAPES | SHOWN_BY_TRACING
+RUNS = [(name, "check") for name in SHOWN_BY_SHAPES] + [(name, each) for name in CASES for each in ("adapt", "inspect")]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="needs RLIMIT_AS")
+@pytest.mark.parametrize(("name", "command"), RUNS)
+def test_too_much_work_is_refused_under_a_memory_cap(name, command, tmp_path):
+    """`pytest -m slow -s` prints the processor time of each refusal."""
+    size, body, reason = CASES[name]
+    onnx.save(graph_of((1, size), body), tmp_path / "in.onnx")
+    words = ["in.onnx", "out.onnx", "--spec", "continuous.yaml"] if command == "adapt" else [command, "in.onnx"]
+    done = subprocess.run(
+        [sys.executable, "-c", CAPPED, *words, "--json"], capture_output=True, text=True, check=False, cwd=tmp_path
+    )
+    print(f"{name}, {command}: {done.stderr}")
+    (finding,) = json.loads(done.stdout)["findings"]
+    assert (done.returncode, finding["code"]) == (1, "over-limit")
+    assert reason in finding["message"] and finding["place"] and finding["fix"]
+    assert not (tmp_path / "out.onnx").exists()
+
+
+@pytest.mark.parametrize("name", SHOWN_BY_SHAPES)
+def test_check_refuses_what_the_shapes_show(name):
+    size, body, reason = CASES[name]
+    with pytest.raises(LimitError, match=reason):
+        check(graph_of((1, size), body))
+
+
+@pytest.mark.parametrize(
+    ("op", "attributes", "inputs", "result", "multiplications"),
+    [
+        ("Gemm", {}, [(2, 3), (3, 5)], (2, 5), 30),
+        ("Gemm", {"transA": 1}, [(3, 2), (3, 5)], (2, 5), 30),
+        ("MatMul", {}, [(7, 2, 3), (3, 5)], (7, 2, 5), 210),
+        ("Einsum", {"equation": "...ij, jk -> ...ik"}, [(7, 2, 3), (3, 5)], (7, 2, 5), 210),
+        ("Attention", {}, [(1, 2, 3, 4), (1, 2, 5, 4), (1, 2, 5, 4)], (1, 2, 3, 4), 240),
+        ("Conv", {}, [(1, 4, 5, 5), (6, 2, 3, 3)], (1, 6, 3, 3), 972),
+        ("ConvTranspose", {}, [(1, 4, 5, 5), (4, 6, 2, 2)], (1, 6, 10, 10), 2400),
+        ("LSTM", {}, [(5, 1, 3), (1, 8, 3), (1, 8, 2)], (5, 1, 1, 2), 200),
+        ("MaxPool", {"kernel_shape": [2, 3]}, [(1, 1, 4, 6)], (1, 1, 2, 2), 24),
+        ("MaxPool", {"kernel_shape": "damaged"}, [], (4,), 0),
+        ("Tanh", {}, [(2, 3)], (2, 3), 0),
+    ],
+)
+def test_the_multiplications_of_a_node(op, attributes, inputs, result, multiplications):
+    assert node_work(op, attributes, inputs, [result]).multiplications == multiplications
+
+
+def test_work_at_a_limit_passes_and_one_more_does_not():
+    most = Work().plus(Work(limits.COMPUTED_VALUES, limits.MULTIPLICATIONS))
+    for more, what in ((Work(1, 0), "1,073,741,825 computed values"), (Work(0, 1), "68,719,476,737 multiplications")):
+        with pytest.raises(LimitError, match=what):
+            most.plus(more)
+
+
+def test_a_huge_output_that_is_not_played_does_no_harm(tmp_path):
+    model = graph_of((1, 6), "y = Tanh(x)  picture = Tile(x, I(8000,1000))")
+    model.graph.output.append(onnx.helper.make_tensor_value_info("picture", 1, None))
+    assert_same(model, tmp_path / "out.onnx")
+
+
+def test_a_tensor_may_be_as_large_as_the_weights(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "LAYER_ELEMENTS", 100)
+    assert_same(graph_of((1, 6), "w = Transpose(W(50,6))  y = MatMul(x, w)"), tmp_path / "out.onnx")
+    with pytest.raises(LimitError, match=re.escape('Tile, node "y": a tensor of shape [50, 6]')):
+        adapt_graph(graph_of((1, 6), "y = Tile(x, I(50,1))"), tmp_path / "out.onnx")
+
+
+def test_the_result_keeps_to_the_limits_too(tmp_path, monkeypatch):
+    """CumSum needs no multiplication in the source, and becomes a Gemm."""
+    monkeypatch.setattr(limits, "MULTIPLICATIONS", 35)
+    with pytest.raises(LimitError, match="as it is written for Unity: one decision needs 36 multiplications"):
+        adapt_graph(graph_of((1, 6), "y = CumSum(x, i(1))"), tmp_path / "out.onnx")
+
+
+@pytest.mark.parametrize(("limit", "most"), [("MULTIPLICATIONS", 1000), ("PROOF_VALUES", 10_000)])
+def test_a_long_history_counts_for_each_decision_of_the_proof(limit, most, tmp_path, monkeypatch):
+    def adapt_with(frames):
+        spec = {"inputs": {"x": {"from": "obs_0", "then": [{"history": frames}]}}, "actions": {"continuous": {}}}
+        spec["agent"] = {"sensors": [[120 // frames]]}
+        return adapt(graph_of((1, 120), "y = Gemm(x, W(120,4))"), tmp_path / "out.onnx", spec)
+
+    monkeypatch.setattr(limits, limit, most)
+    with pytest.raises(LimitError, match="its 248 decisions need .* fewer frames"):
+        adapt_with(60)
+    adapt_with(2)
+    assert (tmp_path / "out.onnx").exists()
+
+
+def test_agents_that_are_played_in_groups_give_the_same_proof(tmp_path, monkeypatch):
+    model, spec = graph_of((1, 6), "y = Gemm(x, W(6,4))"), {"actions": {"continuous": {}}}
+    together, batches, play = adapt(model, tmp_path / "out.onnx", spec), [], proof.ResultPlayer.play
+    monkeypatch.setattr(proof, "_GROUP_VALUES", 1)
+    monkeypatch.setattr(proof.ResultPlayer, "play", lambda self, x: batches.append(x.agents) or play(self, x))
+    assert adapt(model, tmp_path / "out.onnx", spec).to_dict() == together.to_dict()
+    assert batches == [4] * 8 + [1]
