@@ -20,6 +20,7 @@ from ..unity import contract
 _LONGEST = 130  # decisions; a longer history is proved on its newest frames
 # Wide observations reach the clips. Calm ones keep a steep policy off its bounds, where any error would be hidden.
 _WIDTHS = (1, 0.3, 3, 0.05, 1, 0.15, 1, 3)
+_ACTION_COPIES = 8  # the proof keeps each action in several forms, from both models
 _STEP = 1e-3  # of an observation's spread: large enough to change how sums are rounded, and too small to show a curve
 
 
@@ -113,9 +114,9 @@ def make_decisions(
 def _check_size(plan: Plan, hints: ProofHints, observed: int, decisions: int) -> None:
     """The proof computes every decision, and keeps its observations, inputs and actions."""
     excess = Work(decisions * hints.values, decisions * hints.multiplications).excess(limits.PROOF_DECISIONS)
-    each = observed + sum(binding.size for binding in plan.bindings.values()) + plan.raw_actions + sum(plan.choices)
-    if (kept := decisions * each) > limits.PROOF_VALUES:
-        excess = f"{kept:,} observed values and actions, which is past the limit of {limits.PROOF_VALUES:,}"
+    inputs, actions = sum(binding.size for binding in plan.bindings.values()), plan.raw_actions + sum(plan.choices)
+    if (kept := decisions * (observed + inputs + _ACTION_COPIES * actions)) > limits.PROOF_VALUES:
+        excess = f"{kept:,} stored values, which is past the limit of {limits.PROOF_VALUES:,}"
     if excess:
         raise LimitError(
             f"its {decisions} decisions need {excess}.",

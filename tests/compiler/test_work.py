@@ -76,6 +76,7 @@ SHOWN_BY_TRACING = {  # `check` does not run such a model, so it has no need to 
         f"{loop(1, 'i(2)', 'x', 'l')}  {ROWS.replace('(x,', '(l,')}  {chain(400, 'z{j} = Tanh(z{i})')}  {TOTAL}",
         "computed values",
     ),
+    "a long TopK": (1_000_000, f"z, n = TopK(x, I(1000))  {TOTAL}", "computed values"),
     "many computed weights": (6, f"{FRESH_CONSTANTS}  {TOTAL}", "weights and indices"),
 }
 CASES = SHOWN_BY_SHAPES | SHOWN_BY_TRACING
@@ -162,10 +163,15 @@ def test_a_long_history_counts_for_each_decision_of_the_proof(limit, most, tmp_p
         return adapt(graph_of((1, 120), "y = Gemm(x, W(120,4))"), tmp_path / "out.onnx", spec)
 
     monkeypatch.setattr(limits, limit, most)
-    with pytest.raises(LimitError, match="its 248 decisions need .* fewer frames"):
+    with pytest.raises(LimitError, match=r"its 248 decisions need .* fewer frames"):
         adapt_with(60)
     adapt_with(2)
     assert (tmp_path / "out.onnx").exists()
+
+
+def test_millions_of_actions_are_refused_before_the_proof_stores_them(tmp_path):
+    with pytest.raises(LimitError, match=r"32 decisions need 153,600,384 stored values.* fewer actions"):
+        adapt_graph(graph_of((1, 6), "y = Tile(x, I(1,100000))"), tmp_path / "out.onnx")
 
 
 def test_agents_that_are_played_in_groups_give_the_same_proof(tmp_path, monkeypatch):

@@ -111,7 +111,7 @@ class Trace:
         self.state_pairs: list[tuple[Value, Value]] = []  # a recurrent layer's first and last state
         self.counts: dict[int, Traced] = {}  # the flags of each boolean mask, by the id of their count
         self._numbers: dict[Node, int] = {}
-        self._work = Work()  # one node of the source may become thousands
+        self.work = Work()  # of the nodes so far; one node of the source may become thousands
 
     def input(self, op: str, name: str, shape: Sequence[int]) -> Traced:
         node = self.core.node(op, [], shape, name=name)
@@ -123,7 +123,7 @@ class Trace:
         if node.op in MOVES:
             return Traced(self, node.move([self.value(operand).ids for operand in node.operands]))
         if node not in self._numbers:
-            self._work = self._work.plus(Work(node.size))
+            self.work = self.work.plus(Work(node.size))
             self._numbers[node] = len(self.owners)
             self.owners.append(node)
         return Traced(self, _ids(self._numbers[node], node.size).reshape(node.shape))

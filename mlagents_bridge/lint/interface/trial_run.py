@@ -15,6 +15,7 @@ from ... import limits
 from ...graph.model import Model
 from ...graph.nodes import OnnxNode
 from ...graph.sizes import InferredShapes
+from ...graph.work import node_work
 from ...unity import contract
 from ...unity.engines import ENGINES
 from ..faults import ALL, BARRACUDA_2_0, Effect, Fault, may, will
@@ -93,19 +94,14 @@ def _size(sizes: InferredShapes, name: str) -> int:
 
 def _work(node: OnnxNode, sizes: InferredShapes) -> int:
     """An upper bound on the multiplications that the node needs."""
-    first, second, result = (_size(sizes, name) for name in (node.input(0), node.input(1), node.output))
-    shape, weight = sizes.shape(node.input(0)) or (1,), sizes.shape(node.input(1)) or (1,)
-    if node.op in ("Gemm", "MatMul"):
-        return result * (shape[0] if node.get("transA") else shape[-1])
-    if node.op in ("Conv", "ConvTranspose"):
-        return (result if node.op == "Conv" else first) * math.prod(weight[1:])
-    if node.op == "LSTM":
-        return math.prod(shape[:2]) * (second + _size(sizes, node.input(2)))
+    first, result = _size(sizes, node.input(0)), _size(sizes, node.output)
     if node.op in _QUADRATIC:
         return (
             first * math.prod(_size(sizes, name) for name in node.inputs[1:3]) * max(len(node.inputs) - 2, 1) * result
         )
-    return result * math.prod(node.get("kernel_shape", ())) + sum(_size(sizes, name) for name in node.inputs)
+    inputs = [tuple(max(size, 1) for size in sizes.shape(name) or ()) for name in node.inputs]
+    products = node_work(node.op, node.attributes, inputs, [(result,)]).multiplications
+    return products or result + sum(map(math.prod, inputs))
 
 
 def _runnable(ports: Ports, nodes: list[OnnxNode]) -> Model:
