@@ -14,7 +14,7 @@ import numpy as np
 from .. import limits
 from ..errors import LimitError
 from ..unity.targets import Target
-from .nodes import COMMUTATIVE, Node
+from .nodes import COMMUTATIVE, Node, swap_shapes
 
 NO_BOUND = 3e38  # Clip needs both bounds: Sentis 1.2 is wrong with only one
 MOST_COPIES = 128  # of one row, joined by a Concat in place of a Gather
@@ -91,11 +91,27 @@ class CoreBuilder:
         """A Reshape never reads a Reshape, which Barracuda 2.0 can permute. A MatMul's operand always gets one."""
         if x.op == "Reshape":
             x = x.operands[0]
+        if x.op == "Swap" and _keeps_layout(swap_shapes(x.attrs["steps"][-1])[1], shape):
+            return self.node("Swap", x.inputs, shape, **x.attrs)
+        x = self.guard(x) if x.op == "Swap" else x
         if x.shape == tuple(shape) and len(shape) != 3:
             return x
         if len(x.shape) > 2 and _looks_like_a_transpose(x.shape, shape):
             x = self.guard(self.node("Reshape", [x], (x.shape[0], x.size // x.shape[0])))
         return self.node("Reshape", [x], shape)
+
+    def swap(self, x: Node, steps: Sequence[tuple[int, int, int]]) -> Node | None:
+        """Each step (a, b, c) turns blocks of that shape into blocks (b, a, c). None if Barracuda would misread it.
+
+        In the file, each step is a Reshape and a Transpose, and one more Reshape ends them. Barracuda before 3.0 is
+        silently wrong if one of the inner tensors has two readers, which cannot happen to the parts of one node.
+        """
+        x = x.operands[0] if x.op == "Reshape" else x
+        x = self.guard(self.reshape(x, (1, x.size))) if x.op == "Swap" else x
+        shapes = [x.shape, *(shape for step in steps for shape in swap_shapes(step))]
+        if not all(map(_keeps_layout, shapes[::2], shapes[1::2])):
+            return None
+        return self.node("Swap", [x], (1, x.size), steps=tuple(steps))
 
     def select(self, x: Node, columns: np.ndarray) -> Node:
         """Take columns of a matrix. A Gather is slow, so it is used only where a Slice cannot take them."""
@@ -214,6 +230,10 @@ def _looks_like_a_transpose(old: Sequence[int], new: Sequence[int]) -> bool:
     """Near a Conv, Barracuda takes such a Reshape for a change between channels first and last, and drops it."""
     a, b, c = (*old[1:], 1)[:3]
     return tuple(new[1:]) in ((c, a, b), (b, c, a))
+
+
+def _keeps_layout(old: Sequence[int], new: Sequence[int]) -> bool:
+    return not (len(old) > 2 and _looks_like_a_transpose(old, new)) and not is_one_line(new)
 
 
 def conv_fits(size: Sequence[int], spans: Sequence[int], strides: Sequence[int], pads: Sequence[int]) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import onnx
@@ -15,7 +15,7 @@ from ..unity.description import Description, description_metadata
 from ..unity.targets import Target
 from ..version import __version__
 from .core import CoreBuilder
-from .nodes import Node, in_order
+from .nodes import Node, in_order, swap_shapes
 
 _OPSET, _IR_VERSION = 9, 4  # the forms that Barracuda reads best
 _BATCH = "batch"
@@ -41,14 +41,8 @@ def export(outputs: Mapping[str, Node], declared: Sequence[Node], plan: Plan) ->
         return constants[key][0]
 
     for node in nodes:
-        if node.op == "Lookup":
-            indices, table, name = *map(name_of, node.inputs), name_of(node)
-            graph.node("Reshape", [indices, name_of(np.array([-1], np.int64))], f"{name}a", {})
-            graph.node("Cast", [f"{name}a"], f"{name}b", {"to": onnx.TensorProto.INT64})
-            graph.node("Gather", [table, f"{name}b"], name, {"axis": 0})
-        elif node.op != "Input":
-            sizes = [np.array([-1, *node.shape[1:]], np.int64)] if node.op == "Reshape" else []
-            graph.node(node.op, [name_of(x) for x in (*node.inputs, *sizes)], name_of(node), _attributes(node))
+        if node.op != "Input":
+            _write(graph, node, name_of)
     for name, node in ends.items():
         dtype = np.int64 if name in (contract.DISCRETE, contract.GREEDY_DISCRETE) else np.float32
         graph.output(name, dtype, [_BATCH, *node.shape[1:]])
@@ -57,6 +51,28 @@ def export(outputs: Mapping[str, Node], declared: Sequence[Node], plan: Plan) ->
         graph.node("Identity", [name_of(value)], name, {})
         graph.output(name, np.float32, value.shape)
     return graph.model(_OPSET, _IR_VERSION)
+
+
+def _write(graph: GraphBuilder, node: Node, name_of: Callable[[Node | np.ndarray], str]) -> None:
+    """A Lookup and a Swap become several nodes of the file."""
+    inputs, name = [name_of(x) for x in node.inputs], name_of(node)
+
+    def reshape(source: str, shape: Sequence[int], result: str) -> None:
+        graph.node("Reshape", [source, name_of(np.array([-1, *shape[1:]], np.int64))], result, {})
+
+    if node.op == "Lookup":
+        reshape(inputs[0], [-1], f"{name}a")
+        graph.node("Cast", [f"{name}a"], f"{name}b", {"to": onnx.TensorProto.INT64})
+        graph.node("Gather", [inputs[1], f"{name}b"], name, {"axis": 0})
+    elif node.op in ("Reshape", "Swap"):
+        source = inputs[0]
+        for i, step in enumerate(node.attrs.get("steps", ())):
+            blocks = swap_shapes(step)[0]
+            reshape(source, blocks, f"{name}a{i}")
+            graph.node("Transpose", [f"{name}a{i}"], source := f"{name}b{i}", {"perm": (0, 2, 1, 3)[: len(blocks)]})
+        reshape(source, node.shape, name)
+    else:
+        graph.node(node.op, inputs, name, _attributes(node))
 
 
 def labelled(model: Model, target: Target, episode_start: bool, description: Description | None = None) -> Model:
@@ -74,7 +90,8 @@ def _ending(name: str, node: Node) -> Node:
     """Give an output a last node that nothing reads. Sentis 2.1 cannot import two outputs that are the same node."""
     core = CoreBuilder()
     if name == contract.RECURRENT_OUT:
-        return core.node("Reshape", [core.guard(node) if node.op == "Reshape" else node], (1, 1, node.size))
+        last = core.guard(node) if node.op in ("Reshape", "Swap") else node
+        return core.node("Reshape", [last], (1, 1, node.size))
     if name in (contract.CONTINUOUS, contract.GREEDY_CONTINUOUS):
         return core.guard(node, "Max" if name == contract.CONTINUOUS else "Min")
     return core.node(node.op, node.inputs, node.shape, **node.attrs)

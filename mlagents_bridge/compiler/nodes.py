@@ -80,6 +80,12 @@ class Node:
         return np.concatenate(arrays, 1) if self.op == "Concat" else arrays[0][:, self.columns]
 
 
+def swap_shapes(step: tuple[int, int, int]) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """The shapes before and after the Transpose that makes one step of a Swap."""
+    a, b, c = step
+    return ((-1, a, b), (-1, b, a)) if c == 1 else ((-1, a, b, c), (-1, b, a, c))
+
+
 def in_order(roots: Iterable[Node]) -> Iterator[Node]:
     """Every node that `roots` need, operands first. It does not recurse, as a graph may be 10,000 nodes deep."""
     seen: set[Node] = set()

@@ -201,9 +201,13 @@ def _need_no_transpose(source: tuple[int, ...], image: list[int], readers: set[s
 
 
 def _transpose(graph: ResultGraph, node: ResultNode) -> TensorType:
-    is_sensor = contract.sensor_index(node.inputs[0]) is not None
-    need(is_sensor and node.attributes.get("perm") == [0, 2, 1], "it must be [0, 2, 1], on a buffer sensor")
-    return TensorType(1, graph.tensor(node.inputs[0], STACK).shape[::-1])
+    source, (rows, shape, _) = node.inputs[0], graph.tensor(node.inputs[0], STACK, IMAGE)
+    need(node.attributes.get("perm") == [0, 2, 1, 3][: len(shape) + 1], "it must be [0, 2, 1] or [0, 2, 1, 3]")
+    if contract.sensor_index(source) is None or len(shape) == 3:
+        around = [graph.made_by(source), *(reader.op for reader in graph.readers[node.output])]
+        need(around == ["Reshape"] * 2, "it must stand between two Reshapes, or on a buffer sensor")
+        need(len(graph.readers[source]) == 1, "no other node may read the Reshape before it")
+    return TensorType(rows, (shape[1], shape[0], *shape[2:]))
 
 
 class CoreForm(NamedTuple):

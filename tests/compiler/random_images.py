@@ -104,15 +104,19 @@ MOVES = [
 
 
 def random_image_graph(seed):
+    return chained(seed, MOVES)
+
+
+def chained(seed, moves, most=12):
     """A model from x to out, as `harness.graph_of` makes them."""
     random = Random(seed)
     b = Builder(random)
     b.opset = 18
     shape = (1, random.choice([1, 2, 3, 4, 6]), random.randint(1, 9), random.randint(1, 9))
     b.values["x"] = b.numpy.standard_normal(shape).astype("f4")
-    for _ in range(random.randint(3, 12)):
+    for _ in range(random.randint(3, most)):
         try:
-            b.floats.append(random.choice(MOVES)(b, b.floats[-1] if random.random() < 0.9 else random.choice(b.floats)))
+            b.floats.append(random.choice(moves)(b, b.floats[-1] if random.random() < 0.9 else random.choice(b.floats)))
         except RejectedError:
             continue
     ends = [b.add("Flatten", y) for y in dict.fromkeys([b.floats[-1], random.choice(b.floats)])]

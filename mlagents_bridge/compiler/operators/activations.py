@@ -52,11 +52,11 @@ def celu(x: Value, *, alpha: float = 1.0) -> Value:
 
 @operator("Gelu")
 def gelu(x: Value, *, approximate: str = "none") -> Value:
-    """0.5 * x * (1 + erf(x / sqrt(2))), multiplied out so that a later layer can take the 0.5 into its weights."""
+    """0.5 * x * (1 + erf(x / sqrt(2))). The 0.5 comes last, so that a later layer can take it into its weights."""
     if approximate == "tanh":
         root = math.sqrt(2 / math.pi)
         return 0.5 * (x * tanh(x * (0.044715 * root * (x * x) + root)) + x)
-    return 0.5 * (x * erf(math.sqrt(0.5) * x) + x)
+    return 0.5 * (x * (erf(math.sqrt(0.5) * x) + 1))
 
 
 @operator("Mish")

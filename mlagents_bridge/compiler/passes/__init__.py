@@ -8,8 +8,8 @@ from __future__ import annotations
 import logging
 from collections.abc import Mapping
 
-from ..nodes import Node, listing
-from . import affine, layer_inputs, layers, moves
+from ..nodes import Node, in_order, listing
+from . import affine, blocks, gathers, layer_inputs, layers, moves
 from .rewriting import Sweep, rewrite
 
 # For each node, the first rule that applies wins.
@@ -17,6 +17,8 @@ _RULES = (
     affine.fold_into_previous_layer,  # before merge_arithmetic, whose result would still be a node
     affine.carry_scale_back,
     affine.merge_arithmetic,
+    blocks.centre_in_weights,
+    blocks.share_scale_with_gate,
     layers.select_before_computing,
     layers.reduce_in_weights,
     layers.compute_before_reshaping,
@@ -40,8 +42,11 @@ def optimize(outputs: Mapping[str, Node]) -> dict[str, Node]:
         if not applied:
             break
         _log(f"After {', '.join(dict.fromkeys(applied))}", outputs)
-    guarded = rewrite(affine.share_action_scale(outputs), [add_guard])[0]
-    _log("After share_action_scale, add_guard", guarded)
+    outputs = affine.share_action_scale(outputs)
+    if any(node.op in ("Gather", "Concat") for node in in_order(outputs.values())):
+        outputs = rewrite(outputs, [gathers.replace_gather, gathers.copy_in_stages])[0]
+    guarded = rewrite(outputs, [add_guard])[0]
+    _log("After share_action_scale, replace_gather, copy_in_stages, add_guard", guarded)
     return guarded
 
 

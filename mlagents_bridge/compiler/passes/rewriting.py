@@ -28,6 +28,9 @@ class Sweep:
     def has_one_reader(self, node: Node) -> bool:
         return len(self.readers(node)) <= 1
 
+    def add_reader(self, node: Node, reader: Node) -> None:
+        self._readers[node] = [*self.readers(node), reader]
+
     def replace(self, old: Node, new: Node) -> None:
         self._readers[new] = [*(r for r in self.readers(new) if r is not old), *self._old_readers[old]]
 

@@ -38,15 +38,22 @@ def runs(flat: np.ndarray) -> np.ndarray:
 
 
 def distinct_rows(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The different rows of `table`, in their owners' order, and which of them each row is."""
+    """The different rows of `table`, owner by owner and each in its owner's order, and which of them each row is."""
     if len(table) == 1:
         return table, np.zeros(1, np.int64)
-    _, first, which = np.unique(table[:, 0], return_index=True, return_inverse=True)
+    _, first, which = np.unique(_by_first_appearance(table[:, 0]), return_index=True, return_inverse=True)
     if len(first) == len(table) or np.array_equal(table[first][which], table):
         return table[first], which
     seen: dict[bytes, int] = {}
     which = np.array([seen.setdefault(row.tobytes(), len(seen)) for row in table])
     return table[np.unique(which, return_index=True)[1]], which
+
+
+def _by_first_appearance(ids: np.ndarray) -> np.ndarray:
+    """Keys that sort the owners as they first appear, so that a history's old frames stay before its new one."""
+    _, first, which = np.unique(owner_number(ids), return_index=True, return_inverse=True)
+    places = place_in_owner(ids)
+    return np.asarray(first[which] * (places.max() + 1) + places)
 
 
 def _image(trace: Trace, ids: np.ndarray) -> Node | None:
