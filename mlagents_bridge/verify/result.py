@@ -102,6 +102,8 @@ def _fuses_wrongly(graph: ResultGraph, maker: ResultNode, reader: ResultNode) ->
     if maker.op == "Sigmoid" and reader.op == "Mul":
         is_swish = sorted(reader.inputs) == sorted([*maker.inputs, maker.output])
         return not is_swish or len(graph.readers[maker.output]) > 1
+    if maker.op == "Div" and reader.op == "Erf":  # the start of the pattern that Sentis replaces by its Gelu
+        return maker.inputs[1] in graph.constants
     if maker.op == "Transpose":  # a guard counts as a second reader too, so it must be the only one
         return len(graph.readers[maker.output]) > 1
     if maker.op == reader.op == "Reshape":

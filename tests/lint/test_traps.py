@@ -16,6 +16,7 @@ CONV = "t = Conv(x, w3x2x2x2, w3) "
 BATCH = "s = Shape(x) b = Gather(s, i0) shape = Concat<axis=0>(b, im1) "
 STEP = "u = Reshape(x, i1_m1_4) "
 TURN = "a = Transpose<perm=[0,2,1]>(x) "
+ERF = "d = Div(x, f1p41421356) e = Erf(d) a = Add(e, f1) "
 NORM = (
     "m = ReduceMean<axes=[-1]>(x) d = Sub(x, m) p = Pow(d, f2) v = ReduceMean<axes=[-1]>(p) e = Add(v, f0p001) "
     "s = Sqrt(e) q = Div(d, s) "
@@ -166,6 +167,8 @@ TRAPS = [
     ("outputs-equal", "s2", "t = Add(x, w4) y = Mul(t, f1)", TWO),
     ("fusion", "s1", "t = MatMul(x, w4x3) y = Add(t, f0)", TWO),
     ("outputs-equal", "i4", "t = Reshape(x, im1_2_2) y = Identity(t)", TWO),
+    ("fusion", TO_2_2, ERF + "t = Mul(d, a) y = Mul(t, f0p5)"),
+    ("fusion", TO_2_2, ERF + "t = Mul(x, a) g = Mul(t, f0p5) y = Add(g, e)"),
     ("fusion", TO_2_2, 't = BatchNormalization(x, w2, w2, w2, w2) y = Conv<auto_pad="SAME_UPPER">(t, w3x2x3x3)', IMAGE),
     ("fusion", SENTIS, "t = Transpose(x) y = Transpose(t)"),
     ("fusion", "s1", "a, b = Split<axis=1>(x) p, q = Split<axis=1>(x) y = Sub(a, q)"),
@@ -222,6 +225,10 @@ def test_a_trap_is_flagged_for_its_engines_alone(row):
 def test_a_safe_form_is_left_alone(row):
     body, options = (*row, {})[:2]
     assert [fault for fault in ModelFaults(build(body, **options)).engine if fault.engines] == []
+
+
+def test_a_true_gelu_is_no_fusion_trap():
+    assert flagged(build(ERF + "t = Mul(x, a) y = Mul(t, f0p5)"), "fusion") == set()
 
 
 def test_repeated_metadata():

@@ -156,6 +156,7 @@ BAD = [
     ("t = AveragePool<kernel_shape=[2,2], count_include_pad=1>(obs_1)" + flat(40), "count_include_pad"),
     ("s = Sigmoid(obs_0) y = Mul(f2, s)", "result-guard"),
     ("s = Sigmoid(obs_0) t = Mul(obs_0, s) y = Add(t, s)", "result-guard"),
+    ("t = Div(obs_0, f2) y = Erf(t)", "result-guard"),
     ("t = Mul(obs_0, f2) y = Gemm<transB=1>(t, w4x4, w4)", "result-guard"),
     ("t = Reshape(obs_0, im1_2) y = Reshape(t, im1_4)", "result-guard"),
     ("t = Tanh(obs_0) y = Relu(obs_0)", "is dead"),

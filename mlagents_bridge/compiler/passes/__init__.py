@@ -65,6 +65,8 @@ def _would_merge(maker: Node, reader: Node, sweep: Sweep) -> bool:
     if (maker.op, reader.op) == ("Sigmoid", "Mul"):  # Sentis takes any such pair for x * Sigmoid(x)
         is_swish = set(reader.operands) == {maker, maker.operands[0]}
         return not (is_swish and sweep.has_one_reader(maker))
+    if (maker.op, reader.op) == ("Div", "Erf"):  # Sentis can take Erf(x / c) for a part of GELU when it is none
+        return maker.is_affine
     if maker.op == "Transpose":  # Barracuda before 3.0 merges it into one reader, and forgets the others
         return not sweep.has_one_reader(maker)
     return maker.is_affine and reader.is_affine

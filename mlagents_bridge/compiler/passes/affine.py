@@ -14,6 +14,7 @@ from .rewriting import Sweep, rewrite
 Affine = tuple[np.ndarray, np.ndarray]  # a scale and an offset
 _TAME = 1e6  # a constant past this is a mask or a rounding trick, and is left as it is
 _REACH = 8  # nodes between the arithmetic and the weights
+_WIDENING = 8  # how much coarser a fold may make the 255 steps to which Unity can round a layer's weights
 _SMALLEST = 1e-6  # a smaller scale could underflow in the weights
 
 
@@ -64,13 +65,30 @@ def is_tame_layer(node: Node) -> bool:
     return node.op in ("Gemm", "Conv") and np.abs(node.constants[1]).max() <= _TAME
 
 
+def keeps_range(weights: np.ndarray, scale: np.ndarray, axis: int) -> bool:
+    """Whether scaling the outputs (axis 0) or the inputs (axis 1) leaves weights that Unity can still quantise.
+
+    Its steps follow the largest weight of the layer. A normaliser whose std is tiny for one value would make them
+    too coarse for all other weights. Each input counts, but a few outputs may be faint, as after a BatchNorm.
+    """
+    size = np.abs(scale)
+    if np.ptp(size) == 0:
+        return True
+    others = tuple(i for i in range(weights.ndim) if i != axis)
+    largest = np.maximum(weights.max(others), -weights.min(others))
+    usual = np.min(size[size > 0]) if axis else np.median(size[size > 0])
+    return bool((largest * size).max() <= _WIDENING * largest.max() * usual)
+
+
 def fold_into_previous_layer(node: Node, sweep: Sweep) -> Node | None:
     """(W x + b) * s + o  ->  (s W) x + (s b + o)"""
     affine = foldable(node)
     if affine is None or (sweep.exact and (affine[0] % 1).any()):
         return None
     layer = node.operands[0]
-    return scaled_layer(sweep.core, layer, *affine) if is_tame_layer(layer) and sweep.has_one_reader(layer) else None
+    if not is_tame_layer(layer) or not sweep.has_one_reader(layer) or not keeps_range(layer.constants[0], affine[0], 0):
+        return None
+    return scaled_layer(sweep.core, layer, *affine)
 
 
 def merge_arithmetic(node: Node, sweep: Sweep) -> Node | None:

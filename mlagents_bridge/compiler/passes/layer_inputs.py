@@ -8,7 +8,7 @@ import numpy as np
 
 from ..core import NO_BOUND
 from ..nodes import MOVES, Node
-from .affine import foldable, with_weights
+from .affine import foldable, keeps_range, with_weights
 from .rewriting import Sweep
 
 # Folding an offset makes a layer add terms of this size that must cancel. Float32 then errs by about 1e-6.
@@ -35,7 +35,7 @@ class AffineTerm(NamedTuple):
 
 
 def fold_into_next_layer(node: Node, sweep: Sweep) -> Node | None:
-    """W (x[order] * s + o) + b  ->  W' x + b', unless a large mean with a tiny std would lose precision."""
+    """W (x[order] * s + o) + b  ->  W' x + b', unless a large mean with a tiny std would lose precision or range."""
     if node.op not in ("Gemm", "Conv") or "group" in node.attrs or sweep.exact:
         return None
     x, (weights, bias) = node.operands[0], node.constants
@@ -88,11 +88,13 @@ class _InputFolder:
         return found if self._is_precise(found) else None
 
     def _is_precise(self, term: AffineTerm) -> bool:
-        if not term.offset.any():
-            return True
         weights = self._layer.constants[0]
-        offset = np.zeros(weights.shape[1], np.float32)
-        offset[term.places] = term.offset
+        scale, offset = np.ones(weights.shape[1]), np.zeros(weights.shape[1], np.float32)
+        scale[term.places], offset[term.places] = term.scale, term.offset
+        if not keeps_range(weights, scale, 1):
+            return False
+        if not offset.any():
+            return True
         table = weights.reshape(len(weights), len(offset), -1)
         return not self._padded and np.einsum("mkr,mkr,k->m", table, table, offset**2).max() <= _CANCELLING**2
 

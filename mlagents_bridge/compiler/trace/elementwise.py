@@ -115,6 +115,9 @@ def _distinct(trace: Trace, operands: list[_Elements], lead: int) -> tuple[list[
     if whole(trace, flats[lead].array):
         return flats, None, width
     first, which = _lead_order(flats[lead].array)
+    others = [x.array for i, x in enumerate(flats) if x.is_traced and i != lead]
+    if len(first) == len(which) and any(_repeats(x) == width > 1 == _repeats(x[first]) for x in others):
+        return flats, None, width  # one value for each row, such as a LayerNorm's mean, is a column only in this order
     if all(x.is_single or np.array_equal(x.array[first][which], x.array) for x in flats):
         return [x.moved(np.take, first) for x in flats], which.reshape(shape), width
     # Each element of the lead meets several others, as in an outer product. Only a baked batch repeats itself.

@@ -116,6 +116,27 @@ def _false_gelu(view: SimplifiedGraph, node: OnnxNode) -> Iterator[Fault]:
             yield Fault("fusion", _SENTIS_2, MAY_BE_WRONG, "the engine mistakes this multiple of Erf + 1 for Gelu.")
 
 
+def _shared_gelu(view: SimplifiedGraph, node: OnnxNode) -> Iterator[Fault]:
+    """y * (Erf(x / sqrt(2)) + 1) * 0.5 becomes Gelu even if y is one of its own parts, or a follower reads a part."""
+    half = view.arithmetic(node) if node.op == "Mul" else None
+    product = view.made_by(half.operand, "Mul") if half and view.graph.numbers(half.constant) == [0.5] else None
+    shifted = product and view.made_by(product.input(1), "Add")
+    erf = shifted and view.made_by(shifted.input(0), "Erf")
+    ratio = erf and view.made_by(erf.input(0), "Div")
+    if not (product and shifted and erf and ratio and view.graph.numbers(shifted.input(1)) == [1]):
+        return
+    parts = {ratio, erf, shifted, product}
+    others = {reader for part in parts for reader in view.readers[part.output]} - parts - {node}
+    factor, x = view.origin(product.input(0)), view.origin(ratio.input(0))
+    is_root = math.isclose((view.graph.numbers(ratio.input(1)) or [0])[0], math.sqrt(2), rel_tol=1e-7)
+    if not is_root or factor not in {x, *(part.output for part in parts)} or others - set(view.readers[node.output]):
+        return
+    if others:
+        yield Fault("fusion", SENTIS_TO_2_2, MAY_FAIL, "it ends a Gelu, whose parts vanish although a node needs one.")
+    elif factor != x:
+        yield Fault("fusion", SENTIS_TO_2_2, MAY_BE_WRONG, "the engine mistakes this product of Erf + 1 for Gelu.")
+
+
 def _false_layer_norm(view: SimplifiedGraph, node: OnnxNode) -> Iterator[Fault]:
     """The form that torch writes before opset 17 is merged into one LayerNormalization."""
     bias = view.arithmetic(node) if node.op == "Add" else None
@@ -248,6 +269,7 @@ def _equal_nodes(view: SimplifiedGraph) -> Iterator[tuple[OnnxNode, Fault]]:
 _PATTERNS = (
     _false_swish,
     _false_gelu,
+    _shared_gelu,
     _false_layer_norm,
     _add_then_sub,
     _cancellation,
