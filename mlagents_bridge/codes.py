@@ -32,6 +32,8 @@ _ADAPTING = {
     "old-package": "The Unity project has a version of ML-Agents older than 2.0.",
     "bad-manifest": "The Unity project's package manifest cannot be read, so its ML-Agents version is unknown.",
     "buffer-needs-target": "The agent has a buffer sensor, so the target must be `barracuda` or `sentis`.",
+    "result-costly": "The result is over twice the policy's size, or does over twice its arithmetic.",
+    "cheaper-on-sentis": "The target `sentis` would give a much faster or smaller model than `any`.",
     "not-named-onnx": "The output file's name does not end in `.onnx`, so Unity will not import it.",
     "nan-weights": "The policy cannot be adapted, because some of its weights are NaN.",
     "actions-nan": "The policy's actions are NaN or infinite for many ordinary observations.",

@@ -43,14 +43,15 @@ def too_many_nodes() -> LimitError:
 class CoreBuilder:
     def __init__(self, target: Target = "any") -> None:
         self.target = target
-        self.missed: set[SentisForm] = set()  # what the target sentis would have used
+        self.missed: list[SentisForm] = []  # what the target sentis would have used
+        self.made: list[Node] = []  # in order
         self._nodes: dict[tuple[Any, ...], Node] = {}
         self._constants: dict[tuple[Any, ...], list[np.ndarray]] = {}
 
     def may_use(self, form: SentisForm) -> bool:
         """Ask only when the form is the cheapest way, because a refusal is recorded in `missed`."""
         if self.target != "sentis":
-            self.missed.add(form)
+            self.missed.append(form)
         return self.target == "sentis"
 
     def node(self, op: str, inputs: Sequence[Node | np.ndarray], shape: Sequence[int], **attrs: Any) -> Node:
@@ -61,6 +62,7 @@ class CoreBuilder:
             if len(self._nodes) >= 4 * limits.NODES:
                 raise too_many_nodes()
             self._nodes[key] = Node(op, shared, tuple(map(int, shape)), attrs)
+            self.made.append(self._nodes[key])
         return self._nodes[key]
 
     def _shared(self, array: np.ndarray) -> np.ndarray:

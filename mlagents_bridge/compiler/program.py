@@ -16,9 +16,9 @@ from ..spec.plan import Plan, ProofHints
 from ..unity import contract
 from ..unity.targets import Target
 from .actions import DiscreteHead, PolicyOutputs, continuous_draw
+from .costs import Entry, Ledger, MeteredInterpreter
 from .export import export
 from .input_scaling import InputScaling
-from .interpreter import Interpreter
 from .nodes import Node, in_order, reads_noise
 from .observations import MemorySlots, PolicyInputs
 from .passes import optimize
@@ -35,7 +35,7 @@ class Compiled(NamedTuple):
     memory: list[tuple[str, int]]  # each slot's name and size, in order
     pixel_scales: dict[int, float]  # for each image sensor, the factor between it and the first layer
     findings: tuple[Finding, ...]
-    missed: tuple[str, ...] = ()  # the cheaper forms that the target sentis would have used
+    costs: tuple[Finding, ...] = ()  # notes on the result's size and speed
 
 
 def compile_policy(source: Model, plan: Plan, target: Target, progress: Progress | None = None) -> Compiled:
@@ -58,6 +58,7 @@ class _Compilation:
         self._trace = Trace(target)
         self._memory = MemorySlots(self._trace)
         self._observations = PolicyInputs(self._trace, plan, self._memory, target)
+        self._walks: list[list[Entry]] = []
         self._head: DiscreteHead | None = None
         if plan.discrete_head:
             masks = self._observations.by_name[contract.ACTION_MASKS]
@@ -90,7 +91,8 @@ class _Compilation:
         known_scales = {i: scale for i, scale in scales.items() if scale is not None}
         memory = self._memory.names(slots)
         hints = hints._replace(memory=tuple(name for name, _ in memory))
-        return Compiled(model, hints, memory, known_scales, findings, tuple(sorted(self._trace.core.missed)))
+        costs = Ledger(self._trace.core, self._walks, outputs.values()).notes(self._source, model, optimized.values())
+        return Compiled(model, hints, memory, known_scales, findings, tuple(costs))
 
     def _actions(self) -> dict[str, Node]:
         """The policy is walked once without noise, and again with it. What the walks have in common is shared."""
@@ -102,9 +104,10 @@ class _Compilation:
         return {**self._continuous(greedy, noisy), **(self._head.outputs(greedy, noisy) if self._head else {})}
 
     def _walk(self, noisy: bool) -> PolicyOutputs:
-        interpreter = Interpreter(self._trace, self._source, self._plan.rows, noisy, self._progress)
+        interpreter = MeteredInterpreter(self._trace, self._source, self._plan.rows, noisy, self._progress)
         values = interpreter.run(self._observations.inputs(noisy), self._plan.outputs())
         interpreter.refuse_if_needed()
+        self._walks.append(interpreter.entries)
         return PolicyOutputs(values, self._plan.rows)
 
     def _continuous(self, greedy: PolicyOutputs, noisy: PolicyOutputs) -> dict[str, Node]:

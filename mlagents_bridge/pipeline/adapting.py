@@ -137,7 +137,7 @@ def _build(
 
     findings += [*compiled.findings, *proof.findings, *(replayed.findings if replayed else ())]
     findings += filter(None, [judge_bounds(source, plan, evidence, proof.raw_actions)])
-    findings += [*doubts, *compare_rates(description, options.behavior)]
+    findings += [*doubts, *compare_rates(description, options.behavior), *compiled.costs]
     return Adaptation(data, target, source, roles, plan, compiled, proof, replayed, findings, description)
 
 
