@@ -16,7 +16,7 @@ from .. import limits
 from ..errors import CompileError, LimitError
 from ..graph.model import Model, all_nodes, subgraphs
 from ..graph.pruning import evaluate, needed_nodes, reads
-from ..graph.work import at_node
+from ..graph.work import Work, at_node
 from ..report import Progress
 from ..text import listed, plain, quoted
 from .budget import Budget
@@ -49,9 +49,14 @@ class Interpreter:
         self._trace, self._model, self._progress = trace, model, progress
         self._opset = model.opset
         self._source_node = partial(SourceNode, trace, opset=self._opset, rows=rows, noisy=noisy)
-        self.budget = Budget(trace, model)
+        self._budget = Budget(trace, model)
         self._steps = 0  # nodes walked so far
         self._repeats = 1  # how often the loops around the present node will come back to it
+
+    @property
+    def work(self) -> Work:
+        """Of the nodes walked so far."""
+        return self._budget.spent
 
     def run(self, inputs: Mapping[str, Value], outputs: Sequence[str]) -> dict[str, Any]:
         """The value of each of `outputs`, or RefusedTensor. Only the nodes that they need are looked at."""
@@ -60,7 +65,7 @@ class Interpreter:
         last_read = {name: i for i, node in enumerate(nodes) for name in reads(node)}
         with np.errstate(all="ignore"):
             for i, node in enumerate(nodes):
-                self.budget.look_ahead(nodes, i, scope)
+                self._budget.look_ahead(nodes, i, scope)
                 self._outer_step(node, scope, outputs)
                 for name in node.input:  # an image's ids are large, so let go of them
                     if last_read.get(name) == i and name not in outputs:
@@ -100,9 +105,9 @@ class Interpreter:
         self._steps += 1
         results: Sequence[Any] = []
         try:
-            self.budget.before(node, scope)
+            self._budget.before(node, scope)
             results = self._results(node, scope, inner)
-            self.budget.after(node, scope, results)
+            self._budget.after(node, scope, results)
             if any(name in self._names_read for name in node.output[len(results) :]):
                 raise Unsupported(f"only its first {len(results)} of {len(node.output)} outputs can be computed")
         except Unsupported as reason:
@@ -163,13 +168,13 @@ class Interpreter:
         nodes = needed_nodes(graph, outputs)
         self._steps += 1  # a body may have no nodes at all
         self._repeats *= repeats
-        spent = self.budget.spent
+        spent = self.work
         try:
             self._expect(len(nodes) + 1)
             for i, node in enumerate(nodes):
-                self.budget.look_ahead(nodes, i, scope)
+                self._budget.look_ahead(nodes, i, scope)
                 self._step(node, scope, inner=True)
-            self.budget.repeat(spent, repeats - 1)
+            self._budget.repeat(spent, repeats - 1)
         finally:
             self._repeats //= repeats
         results = [scope[name] for name in outputs]
