@@ -11,7 +11,9 @@ from . import models, operators, recording, scaling, scene, startup
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("data", type=Path, help="the acceptance data: a folder that holds prefabs/, corpus/ and public/")
 parser.add_argument(
-    "--only", action="append", choices=["models", "operators", "corpus", "startup", "scaling", "recording", "scene"]
+    "--only",
+    action="append",
+    choices=["models", "operators", "corpus", "startup", "scaling", "memory", "refusals", "recording", "scene"],
 )
 args = parser.parse_args()
 
@@ -21,7 +23,9 @@ with tempfile.TemporaryDirectory() as folder:
         "operators": lambda: operators.measure(args.data, Path(folder)),
         "corpus": lambda: models.against_bare_actors(args.data, Path(folder)),
         "startup": lambda: startup.measure(args.data, Path(folder)),
-        "scaling": lambda: scaling.measure(Path(folder)),
+        "scaling": lambda: scaling.growth(args.data, Path(folder)),
+        "memory": lambda: scaling.memory(args.data, Path(folder)),
+        "refusals": lambda: scaling.refusals(Path(folder)),
         "recording": lambda: recording.measure(Path(folder)),
         "scene": lambda: [["Scene", "Result"], *([name, str(value)] for name, value in scene.measure().items())],
     }

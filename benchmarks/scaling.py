@@ -1,21 +1,51 @@
-"""How time and memory grow with nodes, weights and pixels."""
+"""How the tool's time and memory grow with a policy, and how soon too much is refused. large.py needs torch."""
 
 from __future__ import annotations
 
-import timeit
-from functools import partial
+import json
+import math
+import subprocess
+import sys
+from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from mlagents_bridge import adapt
+from mlagents_bridge.graph.tensors import stored_elements
+from mlagents_bridge.graph.work import Work, count_work
+from mlagents_bridge.lint.model_view.graph import Graph
 
-from .processes import ADAPT, cost
+from .processes import ADAPT, Cost, cost
 
-ROUNDS = 3
+ROUNDS = 5
+AGENTS = 4  # the fewest that the proof plays together
+LARGE = (
+    "convnext-tiny-224",
+    "lstm-3x1024",
+    "resnet18-groupnorm-224",
+    "vit-tiny-224",
+    "mobilenet3-224",
+    "entities-500",
+    "unet-bilinear-200",
+)
+# The size of the sensor x, and nodes that make z from it.
+TOO_MUCH = {
+    "A Tile to 64 million values before a Tanh": (
+        8,
+        "n = Constant<value_ints=[1,8000000]>() t = Tile(x, n) z = Tanh(t)",
+    ),
+    "40 Adds of an 8,000 by 8,000 constant": (
+        1,
+        "n = Constant<value_ints=[8000,8000]>() c0 = ConstantOfShape<value=float[1] {1}>(n) "
+        + "".join(f"c{i + 1} = Add(c{i}, c0) " for i in range(39))
+        + "z = Add(x, c39)",
+    ),
+    "A sensor of 60 million values": (60_000_000, "z = Tanh(x)"),
+}
 
 
 def _model(shape: list[int | str], layers: list[tuple[str, list[np.ndarray], dict[str, object]]]) -> onnx.ModelProto:
@@ -61,28 +91,81 @@ def camera(side: int) -> onnx.ModelProto:
     return _model([1, 3, side, side], [*(each for conv in convs for each in (conv, ("Relu", [], {}))), *head])
 
 
-def _seconds(paths: list[Path], out: Path) -> list[float]:
-    """The fastest call of `adapt` for each, which leaves start-up out. They take turns, to meet the same load."""
-    calls = [partial(adapt, path, out, "continuous.yaml") for path in paths]
-    rounds = [[timeit.timeit(call, number=1) for call in calls] for _ in range(ROUNDS)]
-    return [min(times) for times in zip(*rounds, strict=True)]
+class Policy(NamedTuple):
+    path: Path
+    spec: Path | str = "continuous.yaml"
+
+    def adapted(self) -> Cost:
+        return cost((*ADAPT, self.path, self.path.with_name("out.onnx"), "--spec", self.spec, "--json"))
+
+    def sizes(self) -> tuple[Work, int]:
+        """The work of one decision, and the elements of the largest tensor that it computes."""
+        graph = Graph(onnx.load(self.path))
+        computed = [node.output for node in graph.nodes if node.op not in ("Constant", "Identity")]
+        largest = max(math.prod(graph.shape(name) or ()) for name in computed)
+        return count_work(graph.nodes, graph.shape, stored_elements(graph.proto), Work()), largest
 
 
-def measure(scratch: Path) -> list[list[str]]:
-    rows = [["Larger against smaller", "Size", "Time", "Memory", "The larger, as a whole process"]]
-    cases = (
-        ("10,000 against 1,000 nodes", chain, 1000, 10_000, 10),
-        ("200 against 20 MB of weights", heavy, 20, 200, 10),
-        ("256x256 against 84x84 pixels", camera, 84, 256, (256 / 84) ** 2),
-    )
-    paths, out = [scratch / f"{name}.onnx" for name in ("tiny", "small", "large")], scratch / "out.onnx"
-    for name, make, low, high, growth in cases:
-        for model, path in zip((chain(2), make(low), make(high)), paths, strict=True):
-            onnx.save(model, path)
-        base, small, large = (cost((*ADAPT, path, out, "--spec", "continuous.yaml")) for path in paths)
-        short, long = _seconds(paths[1:], out)
-        memory = (large.megabytes - base.megabytes) / (small.megabytes - base.megabytes)
-        peak = f" ({large.megabytes / high:.1f} times the file)" if make is heavy else ""
-        ratios = (f"{ratio:.1f}" for ratio in (growth, long / short, memory))
-        rows.append([name, *ratios, f"{large.seconds:.1f} s, {large.megabytes:.0f} MB{peak}"])
+def _saved(model: onnx.ModelProto, path: Path) -> Policy:
+    onnx.save(model, path)
+    return Policy(path)
+
+
+def _large(data: Path, scratch: Path, names: Sequence[str]) -> list[Policy]:
+    subprocess.run([sys.executable, data / "large.py", scratch, *names], check=True, stdout=subprocess.DEVNULL)
+    return [Policy(scratch / name / "policy.onnx", scratch / name / "spec.yaml") for name in names]
+
+
+def _fastest(policies: Sequence[Policy]) -> list[Cost]:
+    """They take turns, to meet the same load."""
+    rounds = [[policy.adapted() for policy in policies] for _ in range(ROUNDS)]
+    return [min(costs, key=lambda each: each.cpu_seconds) for costs in zip(*rounds, strict=True)]
+
+
+def growth(data: Path, scratch: Path) -> list[list[str]]:
+    rows = [["Policies", "Work of one decision", "Decisions in the proof", "Time", "Memory", "The whole command"]]
+    idle, small, large = _saved(chain(2), scratch / "idle.onnx"), scratch / "small.onnx", scratch / "large.onnx"
+    transformers = ("decision-transformer-10", "decision-transformer-100")
+    cases = {
+        "10,000 and 1,000 nodes": lambda: [_saved(chain(1000), small), _saved(chain(10_000), large)],
+        "200 and 20 MB of weights": lambda: [_saved(heavy(20), small), _saved(heavy(200), large)],
+        "256x256 and 84x84 pixels": lambda: [_saved(camera(84), small), _saved(camera(256), large)],
+        "decision-transformer-100 and -10": lambda: _large(data, scratch, transformers),
+    }
+    for name, make in cases.items():
+        pair = make()
+        base, *costs = _fastest([idle, *pair])
+        figures = (
+            [policy.sizes()[0].multiplications for policy in pair],
+            [json.JSONDecoder().raw_decode(each.output)[0]["decisions_compared"] for each in costs],
+            [each.cpu_seconds - base.cpu_seconds for each in costs],
+            [each.megabytes - base.megabytes for each in costs],
+        )
+        whole = f"{costs[1].cpu_seconds:.1f} s and {costs[0].cpu_seconds:.1f} s"
+        rows.append([name, *(f"{high / low:.1f}" for low, high in figures), whole])
+    return rows
+
+
+def memory(data: Path, scratch: Path) -> list[list[str]]:
+    rows = [["Policy", "File", "Largest tensor", "Peak", "Added", "Added, in files", "Past five files, in tensors"]]
+    idle = _saved(chain(2), scratch / "idle.onnx").adapted().megabytes
+    policies = {"200 MB of weights": _saved(heavy(200), scratch / "heavy.onnx")}
+    for name, policy in (policies | dict(zip(LARGE, _large(data, scratch, LARGE), strict=True))).items():
+        file, peak = policy.path.stat().st_size / 1e6, policy.adapted().megabytes
+        tensor, added = AGENTS * 4 * policy.sizes()[1] / 1e6, peak - idle
+        past = f"{(added - 5 * file) / tensor:.1f}" if added > 5 * file else "0"
+        rows.append([name, f"{file:.1f}", f"{tensor:.1f}", f"{peak:.0f}", f"{added:.0f}", f"{added / file:.1f}", past])
+    return rows
+
+
+def refusals(scratch: Path) -> list[list[str]]:
+    rows, path = [["Tiny file", "`adapt`", "`check`", "`inspect`"]], scratch / "tiny.onnx"
+    commands = ((path, scratch / "out.onnx", "--spec", "continuous.yaml"), ("check", path), ("inspect", path))
+    for name, (size, nodes) in TOO_MUCH.items():
+        head = f'<ir_version: 8, opset_import: ["": 17]> policy (float[1,{size}] x) => (float[1,1] y)'
+        onnx.save(onnx.parser.parse_model(f"{head} {{ {nodes} y = ReduceMean(z) }}"), path)
+        costs = [cost((*ADAPT, *words, "--json"), cap=2 * 10**9, fails=True) for words in commands]
+        if not all('"over-limit"' in each.output for each in costs):
+            raise RuntimeError(f"{name} was refused for another reason than a limit")
+        rows.append([name, *(f"{each.cpu_seconds:.1f} s, {each.megabytes:.0f} MB" for each in costs)])
     return rows

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -36,6 +37,7 @@ class Budget:
         self.spent = Work()
         self._trace, self._opset = trace, model.opset
         self._stored = stored_elements(model.proto) + sum(array.size for array in model.weights.values())
+        self._scale = min((1 + self._stored / limits.WEIGHTS_PER_EIGHTH) / 8, 1)  # or a tiny file could take minutes
         self._next_look = _FIRST_LOOK
 
     def look_ahead(self, nodes: Sequence[onnx.NodeProto], start: int, scope: Mapping[str, Any]) -> None:
@@ -56,7 +58,9 @@ class Budget:
         for shape in shapes:
             check_tensor_size(shape, self._stored)
         inputs = [x.shape if isinstance(x := scope.get(name), Value) else () for name in node.input]
-        self.spent = self.spent.plus(node_work(node.op_type, OnnxNode(node).attributes, inputs, shapes))
+        self.spent = self.spent.plus(node_work(node.op_type, OnnxNode(node).attributes, inputs, shapes)).checked(
+            self._scale
+        )
         if (stored := self._trace.core.stored) > limits.ADDED_VALUES + 2 * self._stored:
             raise LimitError(
                 f"up to here, the result stores {stored:,} weights and indices where the source has {self._stored:,}. "
@@ -66,9 +70,7 @@ class Budget:
 
     def repeat(self, since: Work, times: int) -> None:
         """Refuse now if the remaining trips of a loop would pass a limit."""
-        trip = Work(self.spent.values - since.values, self.spent.multiplications - since.multiplications)
-        if excess := Work(*(done + times * more for done, more in zip(self.spent, trip, strict=True))).excess():
-            raise LimitError(f"with all the trips of this loop, one decision needs {excess}.", fix=SMALLER)
+        self.spent.plus(self.spent.plus(since, -1), times).checked(self._scale, "with all the trips of this loop")
 
     def _foresee(self, protos: Sequence[onnx.NodeProto], scope: Mapping[str, Any]) -> None:
         nodes = [OnnxNode(proto) for proto in protos]
@@ -77,7 +79,7 @@ class Budget:
         for node in nodes:
             if node.op == "Constant" and isinstance(tensor := node.get("value"), onnx.TensorProto):
                 given[node.output] = stored_info(tensor)
-        count_work(nodes, InferredShapes(nodes, given, self._opset).shape, self._stored, self.spent)
+        count_work(nodes, InferredShapes(nodes, given, self._opset).shape, self._stored, self.spent, self._scale)
 
 
 def _info(x: Value) -> TensorInfo:
@@ -91,11 +93,8 @@ def result_work(roots: Iterable[Node]) -> Work:
     nodes = list(in_order(roots))
     stored = sum({id(x): x.size for node in nodes for x in node.constants}.values())
     each = [node_work(node.op, node.attrs, [x.shape for x in node.inputs], [node.shape]) for node in nodes]
-    work, place = Work(*map(sum, zip(*each, strict=True))), "The policy as it is written for Unity"
-    if excess := work.excess():
-        raise LimitError(f"one decision needs {excess}.", place=place, fix=SMALLER)
     try:
         check_tensor_size(max((node.shape for node in nodes), key=math.prod), stored)
+        return functools.reduce(Work.plus, each).checked(when="in all")
     except LimitError as error:
-        raise LimitError(error.problem, place=place, fix=SMALLER) from None
-    return work
+        raise LimitError(error.problem, place="The policy as it is written for Unity", fix=SMALLER) from None

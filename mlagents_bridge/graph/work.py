@@ -23,19 +23,21 @@ class Work(NamedTuple):
     multiplications: int = 0
 
     def plus(self, other: Work, times: int = 1) -> Work:
-        """Raises LimitError if the sum is too much."""
-        total = Work(self.values + times * other.values, self.multiplications + times * other.multiplications)
-        if excess := total.excess():
-            raise LimitError(f"up to here, one decision needs {excess}.", fix=SMALLER)
-        return total
+        return Work(self.values + times * other.values, self.multiplications + times * other.multiplications)
 
-    def excess(self, decisions: int = 1) -> str:
-        """What is past the limits for so many decisions together, as words. Empty if nothing is."""
-        if self.values > (most := decisions * limits.COMPUTED_VALUES):
-            return f"{self.values:,} computed values, which is past the limit of {most:,}"
-        if self.multiplications > (most := decisions * limits.MULTIPLICATIONS):
-            return f"{self.multiplications:,} multiplications, which is past the limit of {most:,}"
+    def excess(self, scale: float = 1) -> str:
+        """What is past `scale` times the limits for one decision, as words. Empty if nothing is."""
+        whose = " for a policy with so few weights" if scale < 1 else ""
+        if self.values > (most := int(scale * limits.COMPUTED_VALUES)):
+            return f"{self.values:,} computed values, which is past the limit of {most:,}{whose}"
+        if self.multiplications > (most := int(scale * limits.MULTIPLICATIONS)):
+            return f"{self.multiplications:,} multiplications, which is past the limit of {most:,}{whose}"
         return ""
+
+    def checked(self, scale: float = 1, when: str = "up to here") -> Work:
+        if excess := self.excess(scale):
+            raise LimitError(f"{when}, one decision needs {excess}.", fix=SMALLER)
+        return self
 
 
 def node_work(op: str, attributes: Mapping[str, Any], inputs: Sequence[Shape], results: Sequence[Shape]) -> Work:
@@ -89,7 +91,9 @@ def check_observed(shapes: Iterable[Shape], place: str) -> None:
         )
 
 
-def count_work(nodes: Sequence[OnnxNode], shape_of: Callable[[str], Shape | None], stored: int, work: Work) -> Work:
+def count_work(
+    nodes: Sequence[OnnxNode], shape_of: Callable[[str], Shape | None], stored: int, work: Work, scale: float = 1
+) -> Work:
     """Add the nodes whose shapes are known to `work`. A refusal names the node at which a limit is passed."""
     last_reader = {name: node for node in nodes for name in node.inputs}
     sizes: dict[str, int] = {}
@@ -105,7 +109,7 @@ def count_work(nodes: Sequence[OnnxNode], shape_of: Callable[[str], Shape | None
                 problem = f"{held:,} values are in use at once here, which is past the limit of {limits.HELD_VALUES:,}."
                 raise LimitError(problem, fix=SMALLER)
             inputs = [shape_of(name) or () for name in node.inputs]
-            work = work.plus(node_work(node.op, node.attributes, inputs, list(results.values())))
+            work = work.plus(node_work(node.op, node.attributes, inputs, list(results.values()))).checked(scale)
         except LimitError as error:
             raise at_node(error, node.proto) from None
         held -= sum(sizes.pop(name, 0) for name in (*node.inputs, *results) if last_reader.get(name, node) is node)

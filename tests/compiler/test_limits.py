@@ -72,7 +72,10 @@ CASES = {
     "Resize": (f"{IMAGE}  y = Resize(p, , F(1,1,1e5,1e5))", ELEMENTS),
     "Conv": (f"{IMAGE}  y = Conv<pads=[99999,99999,0,0]>(p, W(1,1,2,2))", ELEMENTS),
     "ConvTranspose": (f"{IMAGE}  y = ConvTranspose<strides=[99999,99999]>(p, W(1,1,2,2))", ELEMENTS),
-    "MaxPool": (f"{IMAGE}  y = MaxPool<kernel_shape=[99999,99998], pads=[99997,99997,0,0]>(p)", ELEMENTS),
+    "MaxPool": (
+        f"{IMAGE}  y = MaxPool<kernel_shape=[99999,99998], pads=[99997,99997,0,0]>(p)",
+        "[0-9,]+ for a policy with so few weights",
+    ),
     "DFT": ("u = Unsqueeze(x, I(2))  y = DFT(u, i(1e9))", ELEMENTS),
     "an operator left to onnxruntime": ("w = HannWindow(i(1e9))  y = Mul(x, w)", ELEMENTS),
     "doubling": (loop(1, "i(40)", "x", "y", "g1 = Concat<axis=0>(h1, h1)"), ELEMENTS),

@@ -54,7 +54,7 @@ SHOWN_BY_SHAPES = {
     "many products of constants": (6, constants(4000, 40, "z{j} = MatMul(z{i}, z0)"), "multiplications"),
     "many Einsums": (6, constants(4000, 40, 'z{j} = Einsum<equation="ij,jk->ik">(z{i}, z0)'), "multiplications"),
     "many layers": (6, f"{ROWS}  {chain(400, 'z{j} = Tanh(z{i})')}  {TOTAL}", "computed values"),
-    "many branches": (6, branches(40), "in use at once"),
+    "many branches": (6, branches(5), "in use at once"),
     "a wide pool": (
         6,
         f"t = Tile(x, I(1,1e6))  p = Reshape(t, I(1,1,2000,3000))  z = MaxPool<kernel_shape=[999,999]>(p)  {TOTAL}",
@@ -62,7 +62,7 @@ SHOWN_BY_SHAPES = {
     ),
 }
 FRESH_CONSTANTS = "c0 = ConstantOfShape(I(1,6e6))  r = Range(f(0), f(6e6), f(1))  z0 = Tile(x, I(1,1e6))  " + chain(
-    40, "c{j} = Add(c{i}, r)  z{j} = Max(z{i}, c{j})"
+    8, "c{j} = Add(c{i}, r)  z{j} = Max(z{i}, c{j})"
 )
 SHOWN_BY_TRACING = {  # `check` does not run such a model, so it has no need to refuse it
     "a long loop": (6, f"{ROWS}  {loop(1, 'i(4000)', 'z0', 'z')}  {TOTAL}", "all the trips of this loop"),
@@ -76,6 +76,8 @@ SHOWN_BY_TRACING = {  # `check` does not run such a model, so it has no need to 
         f"{loop(1, 'i(2)', 'x', 'l')}  {ROWS.replace('(x,', '(l,')}  {chain(400, 'z{j} = Tanh(z{i})')}  {TOTAL}",
         "computed values",
     ),
+    "fewer sums of constants": (6, constants(4000, 40), "so few weights"),
+    "fewer layers": (6, f"{ROWS}  {chain(10, 'z{j} = Tanh(z{i})')}  {TOTAL}", "so few weights"),
     "a long TopK": (1_000_000, f"z, n = TopK(x, I(1000))  {TOTAL}", "computed values"),
     "many computed weights": (6, f"{FRESH_CONSTANTS}  {TOTAL}", "weights and indices"),
 }
@@ -129,10 +131,10 @@ def test_the_multiplications_of_a_node(op, attributes, inputs, result, multiplic
 
 
 def test_work_at_a_limit_passes_and_one_more_does_not():
-    most = Work().plus(Work(limits.COMPUTED_VALUES, limits.MULTIPLICATIONS))
+    most = Work(limits.COMPUTED_VALUES, limits.MULTIPLICATIONS).checked()
     for more, what in ((Work(1, 0), "1,073,741,825 computed values"), (Work(0, 1), "68,719,476,737 multiplications")):
         with pytest.raises(LimitError, match=what):
-            most.plus(more)
+            most.plus(more).checked()
 
 
 def test_a_huge_output_that_is_not_played_does_no_harm(tmp_path):
@@ -148,14 +150,23 @@ def test_a_tensor_may_be_as_large_as_the_weights(tmp_path, monkeypatch):
         adapt_graph(graph_of((1, 6), "y = Tile(x, I(50,1))"), tmp_path / "out.onnx")
 
 
+def test_more_weights_allow_more_work(tmp_path, monkeypatch):
+    """Both policies compute 1,200 values and a few more."""
+    monkeypatch.setattr(limits, "COMPUTED_VALUES", 8000)
+    monkeypatch.setattr(limits, "WEIGHTS_PER_EIGHTH", 3600)
+    with pytest.raises(LimitError, match="past the limit of 1,000 for a policy with so few weights"):
+        adapt_graph(graph_of((1, 6), f"t = Tile(x, I(1,100))  z = Tanh(t)  {TOTAL}"), tmp_path / "out.onnx")
+    assert_same(graph_of((1, 6), f"t = Gemm(x, W(6,600))  z = Tanh(t)  {TOTAL}"), tmp_path / "out.onnx")
+
+
 def test_the_result_keeps_to_the_limits_too(tmp_path, monkeypatch):
     """CumSum needs no multiplication in the source, and becomes a Gemm."""
     monkeypatch.setattr(limits, "MULTIPLICATIONS", 35)
-    with pytest.raises(LimitError, match="as it is written for Unity: one decision needs 36 multiplications"):
+    with pytest.raises(LimitError, match="as it is written for Unity: in all, one decision needs 36 multiplications"):
         adapt_graph(graph_of((1, 6), "y = CumSum(x, i(1))"), tmp_path / "out.onnx")
 
 
-@pytest.mark.parametrize(("limit", "most"), [("MULTIPLICATIONS", 1000), ("PROOF_VALUES", 10_000)])
+@pytest.mark.parametrize(("limit", "most"), [("MULTIPLICATIONS", 3900), ("PROOF_VALUES", 20_000)])
 def test_a_long_history_counts_for_each_decision_of_the_proof(limit, most, tmp_path, monkeypatch):
     def adapt_with(frames):
         spec = {"inputs": {"x": {"from": "obs_0", "then": [{"history": frames}]}}, "actions": {"continuous": {}}}
@@ -163,8 +174,8 @@ def test_a_long_history_counts_for_each_decision_of_the_proof(limit, most, tmp_p
         return adapt(graph_of((1, 120), "y = Gemm(x, W(120,4))"), tmp_path / "out.onnx", spec)
 
     monkeypatch.setattr(limits, limit, most)
-    with pytest.raises(LimitError, match=r"its 248 decisions need .* fewer frames"):
-        adapt_with(60)
+    with pytest.raises(LimitError, match=r"its 488 decisions need .* fewer frames"):
+        adapt_with(120)
     adapt_with(2)
     assert (tmp_path / "out.onnx").exists()
 

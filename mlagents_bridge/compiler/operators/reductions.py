@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..core import check_size
 from ...graph.work import Work
+from ..core import check_size
 from ..trace import rows
 from ..trace.formulas import clip, divide_integers, log, one_hot, sqrt, truncate, where
 from ..trace.values import Traced, Value, broadcast, integers, moveaxis, stack
@@ -81,7 +81,7 @@ def top_k(
     if not 0 < count <= table.shape[-1]:
         raise ValueError(f"it takes {count} of {table.shape[-1]} values")
     node.expect(_NODES_PER_RANK * count)
-    node.trace.work.plus(Work(_PASSES_PER_RANK * table.size), times=count)  # refuse too much before the first rank
+    node.trace.work.plus(Work(_PASSES_PER_RANK * table.size), count).checked(when="with this node")
     rest, values, places = clip(scores, -1e37, 1e37) if count > 1 else scores, [], []
     for _ in range(count):
         places.append(rows.argmax(rest))

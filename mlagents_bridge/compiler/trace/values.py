@@ -123,7 +123,7 @@ class Trace:
         if node.op in MOVES:
             return Traced(self, node.move([self.value(operand).ids for operand in node.operands]))
         if node not in self._numbers:
-            self.work = self.work.plus(Work(node.size))
+            self.work = self.work.plus(Work(node.size)).checked()
             self._numbers[node] = len(self.owners)
             self.owners.append(node)
         return Traced(self, _ids(self._numbers[node], node.size).reshape(node.shape))
