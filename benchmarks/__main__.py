@@ -6,19 +6,21 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from . import models, operators, recording, scaling, scene, startup
+from . import large, models, recording, scaling, scene, startup
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-parser.add_argument("data", type=Path, help="the acceptance data: a folder that holds prefabs/, corpus/ and public/")
 parser.add_argument(
-    "--only", action="append", choices=["models", "operators", "corpus", "startup", "scaling", "recording", "scene"]
+    "data", type=Path, help="the acceptance data: a folder that has large.py, prefabs/, corpus/ and public/"
+)
+parser.add_argument(
+    "--only", action="append", choices=["large", "models", "corpus", "startup", "scaling", "recording", "scene"]
 )
 args = parser.parse_args()
 
 with tempfile.TemporaryDirectory() as folder:
     parts = {
+        "large": lambda: large.measure(args.data, Path(folder)),
         "models": lambda: models.against_originals(args.data, Path(folder)),
-        "operators": lambda: operators.measure(args.data, Path(folder)),
         "corpus": lambda: models.against_bare_actors(args.data, Path(folder)),
         "startup": lambda: startup.measure(args.data, Path(folder)),
         "scaling": lambda: scaling.measure(Path(folder)),

@@ -37,7 +37,7 @@ def against_originals(data: Path, scratch: Path) -> list[list[str]]:
         theirs = computing_nodes(original)
         nodes = [f"{mine / theirs:.2f} ({mine}/{theirs})" for mine in map(computing_nodes, (sampling, greedy))]
         ratios = [
-            _time_ratios([Player(original, n), Player(sampling, n), Player(sampling, n, True), Player(greedy, n)])
+            time_ratios([Player(original, n), Player(sampling, n), Player(sampling, n, True), Player(greedy, n)])
             for n in AGENTS
         ]
         cells = [", ".join(f"{ratio:.2f}" for ratio in column) for column in zip(*ratios, strict=True)]
@@ -48,14 +48,16 @@ def against_originals(data: Path, scratch: Path) -> list[list[str]]:
 class Player:
     """One decision. With `fills`, drawing `epsilon` is timed too: ML-Agents does that, outside the model."""
 
-    def __init__(self, path: Path, agents: int, fills: bool = False, profile: Path | None = None) -> None:
+    def __init__(self, path: Path, agents: int, fills: bool = False) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = 1, 4
-        options.enable_profiling, options.profile_file_prefix = profile is not None, str(profile)
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         self.session, self.random = onnxruntime.InferenceSession(str(path), options), np.random.default_rng(0)
         shapes = {port.name: (agents, *port.shape[1:]) for port in self.session.get_inputs()}
         self.feeds = {name: self.random.random(shape, np.float32) for name, shape in shapes.items()}
+        for port in self.session.get_inputs():
+            if port.type == "tensor(int64)":
+                self.feeds[port.name] = np.rint(self.feeds[port.name]).astype(np.int64)
         if "action_masks" in self.feeds:
             self.feeds["action_masks"].fill(1)
         self.noise = self.feeds["epsilon"] if fills else None
@@ -70,7 +72,7 @@ class Player:
         return (time.process_time() - start) / decisions
 
 
-def _time_ratios(players: list[Player]) -> list[float]:
+def time_ratios(players: list[Player]) -> list[float]:
     """Each later player's time over the first one's. They take turns, so that all meet the same load."""
     warm = [min(player.seconds(1) for _ in range(3)) for player in players]
     decisions = max(1, int(0.01 / max(warm[0], 1e-5)))

@@ -45,8 +45,8 @@ class Cost(NamedTuple):
         return _VALUE_COST * self.work.values + self.work.multiplications
 
 
-class Entry(NamedTuple):
-    """One node of the source in one walk: its own cost, the core nodes made for it, and the forms that it was denied."""
+class LayerCost(NamedTuple):
+    """One node of the source in one walk: its own cost, the core nodes made for it, and the forms it was denied."""
 
     node: onnx.NodeProto
     cost: Cost
@@ -63,7 +63,7 @@ class MeteredInterpreter(Interpreter):
 
     def __init__(self, trace: Trace, model: Model, rows: int, noisy: bool, progress: Progress | None = None) -> None:
         super().__init__(trace, model, rows, noisy, progress)
-        self.entries: list[Entry] = []
+        self.entries: list[LayerCost] = []
 
     def _outer_step(self, node: onnx.NodeProto, scope: Scope, outputs: Sequence[str]) -> None:
         core = self._trace.core
@@ -71,7 +71,7 @@ class MeteredInterpreter(Interpreter):
         super()._outer_step(node, scope, outputs)
         work = Work(self.work.values - before.values, self.work.multiplications - before.multiplications)
         size = sum(x.nbytes for name in node.input if isinstance(x := scope.get(name), np.ndarray))
-        self.entries.append(Entry(node, Cost(size, work), slice(made, len(core.made)), core.missed[missed:]))
+        self.entries.append(LayerCost(node, Cost(size, work), slice(made, len(core.made)), core.missed[missed:]))
 
 
 def _cost_of(nodes: Iterable[Node]) -> Cost:
@@ -90,7 +90,7 @@ def _file_size(model: Model) -> int:
 class Ledger:
     """`walks` holds the entries of the greedy walk, and those of the noisy one if there was one."""
 
-    def __init__(self, core: CoreBuilder, walks: Sequence[Sequence[Entry]], traced: Iterable[Node]) -> None:
+    def __init__(self, core: CoreBuilder, walks: Sequence[Sequence[LayerCost]], traced: Iterable[Node]) -> None:
         self._core, self._walks, self._live = core, walks, set(in_order(traced))
 
     def notes(self, source: Model, result: Model, outputs: Iterable[Node]) -> Iterator[Finding]:
@@ -105,7 +105,7 @@ class Ledger:
         if self._core.target == "any" and self._core.missed:
             yield from self._cheaper_on_sentis(mine)
 
-    def _made(self, entry: Entry) -> Cost:
+    def _made(self, entry: LayerCost) -> Cost:
         return _cost_of(node for node in self._core.made[entry.made] if node in self._live)
 
     def _source_operations(self) -> int:

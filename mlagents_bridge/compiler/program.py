@@ -16,7 +16,7 @@ from ..spec.plan import Plan, ProofHints
 from ..unity import contract
 from ..unity.targets import Target
 from .actions import DiscreteHead, PolicyOutputs, continuous_draw
-from .costs import Entry, Ledger, MeteredInterpreter
+from .costs import LayerCost, Ledger, MeteredInterpreter
 from .export import export
 from .input_scaling import InputScaling
 from .nodes import Node, in_order, reads_noise
@@ -58,7 +58,7 @@ class _Compilation:
         self._trace = Trace(target)
         self._memory = MemorySlots(self._trace)
         self._observations = PolicyInputs(self._trace, plan, self._memory, target)
-        self._walks: list[list[Entry]] = []
+        self._walks: list[list[LayerCost]] = []
         self._head: DiscreteHead | None = None
         if plan.discrete_head:
             masks = self._observations.by_name[contract.ACTION_MASKS]

@@ -14,7 +14,7 @@ from mlagents_bridge.compiler.trace.formulas import erf
 from mlagents_bridge.compiler.trace.values import Trace
 from tests.compiler.harness import assert_same, graph_of
 from tests.compiler.random_images import random_image_graph
-from tests.models import normal, run
+from tests.models import normal, operators, run
 
 IMAGE = (1, 4, 6, 7)
 LINEAR = 'y = Resize<mode="linear", coordinate_transformation_mode="{}">(x, "", F(1,1,{}))'
@@ -104,6 +104,33 @@ def test_an_embedding_reads_its_table_directly(tmp_path, body):
     assert (counts["Cast"], counts["Gemm"]) == (1, 0)
 
 
+GELU = "d = Div({0}, f(1.4142135)) e = Erf(d) one = Add(e, f(1)) "
+LAYER = "g = Gemm(x, W(6,5), W(5)) "
+
+
+@pytest.mark.parametrize(
+    ("body", "nodes"),
+    [
+        (LAYER + "a = Gelu(g)", "Gemm Erf Add Mul"),
+        (LAYER + GELU.format("g") + "m = Mul(g, one) a = Mul(m, f(0.5))", "Gemm Erf Add Mul"),
+        (LAYER + GELU.format("g") + "h = Mul(one, f(0.5)) a = Mul(g, h)", "Gemm Erf Add Mul"),
+        (LAYER + GELU.format("g") + "h = Mul(g, f(0.5)) a = Mul(h, one)", "Gemm Erf Add Mul"),
+        (LAYER + "s = Mul(g, f(1.702)) e = Sigmoid(s) a = Mul(g, e)", "Gemm Sigmoid Mul"),
+        (LAYER + "a = LayerNormalization(g, P(5), W(5))", "Gemm Mul ReduceMean Add Sqrt Div"),
+    ],
+)
+def test_the_layers_around_a_gelu_or_a_layer_norm_take_over_its_constants(tmp_path, body, nodes):
+    out = tmp_path / "out.onnx"
+    assert_right(graph_of((1, 6), body + " y = Gemm(a, W(5,2))", 20), out, "sentis")
+    assert operators(out)[:-2] == [*nodes.split(), "Gemm"]
+
+
+def test_a_product_that_sentis_would_take_for_gelu_gets_a_guard(tmp_path):
+    out = tmp_path / "out.onnx"
+    assert_right(graph_of((1, 6), GELU.format("x") + "m = Mul(d, one) y = Mul(m, f(0.5))"), out, "sentis")
+    assert operators(out)[:3] == ["Div", "Max", "Erf"]
+
+
 def test_an_index_past_the_table_reads_its_last_row(tmp_path):
     out, model = tmp_path / "out.onnx", graph_of((1, 2), "i = Cast<to=7>(x) y = Gather(F(1,2,3,4,5,6,7,8), i)")
     spec = {"agent": {"sensors": [[2]]}, "inputs": {"x": "obs_0"}, "actions": {"continuous": {"from": "out"}}}
@@ -115,7 +142,7 @@ def test_a_scale_whose_inverse_falls_short_is_not_left_to_the_engines():
     assert upsample_fits(500, 3) and upsample_fits(1, 41) and not upsample_fits(2, 41)
 
 
-@pytest.mark.parametrize(("target", "missed"), [("any", {"Erf"}), ("barracuda", {"Erf"}), ("sentis", set())])
+@pytest.mark.parametrize(("target", "missed"), [("any", ["Erf"]), ("barracuda", ["Erf"]), ("sentis", [])])
 def test_a_refused_form_is_recorded(target, missed):
     trace = Trace(target)
     erf(trace.input("Input", "x", (1, 3)))
