@@ -43,6 +43,7 @@ def too_many_nodes() -> LimitError:
 class CoreBuilder:
     def __init__(self, target: Target = "any") -> None:
         self.target = target
+        self.stored = 0  # elements of all the constants
         self.missed: list[SentisForm] = []  # what the target sentis would have used
         self.made: list[Node] = []  # in order
         self._nodes: dict[tuple[Any, ...], Node] = {}
@@ -74,6 +75,7 @@ class CoreBuilder:
             if other is array or np.array_equal(other, array):
                 return other
         alike.append(array)
+        self.stored += array.size
         return array
 
     def rebuilt(self, node: Node, inputs: Sequence[Node | np.ndarray]) -> Node:
