@@ -17,7 +17,7 @@ from ..unity import contract
 from ..unity.targets import Target
 from .actions import DiscreteHead, PolicyOutputs, continuous_draw
 from .budget import result_work
-from .costs import Entry, Ledger, MeteredInterpreter
+from .costs import LayerCost, Ledger, MeteredInterpreter
 from .export import export
 from .input_scaling import InputScaling
 from .nodes import Node, in_order, reads_noise
@@ -60,7 +60,7 @@ class _Compilation:
         self._memory = MemorySlots(self._trace)
         self._observations = PolicyInputs(self._trace, plan, self._memory, target)
         self._source_work = Work()
-        self._walks: list[list[Entry]] = []
+        self._walks: list[list[LayerCost]] = []
         self._head: DiscreteHead | None = None
         if plan.discrete_head:
             masks = self._observations.by_name[contract.ACTION_MASKS]
