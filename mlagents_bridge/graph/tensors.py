@@ -215,4 +215,4 @@ def _extent(tensor: TensorProto, label: str, path: Path, files: dict[str, Path])
 
 def stored_elements(proto: onnx.ModelProto) -> int:
     """How many numbers the model's initializers and Constant nodes hold."""
-    return sum(math.prod(tensor.dims) for _, tensor in all_tensors(proto))
+    return sum(max(math.prod(tensor.dims), 0) for _, tensor in all_tensors(proto))
