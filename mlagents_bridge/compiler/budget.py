@@ -39,6 +39,7 @@ class Budget:
         self._stored = stored_elements(model.proto) + sum(array.size for array in model.weights.values())
         self._scale = min((1 + self._stored / limits.WEIGHTS_PER_EIGHTH) / 8, 1)  # or a tiny file could take minutes
         self._next_look = _FIRST_LOOK
+        self._seen: set[tuple[Any, ...]] = set()  # operators with the shapes of their inputs, since layers repeat
 
     def look_ahead(self, nodes: Sequence[onnx.NodeProto], start: int, scope: Mapping[str, Any]) -> None:
         """Count the nodes from `start` on, whenever the work has doubled. More shapes may be known each time."""
@@ -48,9 +49,13 @@ class Budget:
 
     def before(self, node: onnx.NodeProto, scope: Mapping[str, Any]) -> None:
         """Refuse a node that is too much by itself."""
-        sizes = (getattr(scope.get(name), "size", 1) or 1 for name in node.input)
-        is_small = node.op_type in _BOUNDED and math.prod(sizes) <= limits.LAYER_ELEMENTS
-        if not is_small and node.op_type not in _NOT_INFERRED:
+        if node.op_type in _BOUNDED:
+            shapes = [getattr(scope.get(name), "shape", ()) for name in node.input]
+            kind = (node.op_type, *shapes)
+            if kind in self._seen or math.prod(size or 1 for x in shapes for size in x) <= limits.LAYER_ELEMENTS:
+                return
+            self._seen.add(kind)
+        if node.op_type not in _NOT_INFERRED:
             self._foresee([node], scope)
 
     def after(self, node: onnx.NodeProto, scope: Mapping[str, Any], results: Sequence[Any]) -> None:
