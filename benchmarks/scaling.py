@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import gc
 import json
 import math
 import subprocess
 import sys
+import time
+import timeit
 from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -15,13 +19,14 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from mlagents_bridge import adapt
 from mlagents_bridge.graph.tensors import stored_elements
 from mlagents_bridge.graph.work import Work, count_work
 from mlagents_bridge.lint.model_view.graph import Graph
 
 from .processes import ADAPT, Cost, cost
 
-ROUNDS = 5
+ROUNDS = 3
 AGENTS = 4  # the fewest that the proof plays together
 LARGE = (
     "convnext-tiny-224",
@@ -116,10 +121,11 @@ def _large(data: Path, scratch: Path, names: Sequence[str]) -> list[Policy]:
     return [Policy(scratch / name / "policy.onnx", scratch / name / "spec.yaml") for name in names]
 
 
-def _fastest(policies: Sequence[Policy]) -> list[Cost]:
-    """They take turns, to meet the same load."""
-    rounds = [[policy.adapted() for policy in policies] for _ in range(ROUNDS)]
-    return [min(costs, key=lambda each: each.cpu_seconds) for costs in zip(*rounds, strict=True)]
+def _seconds(policies: Sequence[Policy]) -> list[float]:
+    """The fastest call of `adapt` for each, which leaves start-up out. They take turns, to meet the same load."""
+    calls = [partial(adapt, each.path, each.path.with_name("out.onnx"), each.spec) for each in policies]
+    rounds = [[timeit.timeit(call, gc.enable, time.process_time, 1) for call in calls] for _ in range(ROUNDS)]
+    return [min(times) for times in zip(*rounds, strict=True)]
 
 
 def growth(data: Path, scratch: Path) -> list[list[str]]:
@@ -134,11 +140,11 @@ def growth(data: Path, scratch: Path) -> list[list[str]]:
     }
     for name, make in cases.items():
         pair = make()
-        base, *costs = _fastest([idle, *pair])
+        base, *costs = (policy.adapted() for policy in (idle, *pair))
         figures = (
             [policy.sizes()[0].multiplications for policy in pair],
             [json.JSONDecoder().raw_decode(each.output)[0]["decisions_compared"] for each in costs],
-            [each.cpu_seconds - base.cpu_seconds for each in costs],
+            _seconds(pair),
             [each.megabytes - base.megabytes for each in costs],
         )
         whole = f"{costs[1].cpu_seconds:.1f} s and {costs[0].cpu_seconds:.1f} s"

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import gc
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -43,6 +45,7 @@ if TYPE_CHECKING:
     from ..verify.recording.reading import Recording
 
 _LARGE_FILE = 10_000_000  # bytes
+_YOUNG_OBJECTS = 200_000  # that may be made between two collections of garbage
 _STRICT = "Nothing was written, because --strict allows no warning."
 
 
@@ -79,7 +82,22 @@ def adapt(
     A refusal raises BridgeError and leaves `out` as it was.
     """
     options = read_options(spec, agent, behavior, target, sample, robot)
-    return run_adapt(source, out, options, Checks(against, strict, html))
+    with _fewer_collections():
+        return run_adapt(source, out, options, Checks(against, strict, html))
+
+
+@contextmanager
+def _fewer_collections() -> Iterator[None]:
+    """As in the command. A graph has many objects and few cycles, and a full collection visits every one."""
+    first, *others = gc.get_threshold()
+    if not 0 < first < _YOUNG_OBJECTS:  # the caller's own choice, or that of a call in another thread
+        yield
+        return
+    gc.set_threshold(_YOUNG_OBJECTS, *others)
+    try:
+        yield
+    finally:
+        gc.set_threshold(first, *others)
 
 
 def run_adapt(

@@ -1,5 +1,6 @@
 """The limits on total work. Each tiny file here would stall the tool or exhaust its memory if it were not refused."""
 
+import gc
 import json
 import re
 import subprocess
@@ -192,3 +193,10 @@ def test_agents_that_are_played_in_groups_give_the_same_proof(tmp_path, monkeypa
     monkeypatch.setattr(proof.ResultPlayer, "play", lambda self, x: batches.append(x.agents) or play(self, x))
     assert adapt(model, tmp_path / "out.onnx", spec).to_dict() == together.to_dict()
     assert batches == [4] * 8 + [1]
+
+
+def test_adapt_leaves_the_garbage_collector_as_it_was_even_after_a_refusal(tmp_path):
+    before = gc.get_threshold()
+    with pytest.raises(LimitError):
+        adapt_graph(graph_of((1, 6), "y = Tile(x, I(8000,1000))"), tmp_path / "out.onnx")
+    assert gc.get_threshold() == before
