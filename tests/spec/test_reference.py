@@ -52,7 +52,14 @@ def test_every_key_and_word_is_in_the_reference():
         ("An ONNX file with its external weight files", limits.MODEL_BYTES),
         ("Nodes", limits.NODES),
         ("Iterations", limits.LOOP_TRIPS),
-        ("Elements of one computed tensor", limits.TENSOR_ELEMENTS),
+        ("Values in all sensors", limits.OBSERVED_VALUES),
+        ("Elements of one node's result", limits.LAYER_ELEMENTS),
+        ("Values that all nodes compute", limits.COMPUTED_VALUES),
+        ("Multiplications", limits.MULTIPLICATIONS),
+        ("Computed values that are in use", limits.HELD_VALUES),
+        ("Weights and indices", limits.ADDED_VALUES),
+        ("Elements of a table", limits.TENSOR_ELEMENTS),
+        ("Observations and inputs", limits.PROOF_VALUES),
         ("Levels of nesting", limits.NESTING),
         ("Names, sizes", limits.MODEL_FIELDS),
         ("Integers", limits.TENSOR_ELEMENTS),
@@ -65,5 +72,5 @@ def test_every_key_and_word_is_in_the_reference():
     ],
 )
 def test_the_stated_limit_is_the_real_one(row, limit):
-    found = re.search(rf"\| {row}.*\| ([0-9,]+)( MiB)? \|", (DOCS / "limits.md").read_text(encoding="utf-8"))
+    found = re.search(rf"\| {row}[^|]*\| ([0-9,]+)( MiB)? \|", (DOCS / "limits.md").read_text(encoding="utf-8"))
     assert int(found[1].replace(",", "")) * (1024**2 if found[2] else 1) == limit
