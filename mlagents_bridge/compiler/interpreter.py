@@ -10,15 +10,17 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper, shape_inference
+from onnx import numpy_helper
 
 from .. import limits
 from ..errors import CompileError, LimitError
 from ..graph.model import Model, all_nodes, subgraphs
 from ..graph.pruning import evaluate, needed_nodes, reads
+from ..graph.work import Work, at_node
 from ..report import Progress
 from ..text import listed, plain, quoted
-from .core import check_size, too_many_nodes
+from .budget import Budget
+from .core import too_many_nodes
 from .operators import boolean_masks
 from .operators.registry import Operator, SourceNode, find
 from .trace.values import Trace, Unsupported, Value
@@ -28,7 +30,6 @@ _SHOWN = 5  # nodes named for each reason
 _MISFITS = (ValueError, IndexError, TypeError, KeyError, AttributeError, ArithmeticError)  # numpy, on a broken graph
 _NO_FIXED_SIZE = f"the size of its result depends on a boolean mask. {boolean_masks.WAY_OUT}"
 _SIZED_BY_VALUES = ("NonMaxSuppression", "Unique")
-_SMALL = 64  # an input that sets a size has no more elements than this
 
 
 @dataclass(frozen=True)
@@ -47,9 +48,15 @@ class Interpreter:
         self.refusals: dict[tuple[str, str], dict[str, None]] = {}  # operator and reason: the nodes
         self._trace, self._model, self._progress = trace, model, progress
         self._opset = model.opset
-        self._source_node = partial(SourceNode, trace, opset=self._opset, rows=rows, noisy=noisy, expect=self._expect)
+        self._source_node = partial(SourceNode, trace, opset=self._opset, rows=rows, noisy=noisy)
+        self._budget = Budget(trace, model)
         self._steps = 0  # nodes walked so far
         self._repeats = 1  # how often the loops around the present node will come back to it
+
+    @property
+    def work(self) -> Work:
+        """Of the nodes walked so far."""
+        return self._budget.spent
 
     def run(self, inputs: Mapping[str, Value], outputs: Sequence[str]) -> dict[str, Any]:
         """The value of each of `outputs`, or RefusedTensor. Only the nodes that they need are looked at."""
@@ -58,6 +65,7 @@ class Interpreter:
         last_read = {name: i for i, node in enumerate(nodes) for name in reads(node)}
         with np.errstate(all="ignore"):
             for i, node in enumerate(nodes):
+                self._budget.look_ahead(nodes, i, scope)
                 self._outer_step(node, scope, outputs)
                 for name in node.input:  # an image's ids are large, so let go of them
                     if last_read.get(name) == i and name not in outputs:
@@ -86,8 +94,7 @@ class Interpreter:
         except (LimitError, MemoryError) as error:
             if not isinstance(error, LimitError):
                 error = LimitError("its tensors do not fit in memory.", fix="Make this layer smaller.")
-            place = f"{plain(node.op_type)}, node {quoted(_label(node))}"
-            raise LimitError(error.problem, place=place, fix=error.fix) from None
+            raise at_node(error, node) from None
         for name in node.output:
             if isinstance(scope[name], boolean_masks.MaskedRows) and name in outputs:
                 masks = [each for each in needed_nodes(self._model.proto.graph, [name]) if each.op_type == "NonZero"]
@@ -98,7 +105,9 @@ class Interpreter:
         self._steps += 1
         results: Sequence[Any] = []
         try:
+            self._budget.before(node, scope)
             results = self._results(node, scope, inner)
+            self._budget.after(node, scope, results)
             if any(name in self._names_read for name in node.output[len(results) :]):
                 raise Unsupported(f"only its first {len(results)} of {len(node.output)} outputs can be computed")
         except Unsupported as reason:
@@ -135,7 +144,8 @@ class Interpreter:
         settings = {attribute.name: _setting(attribute) for attribute in node.attribute}
         if "node" in operator.parameters:
             name = None if inner else node.output[0]
-            settings["node"] = self._source_node(name, list(node.output), run=partial(self._run_subgraph, scope))
+            run = partial(self._run_subgraph, scope)  # stored on `self`, it would make a cycle that keeps the trace
+            settings["node"] = self._source_node(name, list(node.output), run=run, expect=self._expect)
         while inputs and inputs[-1] is None and node.op_type != "Loop":
             inputs.pop()
         if boolean_masks.involves_mask(node.op_type, inputs, self._trace):
@@ -158,10 +168,13 @@ class Interpreter:
         nodes = needed_nodes(graph, outputs)
         self._steps += 1  # a body may have no nodes at all
         self._repeats *= repeats
+        spent = self.work
         try:
             self._expect(len(nodes) + 1)
-            for node in nodes:
+            for i, node in enumerate(nodes):
+                self._budget.look_ahead(nodes, i, scope)
                 self._step(node, scope, inner=True)
+            self._budget.repeat(spent, repeats - 1)
         finally:
             self._repeats //= repeats
         results = [scope[name] for name in outputs]
@@ -202,25 +215,7 @@ def _why_unknown(node: onnx.NodeProto) -> str:
 
 def _fold(node: onnx.NodeProto, inputs: Sequence[Any], opset: int) -> list[np.ndarray]:
     """An operator that has no function here can still be computed by onnxruntime, if its inputs are constants."""
-    if _is_standard(node) and inputs and all(x is None or isinstance(x, np.ndarray) for x in inputs):
-        for shape in _result_shapes(node, inputs, opset):
-            check_size(shape)
-        if (results := evaluate(node, inputs, opset)) is not None:
-            return results
+    is_constant = inputs and all(x is None or isinstance(x, np.ndarray) for x in inputs)
+    if _is_standard(node) and is_constant and (results := evaluate(node, inputs, opset)) is not None:
+        return results
     raise Unsupported(_why_unknown(node))
-
-
-def _result_shapes(node: onnx.NodeProto, inputs: Sequence[Any], opset: int) -> list[list[int]]:
-    """The shapes that onnx can infer without running the node. An unknown size is 0."""
-    given = {name: x for name, x in zip(node.input, inputs, strict=True) if x is not None}
-    types = {
-        name: helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
-        for name, x in given.items()
-    }
-    small = {name: numpy_helper.from_array(x, name) for name, x in given.items() if x.size <= _SMALL}
-    try:
-        schema = onnx.defs.get_schema(node.op_type, opset)
-        results = shape_inference.infer_node_outputs(schema, node, {"": onnx.TypeProto(), **types}, small)
-    except (onnx.defs.SchemaError, onnx.checker.ValidationError, shape_inference.InferenceError):
-        return []
-    return [[dim.dim_value for dim in result.tensor_type.shape.dim] for result in results.values()]

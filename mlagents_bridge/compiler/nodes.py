@@ -12,7 +12,7 @@ import numpy as np
 
 ARITHMETIC = frozenset({"Add", "Sub", "Mul", "Div"})
 COMMUTATIVE = frozenset({"Add", "Mul", "Min", "Max"})
-LAYERS = frozenset({"Gemm", "Conv", "MatMul"})
+LAYERS = frozenset({"Gemm", "Conv", "MatMul", "Lookup"})  # a Lookup is exported as Reshape, Cast and Gather
 MOVES = frozenset({"Reshape", "Slice", "Gather", "Concat"})
 
 # What each elementwise core operator computes, for when all its operands are constants.
@@ -21,6 +21,7 @@ ELEMENTWISE: dict[str, Any] = {
     "Min": np.minimum, "Max": np.maximum, "Neg": np.negative, "Abs": np.abs, "Sign": np.sign,
     "Floor": np.floor, "Ceil": np.ceil, "Exp": np.exp, "Log": np.log, "Sqrt": np.sqrt, "Tanh": np.tanh,
     "Sin": np.sin, "Cos": np.cos, "Tan": np.tan, "Asin": np.arcsin, "Acos": np.arccos, "Atan": np.arctan,
+    "Erf": np.vectorize(math.erf, otypes=[float]),
     "Reciprocal": lambda x: 1 / x,
     "Relu": lambda x: np.maximum(x, 0),
     "Sigmoid": lambda x: 1 / (1 + np.exp(-x)),
@@ -32,7 +33,7 @@ ELEMENTWISE: dict[str, Any] = {
     "Greater": np.greater,
     "Where": np.where,
 }  # fmt: skip
-_BOUNDED = ("Clip", "Sigmoid", "Tanh", "Sign", "Greater", "Softmax")
+_BOUNDED = ("Clip", "Sigmoid", "Tanh", "Erf", "Sign", "Greater", "Softmax")
 _MAY_MAKE_NAN = ("Reciprocal", "Sqrt", "Pow", "Asin", "Acos")
 
 
@@ -77,6 +78,12 @@ class Node:
         if self.op == "Reshape":
             return arrays[0].reshape(self.shape)
         return np.concatenate(arrays, 1) if self.op == "Concat" else arrays[0][:, self.columns]
+
+
+def swap_shapes(step: tuple[int, int, int]) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """The shapes before and after the Transpose that makes one step of a Swap."""
+    a, b, c = step
+    return ((-1, a, b), (-1, b, a)) if c == 1 else ((-1, a, b, c), (-1, b, a, c))
 
 
 def in_order(roots: Iterable[Node]) -> Iterator[Node]:
@@ -154,7 +161,7 @@ class Hazards:
 
     def _of_node(self, node: Node) -> Hazard:
         if node.op in LAYERS:  # if a layer is fed an infinity or a NaN, the source has no answer either
-            return self._of(node.constants[1]) if node.constants else Hazard.NONE
+            return self._of(node.constants[-1]) if node.constants else Hazard.NONE
         if node.op == "Log":
             return Hazard.NAN | Hazard.INFINITY
         hazard = Hazard.NONE

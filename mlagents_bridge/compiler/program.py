@@ -9,15 +9,17 @@ import numpy as np
 
 from ..errors import CompileError
 from ..graph.model import Model
+from ..graph.work import Work
 from ..report import Finding, Progress, note, warning
 from ..spec.model import PREVIOUS_ACTION, EpisodeTime
 from ..spec.plan import Plan, ProofHints
 from ..unity import contract
 from ..unity.targets import Target
 from .actions import DiscreteHead, PolicyOutputs, continuous_draw
+from .budget import result_work
+from .costs import LayerCost, Ledger, MeteredInterpreter
 from .export import export
 from .input_scaling import InputScaling
-from .interpreter import Interpreter
 from .nodes import Node, in_order, reads_noise
 from .observations import MemorySlots, PolicyInputs
 from .passes import optimize
@@ -34,6 +36,7 @@ class Compiled(NamedTuple):
     memory: list[tuple[str, int]]  # each slot's name and size, in order
     pixel_scales: dict[int, float]  # for each image sensor, the factor between it and the first layer
     findings: tuple[Finding, ...]
+    costs: tuple[Finding, ...] = ()  # notes on the result's size and speed
 
 
 def compile_policy(source: Model, plan: Plan, target: Target, progress: Progress | None = None) -> Compiled:
@@ -53,9 +56,11 @@ def compile_policy(source: Model, plan: Plan, target: Target, progress: Progress
 class _Compilation:
     def __init__(self, source: Model, plan: Plan, target: Target, progress: Progress | None) -> None:
         self._source, self._plan, self._progress = source, plan, progress
-        self._trace = Trace()
+        self._trace = Trace(target)
         self._memory = MemorySlots(self._trace)
         self._observations = PolicyInputs(self._trace, plan, self._memory, target)
+        self._source_work = Work()
+        self._walks: list[list[LayerCost]] = []
         self._head: DiscreteHead | None = None
         if plan.discrete_head:
             masks = self._observations.by_name[contract.ACTION_MASKS]
@@ -83,10 +88,13 @@ class _Compilation:
         if slots and not _reads_memory(optimized):  # the passes can find that no value of it reaches an action
             del optimized[contract.RECURRENT_OUT]
             slots = {}
+        work = Work(*map(max, self._source_work, result_work(optimized.values())))
         model = export(optimized, self._observations.declared, self._plan)
         known_scales = {i: scale for i, scale in scales.items() if scale is not None}
         memory = self._memory.names(slots)
-        return Compiled(model, hints._replace(memory=tuple(name for name, _ in memory)), memory, known_scales, findings)
+        hints = hints._replace(memory=tuple(name for name, _ in memory), **work._asdict())
+        costs = Ledger(self._trace.core, self._walks, outputs.values()).notes(self._source, model, optimized.values())
+        return Compiled(model, hints, memory, known_scales, findings, tuple(costs))
 
     def _actions(self) -> dict[str, Node]:
         """The policy is walked once without noise, and again with it. What the walks have in common is shared."""
@@ -98,9 +106,11 @@ class _Compilation:
         return {**self._continuous(greedy, noisy), **(self._head.outputs(greedy, noisy) if self._head else {})}
 
     def _walk(self, noisy: bool) -> PolicyOutputs:
-        interpreter = Interpreter(self._trace, self._source, self._plan.rows, noisy, self._progress)
+        interpreter = MeteredInterpreter(self._trace, self._source, self._plan.rows, noisy, self._progress)
         values = interpreter.run(self._observations.inputs(noisy), self._plan.outputs())
         interpreter.refuse_if_needed()
+        self._source_work = interpreter.work
+        self._walks.append(interpreter.entries)
         return PolicyOutputs(values, self._plan.rows)
 
     def _continuous(self, greedy: PolicyOutputs, noisy: PolicyOutputs) -> dict[str, Node]:

@@ -9,6 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .. import limits
+from ..errors import LimitError
+from ..graph.work import Work
 from ..spec.model import EpisodeTime
 from ..spec.plan import Plan, ProofHints, Range
 from ..spec.steps import History
@@ -17,6 +20,7 @@ from ..unity import contract
 _LONGEST = 130  # decisions; a longer history is proved on its newest frames
 # Wide observations reach the clips. Calm ones keep a steep policy off its bounds, where any error would be hidden.
 _WIDTHS = (1, 0.3, 3, 0.05, 1, 0.15, 1, 3)
+_ACTION_COPIES = 8  # the proof keeps each action in several forms, from both models
 _STEP = 1e-3  # of an observation's spread: large enough to change how sums are rounded, and too small to show a curve
 
 
@@ -88,6 +92,7 @@ def make_decisions(
     steps = min(max([4, *frames]) + 2, _LONGEST) if hints.memory else 1
     size = sum(math.prod(shape) for shape in plan.sensors)
     agents = _agents(size, steps)
+    _check_size(plan, hints, size, steps * agents)
     sensors = [
         random_sensor(random, (steps, agents, *shape), limits, positive)
         for shape, limits in zip(plan.sensors, hints.ranges, strict=True)
@@ -104,6 +109,20 @@ def make_decisions(
     width = max((columns.stop for columns in hints.noise.values()), default=0)
     epsilon = random.normal((steps, agents, width)).astype(np.float32)
     return Decisions(tuple(sensors), random_masks(random, steps, agents, plan.branches), epsilon, positive)
+
+
+def _check_size(plan: Plan, hints: ProofHints, observed: int, decisions: int) -> None:
+    """The proof computes every decision, and keeps its observations, inputs and actions."""
+    excess = Work(decisions * hints.values, decisions * hints.multiplications).excess(limits.PROOF_DECISIONS)
+    inputs, actions = sum(binding.size for binding in plan.bindings.values()), plan.raw_actions + sum(plan.choices)
+    if (kept := decisions * (observed + inputs + _ACTION_COPIES * actions)) > limits.PROOF_VALUES:
+        excess = f"{kept:,} stored values, which is past the limit of {limits.PROOF_VALUES:,}"
+    if excess:
+        raise LimitError(
+            f"its {decisions} decisions need {excess}.",
+            place="The comparison with the source",
+            fix="Use smaller sensors or layers, fewer actions, or fewer frames in `history`.",
+        )
 
 
 def _agents(size: int, steps: int) -> int:

@@ -1,5 +1,6 @@
 """A tiny file that asks for too much is refused under a 2 GiB memory cap, before the work is done."""
 
+import re
 import subprocess
 import sys
 
@@ -25,7 +26,7 @@ for path in sys.argv[1:]:
     except LimitError as error:
         print(f"{time.process_time() - start:.2f} s: {error}")
 """
-ELEMENTS, TRIPS, NODES = "67,108,864 elements", "4,096", "100,000 nodes"
+ELEMENTS, TRIPS, NODES = "(67,108,864|16,777,216) elements", "4,096", "100,000 nodes"
 IMAGE = "p = Reshape(x, I(1,1,2,3))"
 LONG = "a = Reshape(x, I(1,6))  w = Tile(a, I(1,10000))"
 
@@ -71,11 +72,14 @@ CASES = {
     "Resize": (f"{IMAGE}  y = Resize(p, , F(1,1,1e5,1e5))", ELEMENTS),
     "Conv": (f"{IMAGE}  y = Conv<pads=[99999,99999,0,0]>(p, W(1,1,2,2))", ELEMENTS),
     "ConvTranspose": (f"{IMAGE}  y = ConvTranspose<strides=[99999,99999]>(p, W(1,1,2,2))", ELEMENTS),
-    "MaxPool": (f"{IMAGE}  y = MaxPool<kernel_shape=[99999,99998], pads=[99997,99997,0,0]>(p)", ELEMENTS),
+    "MaxPool": (
+        f"{IMAGE}  y = MaxPool<kernel_shape=[99999,99998], pads=[99997,99997,0,0]>(p)",
+        "[0-9,]+ for a policy with so few weights",
+    ),
     "DFT": ("u = Unsqueeze(x, I(2))  y = DFT(u, i(1e9))", ELEMENTS),
     "an operator left to onnxruntime": ("w = HannWindow(i(1e9))  y = Mul(x, w)", ELEMENTS),
-    "doubling": (loop(1, "i(40)", "x", "y", "g1 = Concat<axis=0>(h1, h1)"), ELEMENTS),
-    "collecting": (loop(1, "i(4000)", "x", "l, y", "g1 = Identity(h1)  o1 = Tile(h1, I(1,1e5))", True), ELEMENTS),
+    "doubling": (loop(1, "i(23)", "x", "y", "g1 = Concat<axis=0>(h1, h1)"), ELEMENTS),
+    "collecting": (loop(1, "i(4000)", "x", "l, y", "g1 = Identity(h1)  o1 = Tile(h1, I(1,5e3))", True), ELEMENTS),
     "Loop": (loop(1, "i(1e9)", "x", "y"), TRIPS),
     "LSTM": (lstm(5000), TRIPS),
     "two nested Loops": (nested(2, 4000), NODES),
@@ -97,7 +101,7 @@ def test_past_each_limit_a_policy_is_refused(tmp_path):
     print(done.stdout)
     assert done.returncode == 0, done.stderr
     for (name, (_, limit)), message in zip(CASES.items(), done.stdout.splitlines(), strict=True):
-        assert f"past the limit of {limit}" in message and ', node "' in message, name
+        assert re.search(f"past the limit of {limit}", message) and ', node "' in message, name
 
 
 def test_running_out_of_memory_names_the_node(tmp_path, monkeypatch):

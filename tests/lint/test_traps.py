@@ -16,6 +16,7 @@ CONV = "t = Conv(x, w3x2x2x2, w3) "
 BATCH = "s = Shape(x) b = Gather(s, i0) shape = Concat<axis=0>(b, im1) "
 STEP = "u = Reshape(x, i1_m1_4) "
 TURN = "a = Transpose<perm=[0,2,1]>(x) "
+ERF = "d = Div(x, f1p41421356) e = Erf(d) a = Add(e, f1) "
 NORM = (
     "m = ReduceMean<axes=[-1]>(x) d = Sub(x, m) p = Pow(d, f2) v = ReduceMean<axes=[-1]>(p) e = Add(v, f0p001) "
     "s = Sqrt(e) q = Div(d, s) "
@@ -112,6 +113,12 @@ TRAPS = [
     ("index", BARRACUDA, "y = Slice(x, i3, i0, i1, im1)"),
     ("index", BARRACUDA, "t = Slice(x, i0, i0, i1) y = Concat<axis=1>(t, x)"),
     ("index", "b3", "y = Slice(x, i0, i4, i1, i3)"),
+    ("window", BARRACUDA, "y = Conv<group=2, pads=[0,1,1,1]>(x, w2x1x3x3, w2)", IMAGE),
+    ("window", BARRACUDA, "y = Conv<dilations=[3,3], pads=[1,1,1,1]>(x, w1x2x3x3, w1)", IMAGE),
+    ("window", BARRACUDA, "y = Conv<pads=[0,2,0,2], strides=[8,8]>(x, w1x2x1x1, w1)", IMAGE),
+    ("node-form", BARRACUDA, 'y = Upsample<mode="linear">(x, k)', {**IMAGE, **OLD, "k": [1, 1, 2, 2]}),
+    ("node-form", "s1", 'y = Pad<mode="edge">(x, i0_0_1_0_0_0_1_0)', IMAGE),
+    ("node-form", "s1", 'y = Pad<mode="reflect", pads=[0,0,1,0,0,0,0,0]>(x)', {**IMAGE, **OLD}),
     ("index", BARRACUDA, "y = Gather<axis=1>(x, im1)"),
     ("index", "b2", "t = ArgMax<axis=1>(x) y = Gather(w4x3, t)"),
     ("index", "b2", "t = ArgMax<axis=1>(x) y = OneHot(t, i4, k)", {"k": [0, 1]}),
@@ -160,6 +167,8 @@ TRAPS = [
     ("outputs-equal", "s2", "t = Add(x, w4) y = Mul(t, f1)", TWO),
     ("fusion", "s1", "t = MatMul(x, w4x3) y = Add(t, f0)", TWO),
     ("outputs-equal", "i4", "t = Reshape(x, im1_2_2) y = Identity(t)", TWO),
+    ("fusion", TO_2_2, ERF + "t = Mul(d, a) y = Mul(t, f0p5)"),
+    ("fusion", TO_2_2, ERF + "t = Mul(x, a) g = Mul(t, f0p5) y = Add(g, e)"),
     ("fusion", TO_2_2, 't = BatchNormalization(x, w2, w2, w2, w2) y = Conv<auto_pad="SAME_UPPER">(t, w3x2x3x3)', IMAGE),
     ("fusion", SENTIS, "t = Transpose(x) y = Transpose(t)"),
     ("fusion", "s1", "a, b = Split<axis=1>(x) p, q = Split<axis=1>(x) y = Sub(a, q)"),
@@ -188,6 +197,9 @@ SAFE = [
     ("y = Softmax<axis=2>(x)", ROWS),
     ("f = Flatten(x) t = Div(f, f255) y = Gemm(t, w12x2, w2)", ROWS),
     (CONV + "r = Reshape(t, im1_60) y = Gemm(r, w60x2, w2)", IMAGE),
+    ("y = Conv<group=2, pads=[1,1,0,1]>(x, w2x1x3x3, w2)", IMAGE),
+    ('y = Pad<mode="edge">(x, i0_0_1_0_0_0_1_1)', IMAGE),
+    ("c = Clip(x, f0, f3) i = Cast<to=7>(c) t = Gather(w4x3, i) y = Reshape(t, im1_12)",),
     ("t = Sub(x, f1) y = Conv<pads=[1,1,1,1]>(t, w3x2x3x3, w3)", IMAGE),
     ("t = Reshape(x, im1_1_1_4) y = Conv(t, w2x1x1x3, w2)",),
     ("t = Reshape(x, im1_2_2_1) y = Conv(t, w2x2x2x1, w2)",),
@@ -213,6 +225,10 @@ def test_a_trap_is_flagged_for_its_engines_alone(row):
 def test_a_safe_form_is_left_alone(row):
     body, options = (*row, {})[:2]
     assert [fault for fault in ModelFaults(build(body, **options)).engine if fault.engines] == []
+
+
+def test_a_true_gelu_is_no_fusion_trap():
+    assert flagged(build(ERF + "t = Mul(x, a) y = Mul(t, f0p5)"), "fusion") == set()
 
 
 def test_repeated_metadata():

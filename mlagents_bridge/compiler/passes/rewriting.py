@@ -9,8 +9,8 @@ import numpy as np
 from ..core import CoreBuilder
 from ..nodes import Node, readers_of
 
-_JUMPS = ("Floor", "Ceil", "Sign", "Greater")  # where the last bit of an operand can change the result wholly
-_ROUNDS = ("Tanh", "Sigmoid", "Exp", "Log", "Softmax", "Elu", "Selu", "Softplus", "Sin", "Cos", "Conv")
+_JUMPS = ("Floor", "Ceil", "Sign", "Greater", "Lookup")  # where the last bit of an operand can change the result wholly
+_ROUNDS = ("Tanh", "Erf", "Sigmoid", "Exp", "Log", "Softmax", "Elu", "Selu", "Softplus", "Sin", "Cos", "Conv")
 
 
 class Sweep:
@@ -27,6 +27,9 @@ class Sweep:
 
     def has_one_reader(self, node: Node) -> bool:
         return len(self.readers(node)) <= 1
+
+    def add_reader(self, node: Node, reader: Node) -> None:
+        self._readers[node] = [*self.readers(node), reader]
 
     def replace(self, old: Node, new: Node) -> None:
         self._readers[new] = [*(r for r in self.readers(new) if r is not old), *self._old_readers[old]]

@@ -13,6 +13,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ...graph.work import Work
+from ...unity.targets import Target
 from ..core import CoreBuilder, check_size
 from ..nodes import ELEMENTWISE, MOVES, Hazard, Hazards, Node
 
@@ -98,8 +100,8 @@ Value = Traced | np.ndarray
 class Trace:
     """The nodes made so far, and what is known about their elements."""
 
-    def __init__(self) -> None:
-        self.core = CoreBuilder()
+    def __init__(self, target: Target = "any") -> None:
+        self.core = CoreBuilder(target)
         self.owners: list[Node | np.ndarray] = []  # a computing node, or constants that sit among traced elements
         self.hazards = Hazards(self.owners)
         self.anchor: Node | None = None  # any observation, to count the agents by
@@ -109,6 +111,7 @@ class Trace:
         self.state_pairs: list[tuple[Value, Value]] = []  # a recurrent layer's first and last state
         self.counts: dict[int, Traced] = {}  # the flags of each boolean mask, by the id of their count
         self._numbers: dict[Node, int] = {}
+        self.work = Work()  # of the nodes so far; one node of the source may become thousands
 
     def input(self, op: str, name: str, shape: Sequence[int]) -> Traced:
         node = self.core.node(op, [], shape, name=name)
@@ -120,6 +123,7 @@ class Trace:
         if node.op in MOVES:
             return Traced(self, node.move([self.value(operand).ids for operand in node.operands]))
         if node not in self._numbers:
+            self.work = self.work.plus(Work(node.size)).checked()
             self._numbers[node] = len(self.owners)
             self.owners.append(node)
         return Traced(self, _ids(self._numbers[node], node.size).reshape(node.shape))

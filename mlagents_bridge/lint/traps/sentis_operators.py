@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Iterator
 
+from ...graph.nodes import OnnxNode
 from ..faults import (
     INFERENCE_2_2,
     INFERENCE_2_4,
@@ -26,7 +27,6 @@ from ..faults import (
     NodeRules,
 )
 from ..model_view.graph import Graph
-from ..model_view.nodes import OnnxNode
 
 rules = NodeRules()
 
@@ -94,6 +94,14 @@ def two_transposes(graph: Graph, node: OnnxNode) -> Iterator[Fault]:
 def pad_axes(graph: Graph, node: OnnxNode) -> Iterator[Fault]:
     if node.input(3):
         yield Fault("node-form", SENTIS_1_2, WRONG_OR_FAILS, "the engine does not know its axes input.")
+
+
+@rules.on("Pad")
+def vertical_pad(graph: Graph, node: OnnxNode) -> Iterator[Fault]:
+    pads = graph.setting(node, "pads", 1) or []
+    if node.get("mode") in ("edge", "reflect") and len(pads) == 8 and any(pads) and not (pads[3] or pads[7]):
+        what = "it has no left or right pad, which the engine needs in the modes edge and reflect."
+        yield Fault("node-form", SENTIS_1_2, MAY_FAIL, what)
 
 
 @rules.on("Einsum")
