@@ -14,8 +14,6 @@ import onnx
 
 from ..errors import LimitError, ModelError
 from ..graph.loading import read_proto
-from ..graph.tensors import stored_elements
-from ..graph.work import Work, check_observed, count_work
 from ..report import Finding, Level, Report
 from ..spec.model import Agent
 from ..text import as_argument, plain
@@ -72,11 +70,7 @@ class ModelFaults:
     def __init__(self, model: Given, agent: Agent | None = None, flags: Mapping[str, str] | None = None) -> None:
         file = _read(model)
         self._name, self._flags = file.name, flags or {}
-        graph = Graph(file.whole)
-        check_observed((graph.shape(name) or () for name in graph.inputs), "The model's inputs")
-        live = [node for node in graph.nodes if node in graph.live]
-        count_work(live, graph.shape, stored_elements(file.whole), Work())
-        self._ports = Ports(graph, agent or Agent())
+        self._ports = Ports(Graph(file.whole), agent or Agent())
         self.interface = interface_faults(self._ports)
         needs_wiring = any(fault.code == "input-unknown" and fault.fix == "{inspect}" for fault in self.interface)
         self._needs_spec = needs_wiring or not self._ports.wrapped

@@ -136,8 +136,8 @@ def _sensors(node: Entry) -> tuple[tuple[int, ...], ...]:
         if not 1 <= len(entry.several()) <= 3:
             raise entry.expected("a sensor's shape", "[size], [rows, size] or [channels, height, width]")
         shapes.append(tuple(size.whole("a sensor's size", 1) for size in entry.several()))
-    if (total := sum(map(math.prod, shapes))) > limits.OBSERVED_VALUES:
-        problem = f"the sensors hold {total:,} values, and the limit is {limits.OBSERVED_VALUES:,}."
+    if (total := sum(map(math.prod, shapes))) > limits.TENSOR_ELEMENTS:
+        problem = f"the sensors hold {total:,} values, and the limit is {limits.TENSOR_ELEMENTS:,}."
         raise LimitError(problem, place=node.place, fix="Check their sizes.")
     return tuple(shapes)
 

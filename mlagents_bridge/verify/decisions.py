@@ -17,7 +17,9 @@ from ..spec.plan import Plan, ProofHints, Range
 from ..spec.steps import History
 from ..unity import contract
 
-_LONGEST = 130  # decisions; a longer history is proved on its newest frames
+_STEPS = 6  # decisions of each agent that has memory
+_LONGEST = 256  # frames that are filled in beforehand; the older ones of a longer history are all alike
+_AGES = (1, 1, 0.5, 0)  # for each agent in turn, the share of those frames that it has seen
 # Wide observations reach the clips. Calm ones keep a steep policy off its bounds, where any error would be hidden.
 _WIDTHS = (1, 0.3, 3, 0.05, 1, 0.15, 1, 3)
 _ACTION_COPIES = 8  # the proof keeps each action in several forms, from both models
@@ -25,12 +27,18 @@ _STEP = 1e-3  # of an observation's spread: large enough to change how sums are 
 
 
 class Decisions(NamedTuple):
-    """Arrays of [steps, agents, ...]."""
+    """Arrays of [steps, agents, ...].
+
+    Playing until a long history is full would take time that grows with the square of its length. So an agent may start
+    with `ages` frames in it. Their observations are the rows of `sensors` that follow the last step.
+    """
 
     sensors: tuple[np.ndarray, ...]
     masks: np.ndarray
     epsilon: np.ndarray
     positive: bool = False  # whether the observations were kept in 0..1
+    ages: tuple[int, ...] = ()
+    past_actions: np.ndarray = np.zeros(0)  # for the same frames, as [agents, frames, actions]
 
     @property
     def steps(self) -> int:
@@ -42,7 +50,8 @@ class Decisions(NamedTuple):
 
     def of(self, agents: Sequence[int]) -> Decisions:
         sensors = tuple(x[:, agents] for x in self.sensors)
-        return Decisions(sensors, self.masks[:, agents], self.epsilon[:, agents], self.positive)
+        past = tuple(self.ages[i] for i in agents), self.past_actions[list(agents)]
+        return Decisions(sensors, self.masks[:, agents], self.epsilon[:, agents], self.positive, *past)
 
     def nudged(self, seed: int, amount: float) -> Decisions:
         """Every observation moved by about its own rounding error."""
@@ -89,33 +98,37 @@ def make_decisions(
     """With `positive`, all values are in 0..1, for a policy that gives NaN for other values."""
     random = SeededRandom(0)
     frames = [s.frames for feed in plan.inputs.values() for s in feed.steps() if isinstance(s, History)]
-    steps = min(max([4, *frames]) + 2, _LONGEST) if hints.memory else 1
+    steps, longest = _STEPS if hints.memory else 1, max(frames, default=0)
+    past = min(longest, _LONGEST) if hints.memory and longest > _STEPS - 2 else 0
     size = sum(math.prod(shape) for shape in plan.sensors)
     agents = _agents(size, steps)
-    _check_size(plan, hints, size, steps * agents)
+    _check_size(plan, hints, steps * agents, size * (steps + past) * agents)
     sensors = [
-        random_sensor(random, (steps, agents, *shape), limits, positive)
+        random_sensor(random, (steps + past, agents, *shape), limits, positive)
         for shape, limits in zip(plan.sensors, hints.ranges, strict=True)
     ]
     for sensor, real in zip(sensors, recorded, strict=False):  # half the agents replay stretches of the recording
-        starts = np.linspace(0, max(len(real) - steps, 0), agents // 2).astype(int)
-        sensor[:, : agents // 2] = real[(starts + np.arange(steps)[:, None]) % len(real)]
+        starts = np.linspace(0, max(len(real) - len(sensor), 0), agents // 2).astype(int)
+        sensor[:, : agents // 2] = real[(starts + np.roll(np.arange(len(sensor)), -past)[:, None]) % len(real)]
     if flag := plan.episode_start:
-        starts = np.zeros((steps, agents, 1))
+        starts = np.zeros((steps + past, agents, 1))
         starts[0, ::2], starts[steps // 2, 1::3] = 1, 1
         if isinstance(flag, EpisodeTime):
             starts = (1 - starts) * random.uniform(0.001, 2, starts.shape)
-        sensors[contract.sensor_index(flag.name) or 0].reshape(steps, agents, -1)[..., flag.start : flag.stop] = starts
+        flagged = sensors[contract.sensor_index(flag.name) or 0]
+        flagged.reshape(steps + past, agents, -1)[..., flag.start : flag.stop] = starts
     width = max((columns.stop for columns in hints.noise.values()), default=0)
     epsilon = random.normal((steps, agents, width)).astype(np.float32)
-    return Decisions(tuple(sensors), random_masks(random, steps, agents, plan.branches), epsilon, positive)
+    masks, ages = random_masks(random, steps, agents, plan.branches), (past * np.resize(_AGES, agents)).astype(int)
+    actions = random.uniform(0, 1, (agents, past, plan.raw_actions))
+    return Decisions(tuple(sensors), masks, epsilon, positive, tuple(ages.tolist()), actions)
 
 
-def _check_size(plan: Plan, hints: ProofHints, observed: int, decisions: int) -> None:
+def _check_size(plan: Plan, hints: ProofHints, decisions: int, observed: int) -> None:
     """The proof computes every decision, and keeps its observations, inputs and actions."""
     excess = Work(decisions * hints.values, decisions * hints.multiplications).excess(limits.PROOF_DECISIONS)
     inputs, actions = sum(binding.size for binding in plan.bindings.values()), plan.raw_actions + sum(plan.choices)
-    if (kept := decisions * (observed + inputs + _ACTION_COPIES * actions)) > limits.PROOF_VALUES:
+    if (kept := observed + decisions * (inputs + _ACTION_COPIES * actions)) > limits.PROOF_VALUES:
         excess = f"{kept:,} stored values, which is past the limit of {limits.PROOF_VALUES:,}"
     if excess:
         raise LimitError(
@@ -128,7 +141,7 @@ def _check_size(plan: Plan, hints: ProofHints, observed: int, decisions: int) ->
 def _agents(size: int, steps: int) -> int:
     """Fewer agents for more work. `size` is the number of values that one agent observes."""
     if steps > 1:
-        return 4 if size > 2000 or steps > 10 else 8
+        return 4 if size > 2000 else 8
     return 4 if size > 30_000 else 8 if size > 2000 else 32
 
 

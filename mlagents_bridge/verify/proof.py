@@ -24,10 +24,8 @@ from .whole_numbers import large_whole_numbers
 Predict = Callable[[Mapping[str, np.ndarray]], np.ndarray]
 LOOSEST_TOLERANCE = 1e-2  # a source that computes in float16 is itself only this exact
 _MARGIN = 8  # the largest rounding error of all decisions, as a multiple of a usual one
-_GROUP, _GROUP_VALUES = (
-    4,
-    2**26,
-)  # the fewest agents that are played together, and the computed values of a larger group
+_GROUP = 4  # the fewest agents that are played together
+_GROUP_VALUES = 2**26  # the most that a larger group may compute
 _HALVES = (onnx.TensorProto.FLOAT16, onnx.TensorProto.BFLOAT16)
 _REPORT = "Please send the policy, the spec and this message to the project's issue tracker."
 _SENSITIVE = "a rounding error changes even the policy's own action there"
@@ -76,7 +74,7 @@ def prove(comparison: Comparison, progress: Progress | None = None) -> Proof:
 
 def _compare(comparison: Comparison, reference: ReferencePolicy, run: SourceRun) -> Proof:
     tolerance = LOOSEST_TOLERANCE if _computes_in_half(comparison.source) else TOLERANCE
-    judge, plays = Judge(comparison.plan, run.expected, tolerance), _play(comparison, run)
+    judge, plays = Judge(comparison.plan, run.expected, tolerance), _play(comparison, reference, run)
     errors, faults = _judge_agents(judge, run, plays)
     mismatch = _unexcused(reference, judge, run, faults)
     if mismatch and (noise := _rounding_noise(reference, judge, run)) > tolerance / _MARGIN:
@@ -101,19 +99,19 @@ def _compare(comparison: Comparison, reference: ReferencePolicy, run: SourceRun)
     return Proof(len(kept), largest, judge.tolerance, against, np.array([want.greedy.raw for want in kept]), left_out)
 
 
-def _play(comparison: Comparison, run: SourceRun) -> Plays:
+def _play(comparison: Comparison, reference: ReferencePolicy, run: SourceRun) -> Plays:
     """The agents are played together, and then one alone. A large policy takes them in groups, to save memory."""
     first, agents = min(run.series), range(run.decisions.agents)
     size = _GROUP * max(_GROUP_VALUES // max(_GROUP * comparison.hints.values, 1), 1)
-    groups = [agents[start : start + size] for start in agents[::size]]
+    groups = map(run.decisions.of, [*(agents[start : start + size] for start in agents[::size]), [first]])
     try:
         player = ResultPlayer(comparison.result, comparison.plan, comparison.target)
-        together = [agent for group in groups for agent in zip(*player.play(run.decisions.of(group)), strict=True)]
-        alone = list(player.play(run.decisions.of([first])))
+        plays = (player.play(group, reference.first_memory(group)) for group in groups)
+        *together, alone = (list(agent) for steps in plays for agent in zip(*steps, strict=True))
     except RunError as error:
         problem = f"The result does not run in onnxruntime: {error}. Nothing was written."
         raise ProofError(problem, fix=f"This is a fault in mlagents_bridge. {_REPORT}") from None
-    return [*((i, list(together[i])) for i in run.series), (first, [step[0] for step in alone])]
+    return [*((i, together[i]) for i in run.series), (first, alone)]
 
 
 def _judge_agents(judge: Judge, run: SourceRun, plays: Plays) -> tuple[dict[int, float], dict[int, Mismatch]]:

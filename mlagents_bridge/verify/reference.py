@@ -77,18 +77,29 @@ class ReferencePolicy:
 
     def play(self, decisions: Decisions) -> Iterator[list[Expectation]]:
         """For each step, every agent's expected actions."""
-        plan, agents = self.plan, [_AgentMemory() for _ in range(decisions.agents)]
+        plan, agents = self.plan, [self._aged(decisions, i) for i in range(decisions.agents)]
         for step in range(decisions.steps):
             epsilon, feeds = decisions.epsilon[step], []
             for i in range(decisions.agents):
-                seen = {contract.sensor_name(n): sensor[step, i] for n, sensor in enumerate(decisions.sensors)}
+                seen = _seen(decisions, step, i)
                 if (flag := plan.episode_start) and is_first(flag, cut(seen[flag.name], flag)).item():
                     agents[i] = _AgentMemory()
-                seen[contract.ACTION_MASKS] = decisions.masks[step, i]
                 feeds.append(self._inputs(agents[i], seen, epsilon[i]))
             greedy = self.graph.run([quiet for quiet, _ in feeds], None)
             drawn = self.graph.run([noisy for _, noisy in feeds], epsilon) if self.graph.is_random else greedy
             yield [self._decide(*each) for each in zip(agents, feeds, greedy, drawn, epsilon, strict=True)]
+
+    def first_memory(self, decisions: Decisions) -> dict[int, np.ndarray]:
+        """The memory of each agent that starts with frames in its history."""
+        return {i: self._memory(self._aged(decisions, i)) for i, age in enumerate(decisions.ages) if age}
+
+    def _aged(self, decisions: Decisions, i: int) -> _AgentMemory:
+        """The past only goes through the spec's steps. The network is not run, so its own state stays zero."""
+        agent = _AgentMemory({name: np.zeros(self.plan.bindings[name].size) for name in self.plan.memory})
+        for frame in range(-decisions.ages[i], 0):
+            self._inputs(agent, _seen(decisions, frame, i), decisions.epsilon[0, i])
+            agent.previous = decisions.past_actions[i, frame]
+        return agent
 
     def _inputs(self, agent: _AgentMemory, seen: Tensors, epsilon: np.ndarray) -> tuple[Tensors, Tensors]:
         """The policy's inputs, without noise and with it."""
@@ -154,6 +165,12 @@ class ReferencePolicy:
         values = logarithms(values) if kind == "probabilities" else values
         rows = np.split(values, np.cumsum(self.plan.choices)[:-1])
         return [BranchScores(row, via_logarithm=self._has_log or kind == "probabilities") for row in rows]
+
+
+def _seen(decisions: Decisions, step: int, agent: int) -> Tensors:
+    """A negative step is one of the past."""
+    seen = {contract.sensor_name(n): sensor[step, agent] for n, sensor in enumerate(decisions.sensors)}
+    return seen | {contract.ACTION_MASKS: decisions.masks[step % decisions.steps, agent]}
 
 
 def _take(tensors: Tensors, parts: Sequence[Selection]) -> np.ndarray:

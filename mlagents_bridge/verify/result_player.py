@@ -38,10 +38,12 @@ class ResultPlayer:
         proto.graph.output.extend(onnx.ValueInfoProto(name=name) for name in inner)
         self._session = Session(Model(proto, result.weights))
 
-    def play(self, decisions: Decisions) -> Iterator[list[ResultDecision]]:
-        """For each step, every agent's decision."""
+    def play(self, decisions: Decisions, first_memory: Mapping[int, np.ndarray]) -> Iterator[list[ResultDecision]]:
+        """For each step, every agent's decision. Agents that are not in `first_memory` start with zeros."""
         sizes = (size or 0 for size in self._shapes.get(contract.RECURRENT_IN, ())[1:])
         memory = np.zeros((decisions.agents, *sizes))
+        for agent, values in first_memory.items():
+            memory[agent] = values
         for step in range(decisions.steps):
             feeds = {contract.ACTION_MASKS: decisions.masks[step], contract.EPSILON: decisions.epsilon[step]}
             for i, sensor in enumerate(decisions.sensors):

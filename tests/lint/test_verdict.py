@@ -144,11 +144,7 @@ def test_a_side_file_out_of_order_fails_on_sentis(split):
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
-        (
-            "a = Expand(sums, i2500_2000_1_1) b = Neg(a) c = Neg(b) d = Neg(c) big = Neg(d) "
-            "hidden = ReduceMax<axes=[0,1], keepdims=0>(big)",
-            "too large",
-        ),
+        ("big = Expand(sums, i100000_100000_1_3) hidden = ReduceMax<axes=[0,1], keepdims=0>(big)", "too large"),
         ("k = ArgMax<axis=1>(sums) q = Div(k, k) u = Cast<to=1>(q) hidden = Add(sums, u)", "by zero"),
         ("k = NonZero(sums) hidden = Cast<to=1>(k)", "not known beforehand"),
         ("hidden = Gather<axis=1>(sums, i0_1_9)", "onnxruntime"),

@@ -24,6 +24,7 @@ RECURRENT = {
     **CONTINUOUS,
 }
 HISTORY = {"agent": {"sensors": [[1]]}, "inputs": {"obs": {"from": "obs_0", "then": [{"history": 4}]}}, **CONTINUOUS}
+LONG_HISTORY = HISTORY | {"inputs": {"obs": {"from": "obs_0", "then": [{"history": 100}]}}}
 
 # The policy and spec, then the function to break, and what stands in for it. `real` is the function itself.
 FAULTS = {
@@ -54,6 +55,13 @@ FAULTS = {
         "history",
         lambda real, *given: real(*given)[::-1],
     ),
+    "the two oldest frames of a long history swapped": (
+        mlp(100),
+        LONG_HISTORY,
+        observations.MemorySlots,
+        "history",
+        lambda real, *given: real(*given)[np.r_[1, 0, 2:100]],
+    ),
 }
 
 
@@ -67,6 +75,24 @@ def test_a_broken_compiler_is_caught(tmp_path, monkeypatch, policy, spec, owner,
     assert refusal.value.code == "proof-failed"
     assert "_actions[" in refusal.value.place and "issue tracker" in refusal.value.fix
     assert [path.name for path in tmp_path.iterdir()] == ["sound.onnx"]
+
+
+def test_a_long_history_needs_no_more_decisions_than_a_short_one(tmp_path):
+    short, long = adapt(mlp(), tmp_path / "a.onnx", HISTORY), adapt(mlp(100), tmp_path / "b.onnx", LONG_HISTORY)
+    assert long.decisions_compared == short.decisions_compared == 48
+
+
+@pytest.mark.parametrize("start", ["zeros", "first"])
+@pytest.mark.parametrize("frames", [5, 300])
+def test_agents_start_with_a_long_history_beside_every_other_kind_of_memory(tmp_path, frames, start):
+    policy = parse(
+        f"""(float[N,{3 * frames}] obs, float[N,2] before) => (float[N,2] action, float[N,2] after) {{
+            seen = MatMul(obs, w)  sum = Add(seen, before)  after = Tanh(sum)  action = Sin(sum) }}""",
+        w=(3 * frames, 2),
+    )
+    feed = {"from": ["obs_0[0:1]", "previous_action"], "then": [{"history": {"frames": frames, "start": start}}]}
+    report = adapt(policy, tmp_path / "out.onnx", RECURRENT | {"inputs": {"obs": feed}})
+    assert (report.decisions_compared, report.tolerance) == (48, 1e-4)
 
 
 def test_a_form_that_unity_gets_wrong_is_caught_though_onnxruntime_agrees(tmp_path, monkeypatch):
