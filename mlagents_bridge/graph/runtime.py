@@ -34,8 +34,7 @@ class Session:
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.log_severity_level = _FATAL
-        # Each of these keeps tensors alive after their last reader, for a later node or run to reuse.
-        # The arena reuses freed tensors, which malloc often fails to do. These two would keep more beside it.
+        # Both keep tensors alive after their last reader. The arena, which stays on, already reuses freed memory.
         options.enable_mem_pattern = options.enable_mem_reuse = False
         self._describe(model)
         data = model.proto.SerializeToString()

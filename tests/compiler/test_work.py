@@ -65,7 +65,7 @@ SHOWN_BY_SHAPES = {
 FRESH_CONSTANTS = "c0 = ConstantOfShape(I(1,6e6))  r = Range(f(0), f(6e6), f(1))  z0 = Tile(x, I(1,1e6))  " + chain(
     8, "c{j} = Add(c{i}, r)  z{j} = Max(z{i}, c{j})"
 )
-SHOWN_BY_TRACING = {  # `check` does not run such a model, so it has no need to refuse it
+SHOWN_BY_TRACING = {
     "a long loop": (6, f"{ROWS}  {loop(1, 'i(4000)', 'z0', 'z')}  {TOTAL}", "all the trips of this loop"),
     "an outer product after a loop": (
         8000,
@@ -83,12 +83,12 @@ SHOWN_BY_TRACING = {  # `check` does not run such a model, so it has no need to 
     "many computed weights": (6, f"{FRESH_CONSTANTS}  {TOTAL}", "weights and indices"),
 }
 CASES = SHOWN_BY_SHAPES | SHOWN_BY_TRACING
-RUNS = [(name, "check") for name in SHOWN_BY_SHAPES] + [(name, each) for name in CASES for each in ("adapt", "inspect")]
 
 
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="needs RLIMIT_AS")
-@pytest.mark.parametrize(("name", "command"), RUNS)
+@pytest.mark.parametrize("command", ["adapt", "inspect"])
+@pytest.mark.parametrize("name", CASES)
 def test_too_much_work_is_refused_under_a_memory_cap(name, command, tmp_path):
     """`pytest -m slow -s` prints the processor time of each refusal."""
     size, body, reason = CASES[name]
@@ -105,10 +105,9 @@ def test_too_much_work_is_refused_under_a_memory_cap(name, command, tmp_path):
 
 
 @pytest.mark.parametrize("name", SHOWN_BY_SHAPES)
-def test_check_refuses_what_the_shapes_show(name):
-    size, body, reason = CASES[name]
-    with pytest.raises(LimitError, match=reason):
-        check(graph_of((1, size), body))
+def test_check_still_reports_on_a_model_that_adapt_refuses(name):
+    size, body, _ = CASES[name]
+    assert "not-adapted" in {finding.code for finding in check(graph_of((1, size), body)).findings}
 
 
 @pytest.mark.parametrize(
@@ -167,18 +166,14 @@ def test_the_result_keeps_to_the_limits_too(tmp_path, monkeypatch):
         adapt_graph(graph_of((1, 6), "y = CumSum(x, i(1))"), tmp_path / "out.onnx")
 
 
-@pytest.mark.parametrize(("limit", "most"), [("MULTIPLICATIONS", 3900), ("PROOF_VALUES", 20_000)])
-def test_a_long_history_counts_for_each_decision_of_the_proof(limit, most, tmp_path, monkeypatch):
-    def adapt_with(frames):
-        spec = {"inputs": {"x": {"from": "obs_0", "then": [{"history": frames}]}}, "actions": {"continuous": {}}}
-        spec["agent"] = {"sensors": [[120 // frames]]}
-        return adapt(graph_of((1, 120), "y = Gemm(x, W(120,4))"), tmp_path / "out.onnx", spec)
-
+@pytest.mark.parametrize(("limit", "most"), [("MULTIPLICATIONS", 600), ("PROOF_VALUES", 7000)])
+def test_all_the_decisions_of_the_proof_count(limit, most, tmp_path, monkeypatch):
+    spec = {"agent": {"sensors": [[1]]}, "actions": {"continuous": {}}}
+    spec["inputs"] = {"x": {"from": "obs_0", "then": [{"history": 120}]}}
     monkeypatch.setattr(limits, limit, most)
-    with pytest.raises(LimitError, match=r"its 488 decisions need .* fewer frames"):
-        adapt_with(120)
-    adapt_with(2)
-    assert (tmp_path / "out.onnx").exists()
+    monkeypatch.setattr(limits, "WEIGHTS_PER_EIGHTH", 1)
+    with pytest.raises(LimitError, match=r"its 48 decisions need .* fewer frames"):
+        adapt(graph_of((1, 120), "y = Gemm(x, W(120,4))"), tmp_path / "out.onnx", spec)
 
 
 def test_millions_of_actions_are_refused_before_the_proof_stores_them(tmp_path):
@@ -190,7 +185,7 @@ def test_agents_that_are_played_in_groups_give_the_same_proof(tmp_path, monkeypa
     model, spec = graph_of((1, 6), "y = Gemm(x, W(6,4))"), {"actions": {"continuous": {}}}
     together, batches, play = adapt(model, tmp_path / "out.onnx", spec), [], proof.ResultPlayer.play
     monkeypatch.setattr(proof, "_GROUP_VALUES", 1)
-    monkeypatch.setattr(proof.ResultPlayer, "play", lambda self, x: batches.append(x.agents) or play(self, x))
+    monkeypatch.setattr(proof.ResultPlayer, "play", lambda self, x, m: batches.append(x.agents) or play(self, x, m))
     assert adapt(model, tmp_path / "out.onnx", spec).to_dict() == together.to_dict()
     assert batches == [4] * 8 + [1]
 

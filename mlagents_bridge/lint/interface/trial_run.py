@@ -83,7 +83,8 @@ def _refuse_unsafe(graph: Graph, nodes: list[OnnxNode], sizes: InferredShapes, r
         raise NotRunError("an input has no shape, or does not hold numbers")
     computed = [*graph.inputs, *(name for node in nodes if node.op != "Constant" for name in node.outputs if name)]
     elements = sum(_size(sizes, name) for name in computed)
-    if elements > rows * limits.TENSOR_ELEMENTS or sum(_work(node, sizes) for node in nodes) > rows * _WORK:
+    observed, work = sum(_size(sizes, name) for name in graph.inputs), sum(_work(node, sizes) for node in nodes)
+    if observed > rows * limits.OBSERVED_VALUES or elements > rows * limits.TENSOR_ELEMENTS or work > rows * _WORK:
         raise NotRunError("it is too large")
 
 
