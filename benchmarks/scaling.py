@@ -165,8 +165,8 @@ def memory(data: Path, scratch: Path) -> list[list[str]]:
 
 
 def refusals(scratch: Path) -> list[list[str]]:
-    rows, path = [["Tiny file", "`adapt`", "`check`", "`inspect`"]], scratch / "tiny.onnx"
-    commands = ((path, scratch / "out.onnx", "--spec", "continuous.yaml"), ("check", path), ("inspect", path))
+    rows, path = [["Tiny file", "`adapt`", "`inspect`"]], scratch / "tiny.onnx"
+    commands = ((path, scratch / "out.onnx", "--spec", "continuous.yaml"), ("inspect", path))
     for name, (size, nodes) in TOO_MUCH.items():
         head = f'<ir_version: 8, opset_import: ["": 17]> policy (float[1,{size}] x) => (float[1,1] y)'
         onnx.save(onnx.parser.parse_model(f"{head} {{ {nodes} y = ReduceMean(z) }}"), path)

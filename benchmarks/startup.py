@@ -42,9 +42,10 @@ torch.onnx.export(model, torch.zeros(1, 48), sys.argv[2], input_names=["obs_0"],
 def measure(data: Path, scratch: Path) -> list[list[str]]:
     compileall.compile_dir(Path(mlagents_bridge.__file__).parent, quiet=1)  # as pip does when it installs
     policy, out = data / "public/playground-go1/policy.onnx", scratch / "out.onnx"
+    adapted = scratch / "adapted.onnx"  # the tool refuses to replace the plain policy that the others write
     floor = (sys.executable, "-c", FLOOR, policy, out)
     routes = {
-        "mla-adapt, proof included": ((*ADAPT, policy, out, "--spec", policy.with_name("spec.yaml")), ROUNDS),
+        "mla-adapt, proof included": ((*ADAPT, policy, adapted, "--spec", policy.with_name("spec.yaml")), ROUNDS),
         "mla-adapt --help": ((*ADAPT, "--help"), SLOW_ROUNDS),
     }
     if importlib.util.find_spec("onnxslim"):
