@@ -15,7 +15,7 @@ from .. import limits
 from ..errors import LimitError
 from ..graph.model import Model
 from ..graph.nodes import REDUCTIONS, OnnxNode
-from ..graph.sizes import FOLLOWED, InferredShapes, TensorInfo, stored_info
+from ..graph.sizes import FOLLOWED, InferredShapes, Shape, TensorInfo, stored_info
 from ..graph.tensors import stored_elements
 from ..graph.work import SMALLER, Work, check_tensor_size, count_work, node_work
 from .nodes import ELEMENTWISE, Node, in_order
@@ -52,7 +52,7 @@ class Budget:
         if node.op_type in _BOUNDED:
             shapes = [getattr(scope.get(name), "shape", ()) for name in node.input]
             kind = (node.op_type, *shapes)
-            if kind in self._seen or math.prod(size or 1 for x in shapes for size in x) <= limits.LAYER_ELEMENTS:
+            if kind in self._seen or _most_work(node, shapes) <= limits.LAYER_ELEMENTS:
                 return
             self._seen.add(kind)
         if node.op_type not in _NOT_INFERRED:
@@ -85,6 +85,14 @@ class Budget:
             if node.op == "Constant" and isinstance(tensor := node.get("value"), onnx.TensorProto):
                 given[node.output] = stored_info(tensor)
         count_work(nodes, InferredShapes(nodes, given, self._opset).shape, self._stored, self.spent, self._scale)
+
+
+def _most_work(node: onnx.NodeProto, shapes: Sequence[Shape]) -> int:
+    """A bound that needs no inference of shapes, whose first use is slow enough to show in a short run."""
+    sizes = [math.prod(size or 1 for size in shape) for shape in shapes]
+    if node.op_type in ("Gemm", "MatMul") and shapes and shapes[0]:
+        return math.prod(sizes[:2]) // (shapes[0][0 if OnnxNode(node).get("transA") else -1] or 1)
+    return math.prod(sizes)
 
 
 def _info(x: Value) -> TensorInfo:

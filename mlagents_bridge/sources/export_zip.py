@@ -12,10 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..errors import BridgeError
-from ..files.archive import Archive
-from ..files.pickles import read_pickle
 from ..graph.model import Model
-from .sb3.saved_file import read_arrays
 
 _MOST_ZIPS = 4  # a run may leave hundreds in one folder
 _ACTION_LAYER = re.compile(r"(action_net|actor\.mu)(\.\d+)?\.weight")
@@ -42,6 +39,10 @@ def bounds_beside(export: Path, model: Model, actions: int) -> ZipBounds | None:
 
 
 def _bounds(path: Path, model: Model, actions: int) -> ZipBounds | None:
+    from ..files.archive import Archive  # most exports have no zip beside them
+    from ..files.pickles import read_pickle
+    from .sb3.saved_file import read_arrays
+
     with Archive(path) as archive:
         data = json.loads(archive.read("data"))
         space = read_pickle(base64.b64decode(data["action_space"][":serialized:"]), path.name).fields

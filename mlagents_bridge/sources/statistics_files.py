@@ -7,10 +7,13 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..errors import BridgeError
 from ..files.finding import any_case
-from ..spec.vecnormalize import VecNormalize, read_vecnormalize
+
+if TYPE_CHECKING:
+    from ..spec.vecnormalize import VecNormalize
 
 _USUAL_NAMES = ("vecnormalize.pkl", "vec_normalize.pkl")
 _MOST_FILES = 200  # that are read on the chance that they belong to a model
@@ -56,6 +59,8 @@ def nearby_files(model: Path) -> list[Path]:
 def readable(paths: Iterable[Path]) -> Iterator[tuple[Path, VecNormalize]]:
     """Those that normalise observations. The user did not name these files, so they may hold anything."""
     for path in list(paths)[:_MOST_FILES]:
+        from ..spec.vecnormalize import read_vecnormalize  # most exports have no such file
+
         with contextlib.suppress(BridgeError):
             if (statistics := read_vecnormalize(path)).normalizes:
                 yield path, statistics
