@@ -97,7 +97,7 @@ class Ledger:
         mine = _cost_of(in_order(outputs))._replace(size=_file_size(result))
         size, operations = _file_size(source), self._source_operations()
         if mine.size > max(2 * size, size + _FEW_BYTES):
-            growth = f"is {mine.size / size:.1f} times as large as the policy ({mine.size:,} bytes against {size:,})"
+            growth = f"is {mine.size / size:.1f} times as large as the policy (about {mine.size / 1000:,.0f} kB)"
             yield self._costly(growth, lambda cost: cost.size, mine.size - size)
         if mine.operations > max(2 * operations, operations + _FEW_OPERATIONS):
             growth = f"does {mine.operations / max(operations, 1):.1f} times as much arithmetic as the policy"
