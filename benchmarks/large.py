@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import subprocess
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from mlagents_bridge import Spec, adapt
@@ -22,11 +23,16 @@ POLICIES = (
 AGENTS = 4
 
 
+def make_policies(data: Path, scratch: Path, names: Sequence[str]) -> list[tuple[Path, Path]]:
+    """The ONNX file and the spec of each."""
+    subprocess.run([sys.executable, data / "large.py", scratch, *names], check=True, stdout=subprocess.DEVNULL)
+    return [(scratch / name / "policy.onnx", scratch / name / "spec.yaml") for name in names]
+
+
 def measure(data: Path, scratch: Path) -> list[list[str]]:
-    subprocess.run([sys.executable, data / "large.py", scratch, *POLICIES], check=True, stdout=subprocess.DEVNULL)
     rows = [["Policy", "Time, `sentis`", "Size, `sentis`", "Time, `any`", "Size, `any`"]]
-    for name in POLICIES:
-        source, spec = scratch / name / "policy.onnx", Spec.load(scratch / name / "spec.yaml")
+    for name, (source, spec_file) in zip(POLICIES, make_policies(data, scratch, POLICIES), strict=True):
+        spec = Spec.load(spec_file)
         has_buffer = any(len(shape) == 2 for shape in spec.agent.sensors or ())  # which `any` refuses
         results = {target: scratch / f"{target}.onnx" for target in ("sentis", "barracuda" if has_buffer else "any")}
         for target, path in results.items():

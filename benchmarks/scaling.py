@@ -5,8 +5,6 @@ from __future__ import annotations
 import gc
 import json
 import math
-import subprocess
-import sys
 import time
 import timeit
 from collections.abc import Sequence
@@ -24,6 +22,7 @@ from mlagents_bridge.graph.tensors import stored_elements
 from mlagents_bridge.graph.work import Work, count_work
 from mlagents_bridge.lint.model_view.graph import Graph
 
+from .large import make_policies
 from .processes import ADAPT, Cost, cost
 
 ROUNDS = 3
@@ -117,8 +116,7 @@ def _saved(model: onnx.ModelProto, path: Path) -> Policy:
 
 
 def _large(data: Path, scratch: Path, names: Sequence[str]) -> list[Policy]:
-    subprocess.run([sys.executable, data / "large.py", scratch, *names], check=True, stdout=subprocess.DEVNULL)
-    return [Policy(scratch / name / "policy.onnx", scratch / name / "spec.yaml") for name in names]
+    return [Policy(*files) for files in make_policies(data, scratch, names)]
 
 
 def _seconds(policies: Sequence[Policy]) -> list[float]:

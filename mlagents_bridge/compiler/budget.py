@@ -101,13 +101,17 @@ def _info(x: Value) -> TensorInfo:
     return TensorInfo(helper.np_dtype_to_tensor_dtype(x.dtype), x.shape, np.asarray(x) if is_followed else None)
 
 
+def work_of(nodes: Iterable[Node]) -> Work:
+    each = (node_work(node.op, node.attrs, [x.shape for x in node.inputs], [node.shape]) for node in nodes)
+    return functools.reduce(Work.plus, each, Work())
+
+
 def result_work(roots: Iterable[Node]) -> Work:
     """The result may need more work than its source, and must keep to the same limits."""
     nodes = list(in_order(roots))
     stored = sum({id(x): x.size for node in nodes for x in node.constants}.values())
-    each = [node_work(node.op, node.attrs, [x.shape for x in node.inputs], [node.shape]) for node in nodes]
     try:
         check_tensor_size(max((node.shape for node in nodes), key=math.prod), stored)
-        return functools.reduce(Work.plus, each).checked(when="in all")
+        return work_of(nodes).checked(when="in all")
     except LimitError as error:
         raise LimitError(error.problem, place="The policy as it is written for Unity", fix=SMALLER) from None

@@ -10,9 +10,10 @@ import numpy as np
 import onnx
 
 from ..graph.model import Model
-from ..graph.work import Work, node_work
+from ..graph.nodes import node_place
+from ..graph.work import Work
 from ..report import Finding, Progress, note
-from ..text import plain, quoted
+from .budget import work_of
 from .core import CoreBuilder, SentisForm
 from .interpreter import Interpreter, Scope
 from .nodes import Node, in_order
@@ -53,10 +54,6 @@ class LayerCost(NamedTuple):
     made: slice
     missed: Sequence[SentisForm]
 
-    @property
-    def place(self) -> str:
-        return f"{plain(self.node.op_type)}, node {quoted(self.node.name or self.node.output[0])}"
-
 
 class MeteredInterpreter(Interpreter):
     """An interpreter that keeps an entry for each node of the main graph."""
@@ -69,7 +66,7 @@ class MeteredInterpreter(Interpreter):
         core = self._trace.core
         before, made, missed = self.work, len(core.made), len(core.missed)
         super()._outer_step(node, scope, outputs)
-        work = Work(self.work.values - before.values, self.work.multiplications - before.multiplications)
+        work = self.work.plus(before, -1)
         size = sum(x.nbytes for name in node.input if isinstance(x := scope.get(name), np.ndarray))
         self.entries.append(LayerCost(node, Cost(size, work), slice(made, len(core.made)), core.missed[missed:]))
 
@@ -78,9 +75,8 @@ def _cost_of(nodes: Iterable[Node]) -> Cost:
     """A Reshape is free. A Gather that the last pass will replace has no indices to store."""
     counted = [node for node in nodes if node.inputs and node.op != "Reshape"]
     storing = [node for node in counted if node.op != "Gather" or not without_gather(CoreBuilder(), node)]
-    works = [node_work(node.op, node.attrs, [x.shape for x in node.inputs], [node.shape]) for node in counted]
     size = sum({id(x): x.nbytes for node in storing for x in node.constants}.values())
-    return Cost(size, Work(sum(work.values for work in works), sum(work.multiplications for work in works)))
+    return Cost(size, work_of(counted))
 
 
 def _file_size(model: Model) -> int:
@@ -118,7 +114,7 @@ class Ledger:
         made: Counter[str] = Counter()
         own, around = {}, set(self._live)
         for entry in (entry for walk in self._walks for entry in walk):
-            place, cost = entry.place, self._made(entry)
+            place, cost = node_place(entry.node), self._made(entry)
             made[place] += measure(cost)
             own[place] = measure(cost if entry.node.op_type in _UNCOUNTED else entry.cost)
             around.difference_update(self._core.made[entry.made])

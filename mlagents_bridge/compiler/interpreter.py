@@ -15,6 +15,7 @@ from onnx import numpy_helper
 from .. import limits
 from ..errors import CompileError, LimitError
 from ..graph.model import Model, all_nodes, subgraphs
+from ..graph.nodes import node_label
 from ..graph.pruning import evaluate, needed_nodes, reads
 from ..graph.work import Work, at_node
 from ..report import Progress
@@ -129,7 +130,7 @@ class Interpreter:
         return outputs | {name for node in nodes for name in node.input if name}
 
     def _refuse(self, node: onnx.NodeProto, reason: str) -> None:
-        self.refusals.setdefault((node.op_type, reason), {})[_label(node)] = None
+        self.refusals.setdefault((node.op_type, reason), {})[node_label(node)] = None
 
     def _operator(self, node: onnx.NodeProto) -> Operator | None:
         return find(node.op_type, self._opset) if _is_standard(node) else None
@@ -183,10 +184,6 @@ class Interpreter:
         if any(isinstance(x, boolean_masks.MaskedRows) for x in results):
             raise Unsupported(_NO_FIXED_SIZE)
         return results
-
-
-def _label(node: onnx.NodeProto) -> str:
-    return node.name or next(filter(None, node.output), "")
 
 
 def _setting(attribute: onnx.AttributeProto) -> Any:

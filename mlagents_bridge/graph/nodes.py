@@ -38,6 +38,15 @@ class OnnxNode:
         return f"{plain(self.op)} node {quoted(self.proto.name or self.output)}"
 
 
+def node_label(node: NodeProto) -> str:
+    return str(node.name or next(filter(None, node.output), ""))
+
+
+def node_place(node: NodeProto) -> str:
+    """A source's node, as the place of a finding."""
+    return f"{plain(node.op_type)}, node {quoted(node_label(node))}"
+
+
 def _value(attribute: AttributeProto) -> Any:
     try:
         value = helper.get_attribute_value(attribute)

@@ -10,8 +10,7 @@ import onnx
 
 from .. import limits
 from ..errors import LimitError
-from ..text import plain, quoted
-from .nodes import OnnxNode
+from .nodes import OnnxNode, node_place
 from .sizes import Shape
 
 _FREE = ("Constant", "Identity")
@@ -117,5 +116,4 @@ def count_work(
 
 
 def at_node(error: LimitError, node: onnx.NodeProto) -> LimitError:
-    label = node.name or next(filter(None, node.output), "")
-    return LimitError(error.problem, place=f"{plain(str(node.op_type))}, node {quoted(str(label))}", fix=error.fix)
+    return LimitError(error.problem, place=node_place(node), fix=error.fix)

@@ -9,10 +9,10 @@ import numpy as np
 import onnx
 
 from ..errors import ProofError
+from ..graph.nodes import node_place
 from ..graph.pruning import needed_nodes, reads
 from ..graph.runtime import RunError
 from ..report import Finding, Progress, note, warning
-from ..text import plain, quoted
 from .decisions import make_decisions
 from .reference import Expectation, ReferencePolicy, SourceRun
 
@@ -83,7 +83,7 @@ def _nan_finding(reference: ReferencePolicy, runs: list[SourceRun], node: onnx.N
 def _starts_at(node: onnx.NodeProto | None) -> str:
     if node is None:
         return "This starts in the spec's steps or in the policy's noise"
-    return f"This starts at {plain(node.op_type)}, node {quoted(node.name or node.output[0])}"
+    return f"This starts at {node_place(node)}"
 
 
 def _origin(reference: ReferencePolicy, want: Expectation) -> onnx.NodeProto | None:

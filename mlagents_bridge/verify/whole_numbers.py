@@ -8,9 +8,9 @@ from contextlib import suppress
 import numpy as np
 import onnx
 
+from ..graph.nodes import node_place
 from ..graph.runtime import RunError
 from ..report import Finding, warning
-from ..text import plain, quoted
 from .decisions import Decisions
 from .reference import ReferencePolicy, SourceRun
 from .source import attribute
@@ -40,7 +40,7 @@ def large_whole_numbers(reference: ReferencePolicy, run: SourceRun) -> Iterator[
                     "whole-numbers-too-large",
                     f"this node reads whole numbers as large as {size:,.0f} {when}. Unity computes in float32, which "
                     f"is exact only up to {EXACT:,} (2^24), so the agent can then act wrongly.",
-                    place=f"{plain(node.op_type)}, node {quoted(node.name or node.output[0])}",
+                    place=node_place(node),
                     fix="Compute that hash or index in the agent's C# code and observe it. Or keep the numbers small: "
                     "take a remainder after each product, or clip the observation in the spec to its real range.",
                 )
